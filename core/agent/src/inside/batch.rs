@@ -1,0 +1,92 @@
+//! The three ways to run cases. The controller calls these functions by name.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::protocol::*;
+use crate::state::{Mode, current_case, private, shared, update_result};
+use crate::{breakpoints, call, coverage, files, mappings, pages, signals, stop, sys};
+
+/// Readies a parked snapshot, before it is confined.
+#[unsafe(no_mangle)]
+extern "C" fn retake_prepare() {
+    call::prepare();
+    mappings::prepare();
+    signals::install();
+    stop::warm_unwinder();
+    breakpoints::arm();
+}
+
+/// Turns a copy of a snapshot into a rewinding worker. Returns 0 if the kernel refuses.
+#[unsafe(no_mangle)]
+extern "C" fn retake_start_rewinding() -> u64 {
+    private().mode.set(Mode::Rewind);
+    pages::protect_all().into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_run_rewinding() {
+    run_batch(|| {
+        run_case();
+        mappings::undo();
+        files::undo();
+        signals::undo();
+        pages::restore();
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_run_forking() {
+    run_batch(|| {
+        let child = sys::fork();
+        if child == 0 {
+            sys::die_with_parent();
+            sys::call(sys::CLOSE, [private().socket.get()]);
+            run_case();
+            sys::exit(0);
+        }
+        if child > 0 {
+            shared().batch.child.store(child as u32, Relaxed);
+            sys::wait(child);
+            shared().batch.child.store(0, Relaxed);
+        }
+        files::restore_inherited();
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_run_once() {
+    private().mode.set(Mode::Once);
+    coverage::begin();
+    call::run();
+}
+
+/// Stops after any case that needs the controller, so that cases always finish in order.
+fn run_batch(run_isolated: impl Fn()) {
+    let batch = &shared().batch;
+    while batch.next.load(Relaxed) < batch.end.load(Relaxed) {
+        let case = current_case();
+        batch.results[case].set(CaseResult::default());
+        batch.serial.store(batch.serial.load(Relaxed) + 1, Relaxed);
+        breakpoints::remove_seen();
+        run_isolated();
+        batch.next.store(case as u32 + 1, Relaxed);
+        let result = batch.results[case].get();
+        if result.used_scratch != 0 || !(ending::RETURNED..=ending::UBSAN).contains(&result.ending) {
+            return;
+        }
+    }
+}
+
+fn run_case() {
+    coverage::begin();
+    call::run();
+    // A crash must not use up the novelty of its path: the next call to survive it belongs in the corpus.
+    let survived = matches!(private().result.get().ending, ending::RETURNED | ending::EXITED);
+    let (new_edges, path) = coverage::collect(survived);
+    let new_blocks = breakpoints::collect(survived);
+    update_result(|result| {
+        result.new_coverage = u8::from(new_edges | new_blocks);
+        result.path = path;
+    });
+    shared().batch.results[current_case()].set(private().result.get());
+}

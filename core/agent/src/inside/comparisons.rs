@@ -1,0 +1,115 @@
+//! Logs the operands of comparisons that failed, from the compiler's callbacks and ASan's string interceptors.
+
+use core::arch::naked_asm;
+
+use crate::memory;
+use crate::protocol::*;
+use crate::state::shared;
+
+/// A comparison in a loop is worth a few entries, not the whole log.
+const ENTRIES_PER_SITE: u8 = 24;
+
+fn logging() -> bool {
+    shared().trace.log_comparisons.get() != 0
+}
+
+fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
+    let log = &shared().comparisons;
+    let Some(slot) = log.entries.get(log.count.get() as usize).filter(|_| left != right) else { return };
+    let hash = left.iter().chain(right).fold(0x811c_9dc5u32, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619));
+    if log.known[(hash >> 8) as usize % log.known.len()].replace(hash) == hash {
+        return;
+    }
+    if let Some(site) = site {
+        // Only the offset in the page, which no load address changes.
+        let entries = &log.per_site[site as usize % log.per_site.len()];
+        if entries.get() >= ENTRIES_PER_SITE {
+            return;
+        }
+        entries.set(entries.get() + 1);
+    }
+    let mut entry = Comparison { kind, lengths: [left.len() as u8, right.len() as u8], operands: [[0; OPERAND_BYTES]; 2] };
+    entry.operands[0][..left.len()].copy_from_slice(left);
+    entry.operands[1][..right.len()].copy_from_slice(right);
+    slot.set(entry);
+    log.count.set(log.count.get() + 1);
+}
+
+extern "C" fn log_numbers(left: u64, right: u64, size: usize, site: u64, kind: u8) {
+    log(Some(site), kind, &left.to_le_bytes()[..size], &right.to_le_bytes()[..size]);
+}
+
+/// Defines a callback that adds the operands' size and kind and its own return address.
+macro_rules! number_callback {
+    ($name:ident, $size:literal, $kind:expr $(, $load:literal)*) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        extern "C" fn $name() {
+            naked_asm!(
+                $($load,)* "mov edx, {size}", "mov rcx, [rsp]", "mov r8d, {kind}", "jmp {log}",
+                size = const $size, kind = const $kind, log = sym log_numbers,
+            )
+        }
+    };
+}
+
+number_callback!(retake_compare1, 1, operand::INTEGER);
+number_callback!(retake_compare2, 2, operand::INTEGER);
+number_callback!(retake_compare4, 4, operand::INTEGER);
+number_callback!(retake_compare8, 8, operand::INTEGER);
+number_callback!(retake_compare_float, 4, operand::FLOAT, "movq rdi, xmm0", "movq rsi, xmm1");
+number_callback!(retake_compare_double, 8, operand::FLOAT, "movq rdi, xmm0", "movq rsi, xmm1");
+
+/// `cases` holds their number, their width in bits, and then their values.
+#[unsafe(no_mangle)]
+extern "C" fn retake_switch(value: u64, cases: u64) {
+    /// Each visit logs every case, so a switch gets fewer visits than a comparison gets entries.
+    const ENTRIES_PER_VISIT: u8 = 6;
+    let visits = &shared().comparisons.per_site[cases as usize % 4096];
+    if visits.get() >= ENTRIES_PER_SITE {
+        return;
+    }
+    visits.set(visits.get() + ENTRIES_PER_VISIT);
+    let word = |index: u64| memory::read::<u64>(cases + 8 * index);
+    let size = word(1).div_ceil(8).clamp(1, 8) as usize;
+    for index in 0..word(0).min(256) {
+        log(None, operand::INTEGER, &value.to_le_bytes()[..size], &word(2 + index).to_le_bytes()[..size]);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_memcmp(site: u64, left: u64, right: u64, length: usize) {
+    retake_memmem(site, left, length, right, length);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_memmem(site: u64, left: u64, left_length: usize, right: u64, right_length: usize) {
+    if logging() {
+        let operand = |address, length: usize| memory::bytes(address, length.min(OPERAND_BYTES));
+        log(Some(site), operand::BYTES, operand(left, left_length), operand(right, right_length));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_strncmp(site: u64, left: u64, right: u64, length: usize) {
+    if logging() {
+        let operand = |address| memory::string(address, length.min(OPERAND_BYTES).min(readable_bytes(address)));
+        log(Some(site), operand::BYTES, operand(left), operand(right));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_strcmp(site: u64, left: u64, right: u64) {
+    retake_strncmp(site, left, right, OPERAND_BYTES);
+}
+
+/// `strncmp` may stop before the end of a buffer that has no terminator; what follows differs from run to run.
+fn readable_bytes(address: u64) -> usize {
+    (0..OPERAND_BYTES)
+        .find(|&index| {
+            let byte = address + index as u64;
+            let shadow: i8 = memory::read(shadow_of(byte));
+            shadow != 0 && (byte & 7) as i8 >= shadow
+        })
+        .unwrap_or(OPERAND_BYTES)
+}

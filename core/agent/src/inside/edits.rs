@@ -1,0 +1,108 @@
+//! Carries out the flat operations of one case.
+
+use crate::protocol::*;
+use crate::state::{setup, shared};
+use crate::sys::address_of;
+use crate::{call, memory};
+
+struct Reader {
+    at: u64,
+    arguments: u64,
+}
+
+impl Reader {
+    /// Skips `length` bytes and returns their address.
+    fn take(&mut self, length: u64) -> u64 {
+        self.at += length;
+        self.at - length
+    }
+
+    fn number(&mut self) -> u64 {
+        memory::read::<u32>(self.take(4)).into()
+    }
+
+    fn place(&mut self) -> u64 {
+        let count = self.number();
+        let mut address = self.arguments + self.number();
+        for _ in 1..count {
+            address = memory::read::<u64>(address).wrapping_add(self.number());
+        }
+        address
+    }
+}
+
+pub fn apply(case: usize, arguments: u64) {
+    let batch = &shared().batch;
+    let [start, end] = [case, case + 1].map(|index| address_of(&batch.ops) + u64::from(batch.starts[index].get()));
+    let mut reader = Reader { at: start, arguments };
+    while reader.at < end {
+        let code: u8 = memory::read(reader.take(1));
+        let place = reader.place();
+        match code {
+            op::WRITE => {
+                let length = reader.number();
+                require_live(place, length);
+                memory::copy(place, reader.take(length), length);
+            }
+            op::BITS => {
+                let (shift, width) = (reader.number(), reader.number());
+                write_bits(place, shift, width, memory::read(reader.take(8)));
+            }
+            op::BLOCK => {
+                require_live(place, 8);
+                memory::write(place, new_block(&mut reader, memory::read(place)));
+            }
+            op::POINT => {
+                require_live(place, 8);
+                let base: u64 = memory::read(reader.place());
+                memory::write(place, base + reader.number());
+            }
+            _ => call::end(ending::MISFIT),
+        }
+    }
+}
+
+fn new_block(reader: &mut Reader, old: u64) -> u64 {
+    let (kept, period, zeros, length) = (reader.number(), reader.number(), reader.number(), reader.number());
+    // SAFETY: the controller found this address as the target's `malloc`.
+    let malloc: extern "C" fn(u64) -> u64 = unsafe { core::mem::transmute(setup().call.malloc) };
+    let block = malloc(kept + length + zeros);
+    if block == 0 || (kept > 0 && period == 0) {
+        call::end(ending::MISFIT);
+    }
+    require_live(old, period.min(kept));
+    let mut done = 0;
+    while done < kept {
+        memory::copy(block + done, old, period.min(kept - done));
+        done += period;
+    }
+    memory::copy(block + kept, reader.take(length), length);
+    if zeros > 0 {
+        memory::zero(block + kept + length, zeros);
+    }
+    block
+}
+
+fn write_bits(place: u64, shift: u64, width: u64, value: u64) {
+    let mask = ((1u128 << width) - 1) << shift;
+    let bits = (u128::from(value) << shift) & mask;
+    let length = (shift + width).div_ceil(8);
+    require_live(place, length);
+    for index in 0..length {
+        let old: u8 = memory::read(place + index);
+        memory::write(place + index, old & !(mask >> (8 * index)) as u8 | (bits >> (8 * index)) as u8);
+    }
+}
+
+/// An old log can name an element that a rebuilt program no longer has. Writing there must not pass for a clean run.
+fn require_live(address: u64, length: u64) {
+    if length == 0 || setup().call.asan_description == 0 || (SHARED_ADDRESS..AREA_END).contains(&address) {
+        return;
+    }
+    for byte in [address, address + length - 1] {
+        let shadow: i8 = memory::read(shadow_of(byte));
+        if shadow != 0 && (byte & 7) as i8 >= shadow {
+            call::end(ending::MISFIT);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The agent: the library inside the target. It intercepts calls, applies edits, isolates and counts coverage.
+//!
+//! It decides nothing; the controller does. It makes its own system calls and copies its own memory, because
+//! libc's functions set `errno`, take locks and are watched by ASan.
+
+#![no_std]
+#![deny(clippy::undocumented_unsafe_blocks)]
+
+#[allow(dead_code)]
+#[path = "../protocol/mod.rs"]
+mod protocol;
+
+mod batch;
+mod breakpoints;
+mod call;
+mod comparisons;
+mod coverage;
+mod edits;
+mod files;
+mod intercept;
+mod link;
+mod mappings;
+mod memory;
+mod pages;
+mod signals;
+mod state;
+mod stop;
+mod sys;
+mod syscalls;
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    sys::exit(125)
+}

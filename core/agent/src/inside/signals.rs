@@ -1,0 +1,131 @@
+//! The one signal handler of a snapshot: page faults, breakpoints, trapped system calls, crashes and timeouts.
+
+use core::arch::global_asm;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::protocol::*;
+use crate::state::{STACK_BYTES, private, rewinding, shared};
+use crate::sys::{self, address_of};
+use crate::{breakpoints, call, memory, pages, stop, syscalls};
+
+const ILL: u64 = 4;
+const TRAP: u64 = 5;
+const ABRT: u64 = 6;
+const BUS: u64 = 7;
+const FPE: u64 = 8;
+const SEGV: u64 = 11;
+const XFSZ: u64 = 25;
+const SYS: u64 = 31;
+const OVERDUE: u64 = OVERDUE_SIGNAL as u64;
+const OWN: [u64; 8] = [ILL, TRAP, ABRT, BUS, FPE, SEGV, SYS, OVERDUE];
+
+/// The kernel's `ucontext_t`, as far as the signal mask.
+#[repr(C)]
+pub struct Context {
+    header: [u64; 5],
+    pub r8: u64,
+    pub r9: u64,
+    pub r10: u64,
+    r11_to_r15: [u64; 5],
+    pub rdi: u64,
+    pub rsi: u64,
+    rbp_rbx: [u64; 2],
+    pub rdx: u64,
+    pub rax: u64,
+    rcx: u64,
+    rsp: u64,
+    rip: u64,
+    flags_segments: [u64; 2],
+    error_code: u64,
+    trap_number: u64,
+    rest: [u64; 11],
+    pub mask: u64,
+}
+
+#[repr(C)]
+struct Info {
+    header: [i32; 4],
+    address: u64,
+}
+
+// libgcc and gdb know a signal frame by exactly these instructions, outside any function's unwind entry.
+global_asm!(".globl __restore_rt", ".hidden __restore_rt", "nop", "__restore_rt:", "mov rax, 15", "syscall");
+
+unsafe extern "C" {
+    safe fn __restore_rt();
+}
+
+pub fn is_own(signal: u64) -> bool {
+    OWN.contains(&signal)
+}
+
+pub fn own_mask() -> u64 {
+    OWN.iter().map(|signal| 1 << (signal - 1)).sum()
+}
+
+pub fn install() {
+    // SA_SIGINFO, SA_RESTORER, SA_ONSTACK, and SA_NODEFER because the handler often leaves without returning.
+    const FLAGS: u64 = 0x4 | 0x0400_0000 | 0x0800_0000 | 0x4000_0000;
+    const IGNORE: u64 = 1;
+    const UNBLOCK: u64 = 1;
+    let stack = [address_of(&private().signal_stack), 0, STACK_BYTES as u64];
+    sys::call(sys::SIGALTSTACK, [address_of(&stack)]);
+    let set = |signal, handler| {
+        let action = [handler, FLAGS, __restore_rt as *const () as u64, 0];
+        sys::call(sys::SIGACTION, [signal, address_of(&action), 0, 8]);
+    };
+    OWN.into_iter().for_each(|signal| set(signal, handle as *const () as u64));
+    // A write past the limit on file size then fails, as on a full disk.
+    set(XFSZ, IGNORE);
+    let mask = own_mask();
+    sys::call(sys::SIGPROCMASK, [UNBLOCK, address_of(&mask), 0, 8]);
+    sys::call(sys::SIGPROCMASK, [UNBLOCK, 0, address_of(&private().first_mask), 8]);
+}
+
+pub fn undo() {
+    const SET: u64 = 2;
+    if private().mask_changed.replace(false) {
+        sys::call(sys::SIGPROCMASK, [SET, address_of(&private().first_mask), 0, 8]);
+    }
+}
+
+extern "C" fn handle(signal: i32, info: &Info, context: &mut Context) {
+    const WRITE_FAULT: u64 = 2;
+    let batch = &shared().batch;
+    let in_call = private().in_call.load(Relaxed);
+    match signal as u64 {
+        SEGV if rewinding() && context.error_code & WRITE_FAULT != 0 && pages::save(info.address) => {}
+        TRAP if breakpoints::hit(context.rip - 1) => context.rip -= 1,
+        SYS => context.rax = syscalls::handle(context) as u64,
+        OVERDUE if in_call && batch.overdue.load(Relaxed) == batch.serial.load(Relaxed) => {
+            stop::here(ending::OUT_OF_TIME)
+        }
+        OVERDUE => {}
+        _ if !in_call => sys::exit(1),
+        signal => crash(signal, info.address, context),
+    }
+}
+
+pub fn crash(signal: u64, address: u64, context: &mut Context) -> ! {
+    const PAGE_FAULT: u64 = 14;
+    let interrupted = private().unwinding.replace(0);
+    if interrupted != 0 {
+        call::end(interrupted);
+    }
+    let stop = stop::clear();
+    let page_fault = matches!(signal, SEGV | BUS) && context.trap_number == PAGE_FAULT;
+    stop.signal.set(signal);
+    stop.fault_address.set(address);
+    stop.fault_code.set(if page_fault { context.error_code } else { u64::MAX });
+    stop.stack_pointer.set(context.rsp);
+    if page_fault && address == context.rip {
+        // There is no code to unwind from. After a call through a bad pointer, its return address is on top.
+        stop::push_frame(context.rip);
+        private().unwinding.set(ending::SIGNAL);
+        context.rip = memory::read::<u64>(context.rsp).wrapping_sub(1);
+        context.rsp += 8;
+    }
+    stop::unwind(ending::SIGNAL);
+    private().unwinding.set(0);
+    call::end(ending::SIGNAL)
+}

@@ -1,0 +1,93 @@
+//! What travels over the socket, and the records of the running program that the controller reads.
+
+/// Holds the name of the controller's abstract socket.
+pub const SOCKET_VARIABLE: &str = "RETAKE_SOCKET";
+/// Appended to that name for the socket on which new copies of a process report.
+pub const COPY_SUFFIX: u8 = b'+';
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Message {
+    pub kind: u64,
+    pub words: [u64; 7],
+}
+
+/// From the agent. After each one it obeys commands until `RESUME`.
+pub mod event {
+    /// A process has started.
+    pub const STARTED: u64 = 1;
+    /// A hook was reached: its id, the address of the `Registers`, the return address, the count at that site.
+    pub const HOOK: u64 = 2;
+    /// This process is the copy that `COPY` asked for.
+    pub const COPIED: u64 = 3;
+    /// A command is done: its result.
+    pub const DONE: u64 = 4;
+    /// A single call has ended, and its result is in shared memory.
+    pub const STOPPED: u64 = 5;
+}
+
+/// From the controller.
+pub mod command {
+    /// Go on. After a hook: the count at which this call site reports again.
+    pub const RESUME: u64 = 1;
+    /// Number and six arguments.
+    pub const SYSCALL: u64 = 2;
+    /// Address and six arguments.
+    pub const CALL: u64 = 3;
+    /// Address and length; the bytes follow.
+    pub const WRITE: u64 = 4;
+    /// Fork a copy that the program cannot see.
+    pub const COPY: u64 = 5;
+    /// Leave the program's stack for good, and move the socket to the given descriptor.
+    pub const PARK: u64 = 6;
+}
+
+/// The hook in the dynamic loader, which reports every time.
+pub const LOADER_HOOK: u64 = 0x7fff_fff0;
+/// The hook in `longjmp`, which never reports.
+pub const LONGJMP_HOOK: u64 = 0x7fff_fff1;
+
+/// The processor at a function's entry.
+#[repr(C, align(16))]
+#[derive(Clone, Copy)]
+pub struct Registers {
+    /// In DWARF's order: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15.
+    pub general: [u64; 16],
+    /// As `fxsave` writes it.
+    pub floating: [u64; 64],
+}
+
+impl Registers {
+    pub const RDI: usize = 5;
+    pub const RSP: usize = 7;
+    /// rdi, rsi, rdx, rcx, r8, r9
+    pub const ARGUMENTS: [usize; 6] = [5, 4, 1, 2, 8, 9];
+    pub const WORDS: usize = 80;
+
+    /// The index, among all words of the struct, of the low half of an xmm register.
+    pub const fn xmm_word(register: usize) -> usize {
+        16 + 20 + 2 * register
+    }
+}
+
+pub const MAX_CALL_SITES: usize = 2048;
+
+/// How often one hook was reached from one return address.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CallSite {
+    pub return_address: u64,
+    pub hook: u64,
+    pub count: u64,
+    pub next_report: u64,
+}
+
+/// Names a process by descent: the controller's number for its root, then which child it was at each fork.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Lineage {
+    pub root: u32,
+    pub forks: u32,
+    pub depth: u32,
+    pub steps: [u32; 13],
+}

@@ -1,0 +1,58 @@
+//! Everything that the controller and the agent must agree on. Both are compiled from these files.
+
+mod message;
+mod setup;
+mod shared;
+
+pub use message::*;
+pub use setup::*;
+pub use shared::*;
+
+pub const PAGE: u64 = 4096;
+
+/// Where a snapshot keeps retake's memory. Fixed addresses let the hottest code use constants. This stretch is
+/// application memory to ASan, and far from anything that the kernel or an allocator hands out.
+pub const SHARED_ADDRESS: u64 = 0x2a57_3000_0000;
+pub const SETUP_ADDRESS: u64 = SHARED_ADDRESS + (64 << 20);
+pub const PRIVATE_ADDRESS: u64 = SETUP_ADDRESS + (64 << 20);
+pub const AREA_END: u64 = PRIVATE_ADDRESS + (128 << 20);
+
+/// The address of the byte in which ASan describes the eight bytes around `address`.
+pub const fn shadow_of(address: u64) -> u64 {
+    (address >> 3) + 0x7fff_8000
+}
+
+/// The callbacks in the `.retake_hooks` section, in order.
+#[derive(Clone, Copy)]
+pub enum HookSlot {
+    Block,
+    Compare1,
+    Compare2,
+    Compare4,
+    Compare8,
+    CompareFloat,
+    CompareDouble,
+    Switch,
+}
+
+impl HookSlot {
+    pub const fn offset(self) -> u64 {
+        self as u64 * 128
+    }
+}
+
+/// The flat operations that edits are lowered to. Numbers are little-endian `u32`.
+///
+/// A place is a count, then that many offsets. The first is into the argument block; before each later one, the
+/// pointer found so far is followed.
+pub mod op {
+    /// place, length, bytes
+    pub const WRITE: u8 = 1;
+    /// place, shift, width, 8 bytes of value
+    pub const BITS: u8 = 2;
+    /// place, kept, period, zeros, length, bytes. Points the place at a new heap block: `kept` bytes that repeat
+    /// the first `period` of the old block, then the bytes, then the zeros.
+    pub const BLOCK: u8 = 3;
+    /// place, place, offset. Sets the first pointer to the second plus the offset.
+    pub const POINT: u8 = 4;
+}

@@ -1,0 +1,152 @@
+//! What the controller tells a snapshot about itself, once.
+
+use super::Registers;
+
+pub const MAX_ARGUMENT_BYTES: usize = 1 << 20;
+pub const MAX_REGIONS: usize = 16384;
+pub const MAX_DESCRIPTORS: usize = 1024;
+pub const MAX_BREAKPOINTS: usize = 1 << 21;
+pub const MAX_SYSCALLS: usize = 512;
+
+#[repr(C)]
+pub struct Setup {
+    pub call: CallSetup,
+    pub folders: Folders,
+    pub rules: [SyscallRule; MAX_SYSCALLS],
+    /// Room for what a remote system call points to.
+    pub scratch: [u8; 16384],
+    pub descriptors: List<Descriptor, MAX_DESCRIPTORS>,
+    pub regions: List<Region, MAX_REGIONS>,
+    /// The stack arguments as the callee sees them, then those that travel in registers.
+    pub arguments: List<u8, MAX_ARGUMENT_BYTES>,
+    /// Sorted by address.
+    pub breakpoints: List<Breakpoint, MAX_BREAKPOINTS>,
+}
+
+#[repr(C)]
+pub struct List<T, const N: usize> {
+    pub count: u64,
+    pub items: [T; N],
+}
+
+impl<T, const N: usize> List<T, N> {
+    pub fn as_slice(&self) -> &[T] {
+        &self.items[..self.count as usize]
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CallSetup {
+    pub registers: Registers,
+    pub function: u64,
+    pub malloc: u64,
+    /// `__asan_get_report_description`, or 0 without ASan.
+    pub asan_description: u64,
+    pub stack_bytes: u64,
+    pub has_avx2: u64,
+    pub move_count: u64,
+    pub moves: [RegisterMove; 22],
+}
+
+/// Eight bytes of the argument block that belong in a word of `Registers`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct RegisterMove {
+    pub offset: u32,
+    pub word: u32,
+}
+
+/// Paths that end in NUL, with no final slash.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Folders {
+    /// Where the program expects to make temporary files.
+    pub temporary: [[u8; 1024]; 3],
+    /// Where they really go.
+    pub scratch: [u8; 1024],
+}
+
+/// A descriptor that is put back after a call.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Descriptor {
+    pub number: u64,
+    pub offset: u64,
+    /// For a writable file, a descriptor of its first contents; else 0.
+    pub pristine: u64,
+    pub size: u64,
+}
+
+/// Memory that rewinding looks after. With no protection, it is address space that ASan's allocator reserved.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Region {
+    pub start: u64,
+    pub end: u64,
+    pub protection: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Breakpoint {
+    pub address: u64,
+    /// The same for one block in every snapshot.
+    pub id: u32,
+    pub original: u32,
+}
+
+/// What the agent does with a system call that the filter hands it.
+#[repr(u8)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Refuse,
+    /// Has no effect outside the memory in `SyscallRule::output`.
+    Pass,
+    /// Reports success and does nothing.
+    Skip,
+    /// Changes the process in a way that only a fork takes back.
+    ForkOnly,
+    /// Moves the offset of the descriptor in the first argument, or writes to it.
+    UseDescriptor,
+    ReadVector,
+    Open,
+    Close,
+    ReadPath,
+    ChangePath,
+    Ioctl,
+    Fcntl,
+    Map,
+    Unmap,
+    Remap,
+    Break,
+    Protect,
+    Advise,
+    SignalMask,
+    SignalAction,
+    Limits,
+    Clone,
+    Kill,
+    Exit,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SyscallRule {
+    pub action: Action,
+    /// A bit for each argument that is a path.
+    pub paths: u8,
+    /// The argument that points to memory which the kernel writes, or `NONE`.
+    pub output: u8,
+    /// The argument that holds the size of that memory, or `NONE` if it is a struct of at most `STRUCT_BYTES`.
+    pub output_size: u8,
+}
+
+impl SyscallRule {
+    pub const NONE: u8 = 0xff;
+    pub const STRUCT_BYTES: u64 = 512;
+}
+
+/// The signal with which the controller ends a call that has run out of wall time: SIGSTKFLT, which Linux never
+/// sends.
+pub const OVERDUE_SIGNAL: i32 = 16;

@@ -1,0 +1,136 @@
+//! The memory that the controller shares with its snapshots. Only one of them runs at a time.
+
+use core::cell::Cell;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use super::MAX_BREAKPOINTS;
+
+pub const MAP_SIZE: usize = 1 << 16;
+pub const MAX_CASES: usize = 512;
+pub const MAX_OP_BYTES: usize = 32 << 20;
+pub const MAX_FRAMES: usize = 64;
+pub const MAX_COMPARISONS: usize = 2048;
+pub const OPERAND_BYTES: usize = 64;
+
+#[repr(C)]
+pub struct Shared {
+    pub trace: Trace,
+    pub seen: Seen,
+    pub batch: Batch,
+    pub comparisons: Comparisons,
+}
+
+/// What the current call has executed.
+#[repr(C)]
+pub struct Trace {
+    pub blocks_left: Cell<i64>,
+    pub previous_block: Cell<u32>,
+    pub touched_count: Cell<u32>,
+    /// `touched_count` of the last call that ended.
+    pub last_touched_count: Cell<u32>,
+    pub log_comparisons: Cell<u32>,
+    /// The indices at which `hits` is not zero, so that nothing has to scan the map.
+    pub touched: [Cell<u16>; MAP_SIZE],
+    pub hits: [Cell<u8>; MAP_SIZE],
+}
+
+/// What all calls so far have executed.
+#[repr(C)]
+pub struct Seen {
+    pub edges: Cell<u32>,
+    pub breakpoints: Cell<u32>,
+    /// For each edge, a bit for each class of hit count.
+    pub counts: [Cell<u8>; MAP_SIZE],
+    pub breakpoint_ids: [Cell<u8>; MAX_BREAKPOINTS],
+}
+
+#[repr(C)]
+pub struct Batch {
+    /// The case that is running or will run next.
+    pub next: AtomicU32,
+    pub end: AtomicU32,
+    /// The process that runs it, if that is a child of the snapshot.
+    pub child: AtomicU32,
+    /// Counts calls, so that the controller can tell one that is stuck.
+    pub serial: AtomicU64,
+    /// The serial number of a call that has run out of wall time.
+    pub overdue: AtomicU64,
+    pub block_budget: Cell<u64>,
+    pub memory_budget: Cell<u64>,
+    pub frame_limit: Cell<u64>,
+    /// The operations of case `n` lie between `starts[n]` and `starts[n + 1]`.
+    pub starts: [Cell<u32>; MAX_CASES + 1],
+    pub results: [Cell<CaseResult>; MAX_CASES],
+    pub stops: [Stop; MAX_CASES],
+    pub ops: [Cell<u8>; MAX_OP_BYTES],
+}
+
+/// How a call ended.
+pub mod ending {
+    /// The process died without a word.
+    pub const LOST: u8 = 0;
+    pub const RETURNED: u8 = 1;
+    pub const EXITED: u8 = 2;
+    pub const SIGNAL: u8 = 3;
+    pub const ASAN: u8 = 4;
+    pub const UBSAN: u8 = 5;
+    pub const OUT_OF_BLOCKS: u8 = 6;
+    pub const OUT_OF_TIME: u8 = 7;
+    /// It did something that rewinding cannot take back.
+    pub const NEEDS_FORK: u8 = 8;
+    /// The edits do not fit the program's memory.
+    pub const MISFIT: u8 = 9;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct CaseResult {
+    pub ending: u8,
+    pub new_coverage: u8,
+    pub used_scratch: u8,
+    /// One more than the number of the first system call that was refused, or 0.
+    pub refused: u16,
+    /// A hash of the edges and their classes of hit count.
+    pub path: u32,
+    pub mapped_pages: u32,
+    pub blocks: u64,
+}
+
+/// Where a call that did not return was stopped.
+#[repr(C)]
+pub struct Stop {
+    pub signal: Cell<u64>,
+    pub fault_address: Cell<u64>,
+    /// The processor's error code for a page fault; `u64::MAX` for any other cause.
+    pub fault_code: Cell<u64>,
+    pub stack_pointer: Cell<u64>,
+    /// The address of ASan's name for the error.
+    pub description: Cell<u64>,
+    pub frame_count: Cell<u64>,
+    /// Innermost first. Each address lies inside the instruction that was running or calling.
+    pub frames: [Cell<u64>; MAX_FRAMES],
+}
+
+#[repr(C)]
+pub struct Comparisons {
+    pub count: Cell<u32>,
+    /// How many entries each comparing instruction has had, by hash, so that one loop cannot fill the log.
+    pub per_site: [Cell<u8>; 4096],
+    /// Operand pairs that are in the log, by hash.
+    pub known: [Cell<u32>; 4096],
+    pub entries: [Cell<Comparison>; MAX_COMPARISONS],
+}
+
+pub mod operand {
+    pub const INTEGER: u8 = 0;
+    pub const FLOAT: u8 = 1;
+    pub const BYTES: u8 = 2;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Comparison {
+    pub kind: u8,
+    pub lengths: [u8; 2],
+    pub operands: [[u8; OPERAND_BYTES]; 2],
+}

@@ -1,0 +1,18 @@
+//! Captured values, their contracts, edits, and the log file. Plain data: nothing here touches a process.
+
+mod edit;
+mod expand;
+mod file;
+mod model;
+mod mutant;
+mod path;
+mod scalar;
+pub mod storage;
+
+pub use edit::*;
+pub use expand::*;
+pub use file::*;
+pub use model::*;
+pub use mutant::*;
+pub use path::*;
+pub use scalar::*;

@@ -1,0 +1,82 @@
+//! Names a value as C code would, starting from a parameter: `cfg->items[2].len`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ValuePath(String);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step<'a> {
+    /// `.name` or `->name`; the types tell which.
+    Field(&'a str),
+    Index(u64),
+}
+
+impl ValuePath {
+    pub fn parameter(name: &str) -> Self {
+        Self(name.to_owned())
+    }
+
+    pub fn field(&self, name: &str) -> Self {
+        Self(format!("{self}.{name}"))
+    }
+
+    pub fn arrow(&self, name: &str) -> Self {
+        Self(format!("{self}->{name}"))
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        Self(format!("{self}[{index}]"))
+    }
+
+    /// The parameter's name and the steps from it, or `None` if the text is no path.
+    pub fn steps(&self) -> Option<(&str, Vec<Step<'_>>)> {
+        let (parameter, mut rest) = split_name(&self.0)?;
+        let mut steps = Vec::new();
+        while !rest.is_empty() {
+            let step;
+            (step, rest) = if let Some(inside) = rest.strip_prefix('[') {
+                let (index, after) = inside.split_once(']')?;
+                (Step::Index(index.parse().ok()?), after)
+            } else {
+                let (name, after) = split_name(rest.strip_prefix("->").or_else(|| rest.strip_prefix('.'))?)?;
+                (Step::Field(name), after)
+            };
+            steps.push(step);
+        }
+        Some((parameter, steps))
+    }
+}
+
+fn split_name(text: &str) -> Option<(&str, &str)> {
+    let length = text.find(|c: char| !c.is_alphanumeric() && c != '_' && c != '$').unwrap_or(text.len());
+    (length > 0).then(|| text.split_at(length))
+}
+
+impl fmt::Display for ValuePath {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_built_path_reads_back() {
+        let path = ValuePath::parameter("cfg").arrow("items").index(2).field("len");
+        assert_eq!(path.to_string(), "cfg->items[2].len");
+        assert_eq!(path.steps(), Some(("cfg", vec![Step::Field("items"), Step::Index(2), Step::Field("len")])));
+    }
+
+    #[test]
+    fn other_text_is_no_path() {
+        for text in ["", "a..b", "a[", "a[-1]", "a-b", "*a", "a->"] {
+            assert_eq!(ValuePath::parameter(text).steps(), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Explains why a function was never reached.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use retake_program::Module;
+
+use super::Run;
+use crate::Error;
+
+impl Run {
+    /// Whether some process has had the function, called or not.
+    pub fn has_found(&self, function: &str) -> bool {
+        self.hooks.iter().any(|hook| hook.function().name == function)
+    }
+
+    /// `ending` is `None` if the program is still running.
+    pub fn explain_no_call(&self, function: &str, ending: Option<ExitStatus>) -> Error {
+        let failed = ending.is_some_and(|status| !status.success());
+        if !self.has_found(function) {
+            let error = self.explain_absence(function);
+            // A program that fails may have been about to load or start the code that has the function.
+            let may_come_later = matches!(error, Error::NoDebugInfo { .. }) && self.own_modules().next().is_none();
+            if !(failed && may_come_later) {
+                return error;
+            }
+        }
+        let (ending, remedy) = match ending.map(|status| (status.code(), status.signal())) {
+            None => ("was stopped".to_owned(), "allow more --time, or run a test that calls it sooner"),
+            Some((Some(0), _)) => ("finished".to_owned(), "run a program or test that calls it"),
+            Some((Some(code), _)) => (format!("failed with status {code}"), "make it run on its own first"),
+            Some((_, signal)) => {
+                let name = signal.and_then(|number| nix::sys::signal::Signal::try_from(number).ok());
+                (format!("died of {}", name.map_or("a signal", |name| name.as_str())), "make it run on its own first")
+            }
+        };
+        let stderr = if failed { excerpt(&self.output()[1]) } else { String::new() };
+        Error::NeverCalled { program: self.launched.program.display().to_string(), function: function.into(), ending, remedy, stderr }
+    }
+
+    /// The modules that the user is likely to have built.
+    fn own_modules(&self) -> impl Iterator<Item = &Module> {
+        self.seen_modules.iter().map(|module| &**module).filter(|module| !module.is_installed())
+    }
+
+    fn explain_absence(&self, function: &str) -> Error {
+        let described = || self.own_modules().filter_map(|module| Some((module, module.debug_info()?)));
+        let hidden = described().find_map(|(module, debug)| {
+            debug.functions.iter().filter(|other| other.name == function).find_map(|other| other.obstacle(module, debug))
+        });
+        if let Some(obstacle) = self.obstacles.get(function).cloned().or(hidden) {
+            return Error::Unfuzzable { function: function.into(), obstacle };
+        }
+        let defines = |module: &&std::rc::Rc<Module>| module.symbol(function).is_some_and(|symbol| symbol.is_function);
+        if let Some(module) = self.seen_modules.iter().find(defines) {
+            return Error::NoDebugInfo { subject: format!("for `{function}` in {}", module.path.display()) };
+        }
+        let program = self.launched.program.display().to_string();
+        if described().next().is_none() {
+            return Error::NoDebugInfo { subject: format!("in {program}") };
+        }
+        let names = described().flat_map(|(_, debug)| &debug.functions).map(|other| other.name.as_str());
+        let remedy = match near_names(function, names) {
+            near if near.is_empty() => "`retake list` shows the functions of a program or library".to_owned(),
+            near => format!("did you mean `{}`?", near.join("` or `")),
+        };
+        Error::NoFunction { function: function.into(), place: format!("{program} or what it loaded"), remedy }
+    }
+}
+
+pub fn near_names<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let wanted = wanted.to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        let by_edits = strsim::normalized_damerau_levenshtein(&wanted, &name);
+        if wanted.len() > 3 && name.contains(&wanted) { by_edits.max(0.6) } else { by_edits }
+    };
+    let mut scored: Vec<_> = names.map(|name| (likeness(name), name)).filter(|&(score, _)| score >= 0.6).collect();
+    scored.sort_by(|left, right| right.0.total_cmp(&left.0).then(left.1.cmp(right.1)));
+    scored.dedup();
+    scored.into_iter().take(3).map(|(_, name)| name).collect()
+}
+
+/// The start of a sanitizer's report if there is one, else the last lines.
+fn excerpt(stderr: &[u8]) -> String {
+    const LINES: usize = 8;
+    let text = String::from_utf8_lossy(stderr);
+    let lines: Vec<_> = text.lines().collect();
+    let first = lines.iter().position(|line| line.contains("Sanitizer: ")).unwrap_or(lines.len().saturating_sub(LINES));
+    lines[first..].iter().take(LINES).map(|line| format!("\n  | {line:.200}")).collect()
+}

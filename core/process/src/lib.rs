@@ -1,0 +1,40 @@
+//! The controller's side of a target: launch it, stop at a call, capture the arguments, confine, execute.
+
+mod arena;
+mod arguments;
+mod capture;
+pub mod compiler;
+mod confine;
+mod error;
+mod execute;
+mod group;
+mod instrument;
+mod intercept;
+mod launch;
+mod link;
+mod lower;
+mod memory;
+mod once;
+mod patch;
+mod probe;
+mod resolve;
+mod snapshot;
+mod space;
+mod stop;
+mod streams;
+
+pub use arena::{Arena, Comparison, Execution, OperandKind};
+pub use error::{Error, Result};
+pub use execute::{Executor, Isolation, Limits};
+pub use intercept::{Event, PausedCall, Run};
+pub use launch::{Launch, Purpose, find_program};
+pub use memory::Memory;
+pub use once::{Finished, SingleCall};
+pub use probe::infer_model;
+pub use resolve::ApplyError;
+pub use retake_agent::protocol::{MAP_SIZE, MAX_CASES};
+pub use retake_program::code::Constants;
+pub use snapshot::{Snapshot, Target};
+pub use space::{AddressSpace, Loaded, Modules};
+pub use stop::{Access, Cause, Ending, Stop};
+pub use streams::Input;

@@ -1,0 +1,54 @@
+//! Infers a call's contracts, and tests the guesses: an edit that changes no value must not make the call crash.
+
+use retake_log::{Model, Mutant, Repair, SlotKind};
+
+use crate::capture::{self, Caution, Cautions};
+use crate::{Ending, Executor, Limits, Result};
+
+/// Captures the arguments of a call that survives unmutated.
+pub fn infer_model(executor: &mut Executor, limits: &Limits, break_contracts: bool) -> Result<Model> {
+    /// Each round moves every failing block one step on, and there are only so many steps.
+    const ROUNDS: usize = Caution::Untouched as usize + 2;
+    let mut cautions = Cautions::new();
+    let mut model = capture::capture(&executor.snapshot, &mut cautions);
+    for _ in 0..ROUNDS {
+        let failing = failing_blocks(executor, &model, limits)?;
+        if failing.is_empty() {
+            break;
+        }
+        for slot in failing {
+            let caution = cautions.entry(model.slots[slot].place.path.clone()).or_default();
+            *caution = caution.next();
+        }
+        model = capture::capture(&executor.snapshot, &mut cautions);
+    }
+    if break_contracts {
+        capture::add_breaches(&mut model);
+    }
+    Ok(model)
+}
+
+/// The buffers and arrays that the call cannot do with once they are moved to a block of the inferred size.
+fn failing_blocks(executor: &mut Executor, model: &Model, limits: &Limits) -> Result<Vec<usize>> {
+    let (repair, mut failing) = (Repair::new(model), Vec::new());
+    for (index, slot) in model.slots.iter().enumerate() {
+        let moves = match &slot.kind {
+            SlotKind::Buffer(buffer) => !buffer.in_place || buffer.is_blanked,
+            SlotKind::Array(_) => true,
+            _ => false,
+        };
+        let mut unchanged = Mutant::default();
+        if !moves || !unchanged.has(model, slot) {
+            continue;
+        }
+        unchanged.edit(model, index);
+        repair.apply(model, &mut unchanged);
+        if executor.arena().store(0, model, &unchanged) {
+            executor.run(0..1, limits, &mut || true)?;
+            if executor.arena().execution(0).ending() != Ending::Survived {
+                failing.push(index);
+            }
+        }
+    }
+    Ok(failing)
+}

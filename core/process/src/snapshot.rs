@@ -1,0 +1,225 @@
+//! A process parked at the entry of a call, from which mutated calls start.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::rc::Rc;
+
+use retake_agent::protocol::{self, *};
+use retake_log::{CallId, Edit, FORMAT_VERSION, Log, Start};
+use retake_program::code::Constants;
+use retake_program::{DebugInfo, Function};
+
+use crate::arguments::Arguments;
+use crate::group::Adopted;
+use crate::intercept::Shared;
+use crate::link::Link;
+use crate::memory::bytes_of;
+use crate::{AddressSpace, Error, Loaded, Memory, PausedCall, Purpose, Result, confine, instrument, patch};
+
+/// The address of a field of the agent's `Setup`.
+macro_rules! setup_field {
+    ($field:ident) => {
+        retake_agent::protocol::SETUP_ADDRESS + std::mem::offset_of!(retake_agent::protocol::Setup, $field) as u64
+    };
+}
+pub(crate) use setup_field;
+
+/// Out of the way of the numbers that `open` hands out, and below the usual limit of 1024.
+pub(crate) const SOCKET_DESCRIPTOR: u64 = 1000;
+
+/// A function in a process.
+#[derive(Clone)]
+pub struct Target {
+    pub loaded: Loaded,
+    pub(crate) index: usize,
+}
+
+impl Target {
+    pub fn debug_info(&self) -> &DebugInfo {
+        self.loaded.module.debug_info().expect("a target is found in debug info")
+    }
+
+    pub fn function(&self) -> &Function {
+        &self.debug_info().functions[self.index]
+    }
+
+    pub fn entry(&self) -> u64 {
+        self.function().entry().expect("a target has code").wrapping_add(self.loaded.bias)
+    }
+
+    pub fn signature(&self) -> String {
+        self.debug_info().types.signature(self.function())
+    }
+}
+
+pub struct Snapshot {
+    pub id: CallId,
+    pub target: Target,
+    pub space: AddressSpace,
+    /// Whether the program had other threads. They do not run during mutated calls.
+    pub had_threads: bool,
+    /// Whether the function's module counts its blocks, as `retake cc` builds do.
+    pub counts_blocks: bool,
+    /// From code that has no comparison callbacks.
+    pub constants: Constants,
+    pub(crate) return_address: u64,
+    pub(crate) arguments: Arguments,
+    pub(crate) link: Link,
+    _process: Option<Adopted>,
+    pub(crate) shared: Rc<Shared>,
+}
+
+impl PausedCall {
+    /// Parks a copy of the process, with its output discarded. The original can then go on.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let null = File::options().write(true).open("/dev/null")?;
+        self.copy(Some([null.as_fd(), null.as_fd()]))
+    }
+
+    pub(crate) fn copy(&self, output: Option<[BorrowedFd; 2]>) -> Result<Snapshot> {
+        let link = self.link.copy(&self.shared.copies)?;
+        let process = Adopted(link.pid);
+        link.syscall("tie it to retake", libc::SYS_prctl, &[libc::PR_SET_PDEATHSIG as u64, libc::SIGKILL as u64])?;
+        self.park(link, Some(process), output)
+    }
+
+    /// Parks the process itself, for a tool that is watching it.
+    pub(crate) fn take_over(self) -> Result<Snapshot> {
+        self.park(self.link.try_clone()?, None, None)
+    }
+
+    fn park(&self, link: Link, process: Option<Adopted>, output: Option<[BorrowedFd; 2]>) -> Result<Snapshot> {
+        let shared = self.shared.clone();
+        let had_threads = std::fs::read_dir(format!("/proc/{}/task", self.link.pid))?.count() > 1;
+        let space = AddressSpace::read(link.pid, &shared.modules)?;
+        let (types, function) = (&self.target.debug_info().types, self.target.function());
+        let arguments = Arguments::gather(types, function, &self.registers, link.memory())?;
+        map_areas(&link, &shared)?;
+        confine::privatize(&link, &space, output)?;
+        grow_stack(&link, &space)?;
+
+        for hook in &self.hooks {
+            let loaded = space.module_at(hook.entry()).filter(|loaded| Rc::ptr_eq(&loaded.module, &hook.loaded.module));
+            if let Some(loaded) = loaded.filter(|loaded| loaded.bias == hook.loaded.bias) {
+                patch::unhook(&link, loaded, hook.entry())?;
+            }
+        }
+        instrument::catch_endings(&link, &space)?;
+        let mut constants = Constants::default();
+        if !matches!(shared.purpose, Purpose::Under(_)) {
+            instrument::count_blocks(&link, &space)?;
+        }
+        if shared.purpose == Purpose::Fuzz {
+            instrument::log_comparisons(&link, &space)?;
+            constants = instrument::set_breakpoints(&link, &space, &shared.arena, &self.target)?;
+        }
+        let malloc = find_malloc(&space)?;
+        self.describe_call(&link, &space, &arguments, malloc)?;
+        warm_up(&link, &space, malloc)?;
+        link.call(space.agent_symbol("retake_prepare")?, &[])?;
+        confine::restrict(&link, &space, &shared)?;
+        Ok(Snapshot {
+            id: self.id.clone(),
+            counts_blocks: self.target.loaded.module.hooks.is_some(),
+            target: self.target.clone(),
+            space: AddressSpace::read(link.pid, &shared.modules)?,
+            return_address: self.return_address,
+            _process: process,
+            had_threads,
+            constants,
+            arguments,
+            link,
+            shared,
+        })
+    }
+
+    fn describe_call(&self, link: &Link, space: &AddressSpace, arguments: &Arguments, malloc: u64) -> Result<()> {
+        let mut call = CallSetup {
+            registers: self.registers,
+            function: self.target.entry(),
+            malloc,
+            asan_description: space.symbols("__asan_get_report_description").next().unwrap_or(0),
+            stack_bytes: arguments.stack_bytes,
+            has_avx2: is_x86_feature_detected!("avx2").into(),
+            move_count: arguments.moves.len() as u64,
+            moves: Default::default(),
+        };
+        call.moves[..arguments.moves.len()].copy_from_slice(&arguments.moves);
+        link.write(setup_field!(call), bytes_of(&call))?;
+        link.write_list(setup_field!(arguments), &arguments.block)
+    }
+}
+
+impl Snapshot {
+    pub fn memory(&self) -> Memory {
+        self.link.memory()
+    }
+
+    pub fn log(&self, start: &Start, timeout_ms: u64, edits: Vec<Edit>) -> Log {
+        Log {
+            version: FORMAT_VERSION,
+            start: start.clone(),
+            call: self.id.clone(),
+            signature: self.target.signature(),
+            parameters: self.target.function().parameters.iter().map(|parameter| parameter.name.clone()).collect(),
+            timeout_ms,
+            edits,
+        }
+    }
+}
+
+fn map_areas(link: &Link, shared: &Shared) -> Result<()> {
+    const ACTION: &str = "map retake's memory";
+    let map = |address: u64, size: u64, flags: i32, descriptor: u64| {
+        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, flags | libc::MAP_FIXED_NOREPLACE | libc::MAP_NORESERVE);
+        link.syscall(ACTION, libc::SYS_mmap, &[address, size, protection as u64, flags as u64, descriptor, 0])
+    };
+    map(SETUP_ADDRESS, AREA_END - SETUP_ADDRESS, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, u64::MAX)?;
+    link.request(command::PARK, &[SOCKET_DESCRIPTOR])?;
+    let descriptor = give(link, shared.arena.file.as_fd())?;
+    map(SHARED_ADDRESS, size_of::<protocol::Shared>() as u64, libc::MAP_SHARED, descriptor)?;
+    link.syscall(ACTION, libc::SYS_close, &[descriptor]).map(drop)
+}
+
+/// Gives a parked agent a descriptor, and returns its number there.
+pub(crate) fn give(link: &Link, descriptor: BorrowedFd) -> Result<u64> {
+    link.give(descriptor, SOCKET_DESCRIPTOR, setup_field!(scratch))
+}
+
+/// Pages that the stack grows into during a call would not be rewound, so it grows to its limit now.
+fn grow_stack(link: &Link, space: &AddressSpace) -> Result<()> {
+    const LARGEST: u64 = 64 << 20;
+    let Some(stack) = space.mappings.iter().find(|mapping| mapping.name.as_os_str() == "[stack]") else { return Ok(()) };
+    let limit = confine::lower_limit(link, libc::RLIMIT_STACK, LARGEST.max(stack.size()))?;
+    let lowest = stack.addresses.end - limit / PAGE * PAGE;
+    if lowest < stack.addresses.start {
+        // Any system call that writes there will do; it fails harmlessly if the kernel keeps a gap.
+        _ = link.syscall("grow the stack", libc::SYS_getrandom, &[lowest, 1, 0]);
+    }
+    Ok(())
+}
+
+/// The `malloc` that the program's own calls reach: ASan's or another replacement, else the C library's.
+fn find_malloc(space: &AddressSpace) -> Result<u64> {
+    let libc = space.libc_symbol("malloc")?;
+    let is_loader = |address: u64| space.module_at(address).is_some_and(|loaded| loaded.symbol("_dl_debug_state").is_some());
+    Ok(space.symbols("malloc").find(|&address| address != libc && !is_loader(address)).unwrap_or(libc))
+}
+
+/// Does once what every call would otherwise have to do first.
+fn warm_up(link: &Link, space: &AddressSpace, malloc: u64) -> Result<()> {
+    let free = space.module_at(malloc).and_then(|loaded| loaded.symbol("free")).ok_or(Error::MissingSymbol("free"))?;
+    if space.has_asan() {
+        // One size from each of ASan's smallest classes. Every further class makes each fork slower.
+        for size in (16..=240).step_by(16) {
+            let block = link.call(malloc, &[size])?;
+            link.call(free, &[block])?;
+        }
+    }
+    // Unbuffered output needs no buffer, and a crash loses none of it. The program has its own copy of `stdout`
+    // only if it names it.
+    if let Some(stdout) = space.symbols("stdout").next().and_then(|address| link.memory().word(address)) {
+        link.call(space.libc_symbol("setvbuf")?, &[stdout, 0, libc::_IONBF as u64, 0])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! How a call ended, and where.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use nix::sys::signal::Signal;
+use retake_agent::protocol::{self, ending};
+
+use crate::{AddressSpace, Memory};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It returned, left by `longjmp`, or called `exit`.
+    Survived,
+    Crashed,
+    /// It used up its blocks or its time.
+    Unfinished,
+    /// The edits do not fit the program's memory.
+    Misfit,
+    /// Its process died without a word, as when the kernel runs out of memory.
+    Lost,
+}
+
+impl Ending {
+    pub(crate) fn from_code(code: u8) -> Self {
+        match code {
+            ending::RETURNED | ending::EXITED => Self::Survived,
+            ending::SIGNAL | ending::ASAN | ending::UBSAN => Self::Crashed,
+            ending::OUT_OF_BLOCKS | ending::OUT_OF_TIME => Self::Unfinished,
+            ending::MISFIT => Self::Misfit,
+            _ => Self::Lost,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    Read,
+    Write,
+    Execute,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// ASan's name for the error.
+    Asan(String),
+    Ubsan,
+    Signal { signal: Signal, address: u64, access: Option<Access> },
+    StackOverflow { address: u64 },
+    OutOfBlocks,
+    OutOfTime,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stop {
+    pub cause: Cause,
+    /// Innermost first. Each address lies inside the instruction that was running or calling.
+    pub frames: Vec<u64>,
+}
+
+impl Stop {
+    pub(crate) fn read(code: u8, stop: &protocol::Stop, memory: Memory) -> Option<Self> {
+        let cause = match code {
+            ending::ASAN => Cause::Asan(memory.string(stop.description.get(), 64)),
+            ending::UBSAN => Cause::Ubsan,
+            ending::SIGNAL => signal_cause(stop),
+            ending::OUT_OF_BLOCKS => Cause::OutOfBlocks,
+            ending::OUT_OF_TIME => Cause::OutOfTime,
+            _ => return None,
+        };
+        Some(Self { cause, frames: stop.frames.iter().take(stop.frame_count.get() as usize).map(|frame| frame.get()).collect() })
+    }
+
+    pub fn is_hang(&self) -> bool {
+        matches!(self.cause, Cause::OutOfBlocks | Cause::OutOfTime)
+    }
+
+    /// Equal for stops that would end in one bucket, and cheap: it tells a known crash without a report.
+    pub fn signature(&self, space: &AddressSpace) -> u64 {
+        const FRAMES: usize = 3;
+        let in_call = self.frames.iter().map(|&frame| (frame, space.module_at(frame)));
+        let in_call = in_call.take_while(|(_, loaded)| !loaded.is_some_and(|loaded| loaded.is_agent));
+        let own = in_call.filter_map(|(frame, loaded)| Some((loaded?.file_address(frame), loaded?.function_at(frame)?)));
+        let mut hasher = DefaultHasher::new();
+        match &self.cause {
+            // Where a loop or a recursion happens to be stopped says nothing.
+            Cause::OutOfBlocks | Cause::OutOfTime => own.map(|(_, function)| &function.name).next().hash(&mut hasher),
+            Cause::StackOverflow { .. } => own.skip(FRAMES).map(|(_, function)| &function.name).min().hash(&mut hasher),
+            Cause::Asan(kind) => (kind, own.map(|(frame, _)| frame).take(FRAMES).collect::<Vec<_>>()).hash(&mut hasher),
+            Cause::Signal { signal, .. } => (signal, own.map(|(frame, _)| frame).take(FRAMES).collect::<Vec<_>>()).hash(&mut hasher),
+            Cause::Ubsan => own.map(|(frame, _)| frame).next().hash(&mut hasher),
+        }
+        self.is_hang().hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
+fn signal_cause(stop: &protocol::Stop) -> Cause {
+    /// A fault this near the stack pointer is the end of the stack; ASan draws the same line.
+    const STACK_REACH: std::ops::Range<i64> = -4096..0xffff;
+    let (address, code) = (stop.fault_address.get(), stop.fault_code.get());
+    let access = match code {
+        u64::MAX => None,
+        _ if code & 0x10 != 0 => Some(Access::Execute),
+        _ if code & 0x2 != 0 => Some(Access::Write),
+        _ => Some(Access::Read),
+    };
+    let signal = Signal::try_from(stop.signal.get() as i32).unwrap_or(Signal::SIGSEGV);
+    let near_stack = STACK_REACH.contains(&(address.wrapping_sub(stop.stack_pointer.get()) as i64));
+    if near_stack && matches!(access, Some(Access::Read | Access::Write)) {
+        return Cause::StackOverflow { address };
+    }
+    Cause::Signal { signal, address, access }
+}

@@ -1,0 +1,140 @@
+//! The program's standard streams: its input is recorded for the log, and the end of its output is kept.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, IsTerminal, PipeReader, Read, Seek, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::FileExt;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use crate::{Error, Result};
+
+const MAX_INPUT_BYTES: usize = 64 << 20;
+pub const MAX_OUTPUT_BYTES: usize = 1 << 20;
+
+pub fn memory_file(name: &str, contents: &[u8]) -> io::Result<File> {
+    let file = File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC)?);
+    file.write_all_at(contents, 0)?;
+    Ok(file)
+}
+
+pub fn pending_bytes(pipe: &impl AsRawFd) -> usize {
+    let mut count: libc::c_int = 0;
+    // SAFETY: FIONREAD writes one int.
+    unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut count) };
+    count as usize
+}
+
+/// What the program gets as standard input.
+pub enum Input {
+    /// retake's own, unless that is a terminal.
+    Inherited,
+    Recorded(Vec<u8>),
+}
+
+pub enum InputRecord {
+    /// The program shares this file's offset, which tells how far it has read.
+    File { file: File, start: u64 },
+    /// What has gone into the pipe; whatever is still in there has not been read.
+    Relayed { sent: Arc<Mutex<Vec<u8>>>, pipe: PipeReader },
+}
+
+impl InputRecord {
+    pub fn new(input: &Input) -> io::Result<(Self, Stdio)> {
+        let mut file = match input {
+            Input::Recorded(bytes) => memory_file("stdin", bytes)?,
+            Input::Inherited if io::stdin().is_terminal() => memory_file("stdin", &[])?,
+            Input::Inherited => File::from(io::stdin().as_fd().try_clone_to_owned()?),
+        };
+        if file.metadata()?.is_file() {
+            let stdio = file.try_clone()?.into();
+            return Ok((Self::File { start: file.stream_position()?, file }, stdio));
+        }
+        let (pipe, mut writer) = io::pipe()?;
+        let sent = Arc::new(Mutex::new(Vec::new()));
+        let record = sent.clone();
+        std::thread::spawn(move || {
+            let mut chunk = [0; 4096];
+            while let Ok(count @ 1..) = file.read(&mut chunk) {
+                // Recording first errs towards a log with a chunk too many.
+                if let Ok(mut record) = record.lock()
+                    && record.len() <= 2 * MAX_INPUT_BYTES
+                {
+                    record.extend_from_slice(&chunk[..count]);
+                }
+                if writer.write_all(&chunk[..count]).is_err() {
+                    break;
+                }
+            }
+        });
+        let stdio = pipe.try_clone()?.into();
+        Ok((Self::Relayed { sent, pipe }, stdio))
+    }
+
+    /// What the program has read so far.
+    pub fn consumed(&self) -> Result<Vec<u8>> {
+        let within_limit = |count: usize| if count > MAX_INPUT_BYTES { Err(Error::TooMuchInput(MAX_INPUT_BYTES >> 20)) } else { Ok(count) };
+        match self {
+            Self::File { file, start } => {
+                let end = (&*file).stream_position()?.min(file.metadata()?.len());
+                let mut bytes = vec![0; within_limit(end.saturating_sub(*start) as usize)?];
+                file.read_exact_at(&mut bytes, *start)?;
+                Ok(bytes)
+            }
+            Self::Relayed { sent, pipe } => {
+                let sent = sent.lock().expect("the relay does not panic");
+                Ok(sent[..within_limit(sent.len().saturating_sub(pending_bytes(pipe)))?].to_vec())
+            }
+        }
+    }
+}
+
+/// The last `MAX_OUTPUT_BYTES` that came through a pipe.
+pub struct OutputTail {
+    kept: Arc<Mutex<VecDeque<u8>>>,
+    pipe: Arc<PipeReader>,
+    reader: JoinHandle<()>,
+}
+
+impl OutputTail {
+    pub fn new() -> io::Result<(Self, Stdio)> {
+        let (pipe, writer) = io::pipe()?;
+        let (kept, pipe) = (Arc::new(Mutex::new(VecDeque::new())), Arc::new(pipe));
+        let (tail, source) = (kept.clone(), pipe.clone());
+        let reader = std::thread::spawn(move || {
+            let mut ready = [nix::poll::PollFd::new(source.as_fd(), nix::poll::PollFlags::POLLIN)];
+            loop {
+                _ = nix::poll::poll(&mut ready, nix::poll::PollTimeout::NONE);
+                if Self::drain(&source, &tail) == 0 && ready[0].revents().is_some_and(|events| events.contains(nix::poll::PollFlags::POLLHUP)) {
+                    break;
+                }
+            }
+        });
+        Ok((Self { kept, pipe, reader }, writer.into()))
+    }
+
+    /// Reads under the lock, so that `contents` never misses bytes that are on their way.
+    fn drain(mut pipe: &PipeReader, kept: &Mutex<VecDeque<u8>>) -> usize {
+        let mut kept = kept.lock().expect("draining does not panic");
+        let mut chunk = vec![0; pending_bytes(pipe)];
+        let count = if chunk.is_empty() { 0 } else { pipe.read(&mut chunk).unwrap_or(0) };
+        kept.extend(&chunk[..count]);
+        let excess = kept.len().saturating_sub(MAX_OUTPUT_BYTES);
+        kept.drain(..excess);
+        count
+    }
+
+    pub fn contents(&self) -> Vec<u8> {
+        Self::drain(&self.pipe, &self.kept);
+        self.kept.lock().expect("draining does not panic").iter().copied().collect()
+    }
+
+    /// Whether every process that could write has closed the pipe.
+    pub fn is_closed(&self) -> bool {
+        self.reader.is_finished()
+    }
+}

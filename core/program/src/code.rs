@@ -1,0 +1,123 @@
+//! What the machine code of a function shows: its blocks, its constants, and where a jump can be patched in.
+
+use std::collections::BTreeSet;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
+
+use crate::{Function, Module};
+
+/// The size of `jmp rel32`.
+pub const JUMP_BYTES: u64 = 5;
+
+pub fn decode(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
+    Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).into_iter().take_while(|found| !found.is_invalid())
+}
+
+pub fn instructions<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<Item = Instruction> + 'a {
+    function.ranges.iter().flat_map(|range| {
+        let bytes = module.bytes_at(range.start).unwrap_or_default();
+        decode(&bytes[..bytes.len().min((range.end - range.start) as usize)], range.start)
+    })
+}
+
+fn jump_target(instruction: &Instruction) -> Option<u64> {
+    matches!(instruction.flow_control(), FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch)
+        .then(|| instruction.near_branch_target())
+}
+
+pub fn calls(module: &Module, function: &Function, callee: u64) -> bool {
+    instructions(module, function).any(|found| found.is_call_near() && found.near_branch_target() == callee)
+}
+
+/// Whether the first five bytes can be replaced: they are the function's own, and nothing in it jumps among them.
+pub fn has_room_for_jump(module: &Module, function: &Function) -> bool {
+    let Some(first) = function.ranges.first() else { return false };
+    let bytes = module.bytes_at(first.start).unwrap_or_default();
+    let mut replaced = decode(bytes, first.start).take_while(|found| found.ip() - first.start < JUMP_BYTES);
+    let is_padding = |found: &Instruction| matches!(found.mnemonic(), Mnemonic::Nop | Mnemonic::Int3);
+    !bytes.is_empty()
+        && replaced.all(|found| found.ip() < first.end || is_padding(&found))
+        && !instructions(module, function)
+            .filter_map(|found| jump_target(&found))
+            .any(|target| target.wrapping_sub(first.start) < JUMP_BYTES)
+}
+
+/// The first address of each basic block.
+pub fn block_starts(module: &Module, function: &Function) -> Vec<u64> {
+    let (mut starts, mut boundaries) = (BTreeSet::from_iter(function.entry()), BTreeSet::new());
+    let mut after_branch = false;
+    for instruction in instructions(module, function) {
+        if instruction.mnemonic() == Mnemonic::Int3 {
+            continue;
+        }
+        boundaries.insert(instruction.ip());
+        starts.extend(jump_target(&instruction));
+        // What follows a jump is a block even when only a jump table leads to it, but not before the padding ends.
+        if after_branch {
+            starts.insert(instruction.ip());
+        }
+        after_branch = match instruction.flow_control() {
+            FlowControl::Next => after_branch && instruction.mnemonic() == Mnemonic::Nop,
+            FlowControl::Call | FlowControl::IndirectCall => false,
+            _ => true,
+        };
+    }
+    starts.intersection(&boundaries).copied().collect()
+}
+
+/// The blocks and constants of all functions that a module's debug info describes.
+#[derive(Default)]
+pub struct Survey {
+    /// Sorted.
+    pub blocks: Vec<u64>,
+    pub constants: Constants,
+}
+
+impl Survey {
+    pub(crate) fn of(module: &Module) -> Self {
+        let mut survey = Self::default();
+        for function in module.user_debug_info().iter().flat_map(|debug| &debug.functions) {
+            survey.blocks.extend(block_starts(module, function));
+            survey.constants.add(module, function);
+        }
+        survey.blocks.sort_unstable();
+        survey.blocks.dedup();
+        survey
+    }
+}
+
+/// What a function may compare its input with: the only such knowledge for code without comparison callbacks.
+#[derive(Default)]
+pub struct Constants {
+    pub numbers: BTreeSet<i64>,
+    pub strings: BTreeSet<Vec<u8>>,
+}
+
+impl Constants {
+    fn add(&mut self, module: &Module, function: &Function) {
+        const STRING_LENGTHS: std::ops::RangeInclusive<usize> = 2..=32;
+        for instruction in instructions(module, function) {
+            let immediate = instruction.try_immediate(1).ok();
+            match instruction.mnemonic() {
+                Mnemonic::Cmp => self.numbers.extend(immediate.map(|value| value as i64)),
+                Mnemonic::Mov if instruction.op1_kind() == OpKind::Immediate64 => {
+                    self.numbers.extend(immediate.map(|value| value as i64));
+                }
+                Mnemonic::Sub | Mnemonic::Xor | Mnemonic::Mov if instruction.op0_kind() == OpKind::Register => {
+                    self.numbers.extend(immediate.filter(|&value| value > 0xff).map(|value| value as i64));
+                }
+                _ => {}
+            }
+            let address = match instruction.mnemonic() {
+                Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => Some(instruction.ip_rel_memory_address()),
+                Mnemonic::Mov => immediate.filter(|&value| value > 0xffff),
+                _ => None,
+            };
+            let bytes = address.and_then(|address| module.bytes_at(address)).unwrap_or_default();
+            let length = bytes.iter().take(64).take_while(|byte| byte.is_ascii_graphic() || **byte == b' ').count();
+            if STRING_LENGTHS.contains(&length) && bytes.get(length) == Some(&0) {
+                self.strings.insert(bytes[..length].to_vec());
+            }
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! A module's DWARF: its functions, globals, types and lines.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use gimli::{Reader as _, constants as dw};
+use object::{Object, ObjectSection};
+
+use crate::module::Elf;
+use crate::read_types::{Entry, EntryKey, Source, TypeReader, number};
+use crate::{Function, Parameter, Reader, Type, TypeId, Types};
+
+pub struct Unit {
+    /// For each struct and union that the unit names, whether it has the definition.
+    pub records: HashMap<String, bool>,
+    pub header: gimli::UnitHeader<Reader>,
+    supplement: bool,
+}
+
+pub struct Global {
+    pub name: String,
+    pub address: u64,
+    pub ty: TypeId,
+    pub unit: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SourceFrame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+}
+
+pub struct DebugInfo {
+    pub types: Types,
+    pub units: Vec<Unit>,
+    pub functions: Vec<Function>,
+    /// Sorted by address.
+    pub globals: Vec<Global>,
+    pub dwarf: Arc<gimli::Dwarf<Reader>>,
+    pub lines: addr2line::Context<Reader>,
+    pub(crate) type_ids: HashMap<EntryKey, TypeId>,
+    /// Every range of code, sorted, with the index of its function.
+    code: Vec<(Range<u64>, usize)>,
+}
+
+impl DebugInfo {
+    pub(crate) fn read(elf: &Elf, supplement: Option<&[u8]>) -> gimli::Result<Self> {
+        let mut dwarf = gimli::Dwarf::load(|id| load_section(elf, id))?;
+        if let Some(elf) = supplement.and_then(|data| Elf::parse(data).ok()) {
+            dwarf.load_sup(|id| load_section(&elf, id))?;
+        }
+        let mut reader = UnitReader {
+            types: TypeReader::new(),
+            units: Vec::new(),
+            entries: Vec::new(),
+            globals: Vec::new(),
+            declared_globals: HashMap::new(),
+        };
+        for (file, supplement) in [(Some(&dwarf), false), (dwarf.sup(), true)] {
+            let Some(file) = file else { continue };
+            let (mut units, mut type_units) = (file.units(), file.type_units());
+            while let Some(header) = units.next()?.map_or_else(|| type_units.next(), |header| Ok(Some(header)))? {
+                let unit = file.unit(header)?;
+                reader.read_unit(Source { unit: unit.unit_ref(file), supplement })?;
+            }
+        }
+        let functions = join_instances(reader.entries);
+        let ranges = functions.iter().enumerate().flat_map(|(index, f)| f.ranges.iter().map(move |r| (r.clone(), index)));
+        let mut code: Vec<_> = ranges.collect();
+        code.sort_by_key(|(range, _)| range.start);
+        reader.globals.sort_by_key(|global| global.address);
+        #[expect(clippy::arc_with_non_send_sync, reason = "addr2line shares the sections through an Arc")]
+        let dwarf = Arc::new(dwarf);
+        let lines = addr2line::Context::from_arc_dwarf(dwarf.clone())?;
+        let TypeReader { types, ids: type_ids } = reader.types;
+        Ok(Self { types, type_ids, units: reader.units, functions, globals: reader.globals, dwarf, lines, code })
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<&Function> {
+        let (range, index) = self.code[..self.code.partition_point(|(range, _)| range.start <= address)].last()?;
+        range.contains(&address).then(|| &self.functions[*index])
+    }
+
+    pub fn global_at(&self, address: u64) -> Option<&Global> {
+        let global = self.globals[..self.globals.partition_point(|global| global.address <= address)].last()?;
+        (address - global.address < self.types.size(global.ty)?).then_some(global)
+    }
+
+    /// The source position of an instruction: innermost first, with one more frame for each inlined call.
+    pub fn frames_at(&self, address: u64) -> Vec<SourceFrame> {
+        let Ok(mut frames) = self.lines.find_frames(address).skip_all_loads() else { return Vec::new() };
+        std::iter::from_fn(|| frames.next().ok()?)
+            .map(|frame| SourceFrame {
+                function: frame.function.and_then(|name| Some(name.raw_name().ok()?.into_owned())),
+                file: frame.location.as_ref().and_then(|place| place.file).map(str::to_owned),
+                line: frame.location.as_ref().and_then(|place| place.line),
+                column: frame.location.and_then(|place| place.column).filter(|&column| column > 0),
+            })
+            .collect()
+    }
+}
+
+fn load_section(elf: &Elf, id: gimli::SectionId) -> gimli::Result<Reader> {
+    let data = elf.section_by_name(id.name()).and_then(|section| section.uncompressed_data().ok()).unwrap_or_default();
+    Ok(Reader::new(Rc::from(&*data), gimli::LittleEndian))
+}
+
+/// A function's entry as it stands. One that was also inlined has its signature in one entry and its code in another.
+struct FunctionEntry {
+    key: EntryKey,
+    origin: Option<EntryKey>,
+    inlined: bool,
+    function: Function,
+}
+
+struct UnitReader {
+    types: TypeReader,
+    units: Vec<Unit>,
+    entries: Vec<FunctionEntry>,
+    globals: Vec<Global>,
+    declared_globals: HashMap<EntryKey, (String, TypeId)>,
+}
+
+impl UnitReader {
+    fn read_unit(&mut self, source: Source) -> gimli::Result<()> {
+        let header = source.unit.header.clone();
+        if let gimli::UnitType::Type { type_signature, type_offset } = header.type_() {
+            self.types.alias(EntryKey::Signature(type_signature.0), source.key(type_offset));
+        }
+        let mut records = HashMap::new();
+        let mut by_clang = false;
+        let mut entries = source.unit.entries();
+        while let Some(entry) = entries.next_dfs()? {
+            match entry.tag() {
+                dw::DW_TAG_compile_unit => {
+                    // clang links its sanitizers into the program, with their debug info if it has any.
+                    if source.name(entry).is_some_and(|name| name.contains("compiler-rt/") || name.contains("libsanitizer/")) {
+                        break;
+                    }
+                    by_clang = source.text(entry, dw::DW_AT_producer).is_some_and(|name| name.contains("clang"));
+                }
+                dw::DW_TAG_subprogram => self.read_function(source, entry, by_clang)?,
+                dw::DW_TAG_variable => _ = self.read_global(source, entry),
+                _ => {
+                    if let Some(id) = self.types.read(source, entry)?
+                        && let Type::Record(record) = &self.types.types.0[id.0 as usize]
+                        && let Some(name) = &record.name
+                    {
+                        *records.entry(name.clone()).or_default() |= record.size.is_some();
+                    }
+                }
+            }
+        }
+        self.units.push(Unit { records, header, supplement: source.supplement });
+        Ok(())
+    }
+
+    fn read_function(&mut self, source: Source, entry: &Entry, by_clang: bool) -> gimli::Result<()> {
+        let mut ranges = Vec::new();
+        let mut listed = source.unit.die_ranges(entry)?;
+        while let Some(range) = listed.next()? {
+            // The linker leaves address 0 for a function that it dropped.
+            ranges.extend((range.begin != 0 && range.begin < range.end).then_some(range.begin..range.end));
+        }
+        let children = source.children(entry)?;
+        let named: Vec<_> = children.iter().filter(|child| child.tag() == dw::DW_TAG_formal_parameter).collect();
+        let parameters = named.iter().enumerate().map(|(index, child)| Parameter {
+            name: source.name(child).unwrap_or_else(|| format!("arg{}", index + 1)),
+            ty: self.types.type_of(source, child),
+        });
+        let function = Function {
+            parameters: parameters.collect(),
+            name: source.name(entry).unwrap_or_default(),
+            ranges,
+            result: self.types.type_of(source, entry),
+            variadic: children.iter().any(|child| child.tag() == dw::DW_TAG_unspecified_parameters),
+            prototyped: entry.has_attr(dw::DW_AT_prototyped) || entry.has_attr(dw::DW_AT_linkage_name),
+            external: entry.has_attr(dw::DW_AT_external),
+            file: source.declaring_file(entry),
+            line: number(entry, dw::DW_AT_decl_line),
+            unit: self.units.len(),
+            entry_offset: entry.offset(),
+            may_have_lost_parameters: by_clang && named.iter().any(|child| !child.has_attr(dw::DW_AT_location)),
+        };
+        let origin = [dw::DW_AT_abstract_origin, dw::DW_AT_specification].into_iter().find_map(|a| source.reference(entry, a));
+        let inlined = entry.has_attr(dw::DW_AT_inline);
+        self.entries.push(FunctionEntry { key: source.key(entry.offset()), origin, inlined, function });
+        Ok(())
+    }
+
+    fn read_global(&mut self, source: Source, entry: &Entry) -> Option<()> {
+        if entry.has_attr(dw::DW_AT_declaration) {
+            let declared = (source.name(entry)?, self.types.type_of(source, entry));
+            self.declared_globals.insert(source.key(entry.offset()), declared);
+            return None;
+        }
+        let mut expression = entry.attr(dw::DW_AT_location)?.exprloc_value()?.0;
+        let address = match gimli::Operation::parse(&mut expression, source.unit.encoding()).ok()? {
+            gimli::Operation::Address { address } => address,
+            gimli::Operation::AddressIndex { index } => source.unit.address(index).ok()?,
+            _ => return None,
+        };
+        let declared = source.reference(entry, dw::DW_AT_specification).and_then(|key| self.declared_globals.get(&key));
+        let name = source.name(entry).or_else(|| Some(declared?.0.clone()))?;
+        let ty = if entry.has_attr(dw::DW_AT_type) { self.types.type_of(source, entry) } else { declared?.1 };
+        self.globals.extend(expression.is_empty().then_some(Global { name, address, ty, unit: self.units.len() }));
+        Some(())
+    }
+}
+
+fn join_instances(entries: Vec<FunctionEntry>) -> Vec<Function> {
+    let by_key: HashMap<EntryKey, &FunctionEntry> = entries.iter().map(|entry| (entry.key, entry)).collect();
+    let mut with_code = std::collections::HashSet::new();
+    let mut functions = Vec::new();
+    for entry in entries.iter().filter(|entry| !entry.function.ranges.is_empty()) {
+        let chain = std::iter::successors(Some(entry), |entry| by_key.get(&entry.origin?).copied());
+        let Some(named) = chain.take(4).find(|entry| !entry.function.name.is_empty()) else { continue };
+        with_code.insert(named.key);
+        let (code, signature) = (&entry.function, &named.function);
+        functions.push(Function {
+            ranges: code.ranges.clone(),
+            unit: code.unit,
+            entry_offset: code.entry_offset,
+            may_have_lost_parameters: code.may_have_lost_parameters && !signature.external,
+            ..signature.clone()
+        });
+    }
+    let only_inlined = entries.iter().filter(|entry| entry.inlined && !with_code.contains(&entry.key));
+    functions.extend(only_inlined.map(|entry| entry.function.clone()).filter(|function| !function.name.is_empty()));
+    functions
+}

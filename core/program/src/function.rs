@@ -1,0 +1,70 @@
+//! A function's signature, and whether its code still follows it.
+
+use std::ops::Range;
+
+use crate::{DebugInfo, Module, TypeId, abi, code};
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub name: String,
+    pub ty: TypeId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    /// The first range starts at the entry. Empty if the compiler kept only inlined copies.
+    pub ranges: Vec<Range<u64>>,
+    pub result: TypeId,
+    pub parameters: Vec<Parameter>,
+    pub variadic: bool,
+    /// A definition in the old style receives its `float`s as `double`s.
+    pub prototyped: bool,
+    pub external: bool,
+    pub file: Option<String>,
+    pub line: Option<u64>,
+    /// An index into `DebugInfo::units`.
+    pub unit: usize,
+    /// Where its entry is in that unit.
+    pub entry_offset: gimli::UnitOffset,
+    /// clang drops a static function's unused and constant parameters and leaves no other sign.
+    pub(crate) may_have_lost_parameters: bool,
+}
+
+/// Why a function cannot be fuzzed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("it was inlined into every caller; rebuild with `retake cc`, or with -O0")]
+    Inlined,
+    #[error("the optimiser changed its parameters; rebuild with `retake cc`, or with -O0")]
+    Altered,
+    #[error("it has no parameters to mutate; choose a function that it calls")]
+    NoParameters,
+    #[error("`{0}` has a type that retake cannot pass; choose a function that calls it")]
+    UnsupportedParameter(String),
+    #[error("its first instructions leave no room for a jump; rebuild with `retake cc`")]
+    NoRoom,
+}
+
+impl Function {
+    pub fn entry(&self) -> Option<u64> {
+        self.ranges.first().map(|range| range.start)
+    }
+
+    pub fn obstacle(&self, module: &Module, debug: &DebugInfo) -> Option<Obstacle> {
+        let Some(entry) = self.entry() else { return Some(Obstacle::Inlined) };
+        let is_clone = module.symbol_at(entry).is_some_and(|symbol| {
+            symbol.name.split('.').skip(1).any(|part| matches!(part, "constprop" | "isra" | "part" | "specialized"))
+        });
+        // `retake cc` makes clang take each function's address for this call, which fixes its signature.
+        let keeps_signature =
+            || module.symbol("__cyg_profile_func_enter").is_some_and(|enter| code::calls(module, self, enter.address));
+        if is_clone || (self.may_have_lost_parameters && !keeps_signature()) {
+            return Some(Obstacle::Altered);
+        }
+        if self.parameters.is_empty() {
+            return Some(Obstacle::NoParameters);
+        }
+        abi::locate(&debug.types, self).err().or_else(|| (!code::has_room_for_jump(module, self)).then_some(Obstacle::NoRoom))
+    }
+}

@@ -1,0 +1,21 @@
+//! What a binary says of itself: ELF, DWARF types, calling convention, lines and control flow.
+//!
+//! Every address in this crate is as the file gives it, before the load bias is added.
+
+pub mod abi;
+pub mod code;
+mod debug_info;
+mod function;
+mod module;
+mod read_types;
+mod separate_debug;
+mod spelling;
+mod types;
+
+pub use debug_info::{DebugInfo, Global, SourceFrame, Unit};
+pub use function::{Function, Obstacle, Parameter};
+pub use module::{Module, ModuleError, Segment, Symbol};
+pub use types::*;
+
+/// How DWARF sections are held in memory.
+pub type Reader = gimli::EndianRcSlice<gimli::LittleEndian>;

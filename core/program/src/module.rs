@@ -1,0 +1,202 @@
+//! One ELF file: its segments, its symbols, and its debug info when that is first asked for.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use object::read::elf::ElfFile64;
+use object::{Architecture, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
+
+use crate::code::Survey;
+use crate::{DebugInfo, SourceFrame, separate_debug};
+
+pub(crate) type Elf<'data> = ElfFile64<'data, LittleEndian>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ModuleError {
+    #[error("cannot read {path}: {cause}")]
+    Unreadable { path: PathBuf, cause: std::io::Error },
+    #[error("{0} is not an ELF file; name the compiled program")]
+    NotElf(PathBuf),
+    #[error("{0} is not built for x86-64, the only processor that retake supports")]
+    WrongProcessor(PathBuf),
+    #[error("{0} is not linked; name the program or library that it is linked into")]
+    NotLinked(PathBuf),
+    #[error("{path} is a damaged ELF file ({cause}); build it again")]
+    Damaged { path: PathBuf, cause: object::Error },
+}
+
+pub struct Symbol {
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+    pub is_function: bool,
+}
+
+pub struct Segment {
+    pub addresses: Range<u64>,
+    pub file_offset: u64,
+    pub file_size: u64,
+    pub executable: bool,
+}
+
+pub struct Module {
+    pub path: PathBuf,
+    pub segments: Vec<Segment>,
+    pub build_id: Option<Vec<u8>>,
+    /// Whether the dynamic loader runs for it, which preloading needs.
+    pub is_dynamic: bool,
+    /// The start of the callbacks that `retake cc` links in.
+    pub hooks: Option<u64>,
+    data: Vec<u8>,
+    separate_debug: Option<Vec<u8>>,
+    /// Sorted by address.
+    symbols: Vec<Symbol>,
+    by_name: HashMap<String, usize>,
+    debug: OnceCell<Option<DebugInfo>>,
+    survey: OnceCell<Survey>,
+}
+
+impl Module {
+    pub fn open(path: &Path) -> Result<Self, ModuleError> {
+        let unreadable = |cause| ModuleError::Unreadable { path: path.into(), cause };
+        if !path.metadata().map_err(unreadable)?.is_file() {
+            return Err(ModuleError::NotElf(path.into()));
+        }
+        Self::parse(path, std::fs::read(path).map_err(unreadable)?)
+    }
+
+    pub fn parse(path: &Path, data: Vec<u8>) -> Result<Self, ModuleError> {
+        if !data.starts_with(b"\x7fELF") {
+            return Err(ModuleError::NotElf(path.into()));
+        }
+        if data.get(4..6).is_some_and(|class_and_order| class_and_order != [2, 1]) {
+            return Err(ModuleError::WrongProcessor(path.into()));
+        }
+        let elf = Elf::parse(&*data).map_err(|cause| ModuleError::Damaged { path: path.into(), cause })?;
+        if elf.architecture() != Architecture::X86_64 {
+            return Err(ModuleError::WrongProcessor(path.into()));
+        }
+        if !matches!(elf.kind(), ObjectKind::Executable | ObjectKind::Dynamic) {
+            return Err(ModuleError::NotLinked(path.into()));
+        }
+        let separate_debug = separate_debug::find(path, &elf);
+        let mut symbols = read_symbols(&elf);
+        if let Some(debug) = separate_debug.as_deref().and_then(|data| Elf::parse(data).ok()) {
+            symbols.extend(read_symbols(&debug));
+        }
+        symbols.sort_by_key(|symbol| (symbol.address, std::cmp::Reverse(symbol.name.len())));
+        Ok(Self {
+            path: path.into(),
+            segments: elf.segments().map(|segment| read_segment(&segment)).collect(),
+            build_id: elf.build_id().ok().flatten().map(<[u8]>::to_vec),
+            is_dynamic: elf.section_by_name(".interp").is_some() || elf.section_by_name(".gnu.version_r").is_some(),
+            hooks: elf.section_by_name(".retake_hooks").map(|section| section.address()),
+            by_name: symbols.iter().enumerate().map(|(index, symbol)| (symbol.name.clone(), index)).collect(),
+            symbols,
+            separate_debug,
+            debug: OnceCell::new(),
+            survey: OnceCell::new(),
+            data,
+        })
+    }
+
+    pub fn file_name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Whether this is the C library, the loader, or a compiler's runtime: code that is never the user's.
+    pub fn is_runtime(&self) -> bool {
+        const RUNTIMES: [&str; 12] = [
+            "libc.so", "libc-2.", "libm.so", "libpthread", "libdl.", "librt.", "ld-linux", "libgcc_s", "libstdc++",
+            "libasan", "libubsan", "libclang_rt",
+        ];
+        let name = self.file_name();
+        RUNTIMES.iter().any(|prefix| name.starts_with(prefix))
+    }
+
+    /// Whether it is part of the system, and so unlikely to be what the user has built.
+    pub fn is_installed(&self) -> bool {
+        const FOLDERS: [&str; 6] = ["/usr/lib", "/usr/lib64", "/usr/bin", "/lib", "/lib64", "/bin"];
+        self.is_runtime() || FOLDERS.iter().any(|folder| self.path.starts_with(folder))
+    }
+
+    pub fn survey(&self) -> &Survey {
+        self.survey.get_or_init(|| Survey::of(self))
+    }
+
+    pub fn symbols(&self) -> &[Symbol] {
+        &self.symbols
+    }
+
+    pub fn symbol(&self, name: &str) -> Option<&Symbol> {
+        self.by_name.get(name).map(|&index| &self.symbols[index])
+    }
+
+    /// The symbol that covers `address`; of several at one address, that with the shortest name.
+    pub fn symbol_at(&self, address: u64) -> Option<&Symbol> {
+        let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.address <= address)];
+        before.iter().rev().take(8).find(|symbol| address - symbol.address < symbol.size)
+    }
+
+    /// The file's bytes from `address` to the end of its segment.
+    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        let segment = self.segments.iter().find(|segment| segment.addresses.contains(&address))?;
+        let whole = self.data.get(segment.file_offset as usize..)?.get(..segment.file_size as usize)?;
+        whole.get((address - segment.addresses.start) as usize..)
+    }
+
+    /// A section's address and bytes.
+    pub fn section(&self, name: &str) -> Option<(u64, &[u8])> {
+        let section = Elf::parse(&*self.data).ok()?.section_by_name(name).map(|s| (s.address(), s.data()))?;
+        Some((section.0, section.1.ok()?))
+    }
+
+    pub fn debug_info(&self) -> Option<&DebugInfo> {
+        let read = || {
+            let elf = Elf::parse(self.separate_debug.as_deref().unwrap_or(&self.data)).ok()?;
+            elf.section_by_name(".debug_info")?;
+            DebugInfo::read(&elf, separate_debug::find_supplement(&self.path, &elf).as_deref()).ok()
+        };
+        self.debug.get_or_init(read).as_ref()
+    }
+
+    /// What is known of the source of an instruction: from the user's debug info, else just a symbol's name.
+    pub fn frames_at(&self, address: u64) -> Vec<SourceFrame> {
+        let mut frames = self.user_debug_info().map(|debug| debug.frames_at(address)).unwrap_or_default();
+        if frames.is_empty() {
+            frames.push(SourceFrame::default());
+        }
+        if let Some(outermost @ SourceFrame { function: None, .. }) = frames.last_mut() {
+            // The optimiser's clones are named like `parse.part.0`.
+            outermost.function = self.symbol_at(address).and_then(|symbol| symbol.name.split('.').next()).map(str::to_owned);
+        }
+        frames
+    }
+
+    /// Like `debug_info`, but never spends time on the large debug files of the C library and its kin.
+    pub fn user_debug_info(&self) -> Option<&DebugInfo> {
+        if self.is_runtime() { None } else { self.debug_info() }
+    }
+}
+
+fn read_segment<'data>(segment: &impl ObjectSegment<'data>) -> Segment {
+    let (file_offset, file_size) = segment.file_range();
+    let addresses = segment.address()..segment.address().saturating_add(segment.size());
+    Segment { addresses, file_offset, file_size, executable: segment.permissions().executable() }
+}
+
+fn read_symbols(elf: &Elf) -> Vec<Symbol> {
+    let all = elf.symbols().chain(elf.dynamic_symbols());
+    all.filter(|symbol| symbol.section_index().is_some() && !matches!(symbol.kind(), SymbolKind::Tls | SymbolKind::Section))
+        .filter_map(|symbol| {
+            Some(Symbol {
+                name: symbol.name().ok().filter(|name| !name.is_empty())?.to_owned(),
+                address: symbol.address(),
+                size: symbol.size(),
+                is_function: symbol.kind() == SymbolKind::Text,
+            })
+        })
+        .collect()
+}

@@ -1,0 +1,56 @@
+//! Writes types and signatures as C does.
+
+use crate::{Function, Type, TypeId, Types};
+
+/// Declarations nest less than this in real code, and damaged debug info must not make them explode.
+const MAX_NESTING: usize = 10;
+
+impl Types {
+    pub fn name(&self, id: TypeId) -> String {
+        self.declaration(id, "")
+    }
+
+    /// The declaration of a variable: `char *argv[3]`.
+    pub fn declaration(&self, id: TypeId, name: &str) -> String {
+        self.spell(id, name.to_owned(), 0)
+    }
+
+    pub fn signature(&self, function: &Function) -> String {
+        let parameters = function.parameters.iter().map(|parameter| self.declaration(parameter.ty, &parameter.name));
+        self.spell(function.result, format!("{}({})", function.name, list(parameters, function.variadic)), 0)
+    }
+
+    fn spell(&self, id: TypeId, inner: String, depth: usize) -> String {
+        let finish = |name: &str| format!("{name} {inner}").trim_end().to_owned();
+        let tagged = |keyword: &str, name: &Option<String>| finish(&format!("{keyword} {}", name.as_deref().unwrap_or("{...}")));
+        if depth > MAX_NESTING {
+            return finish("...");
+        }
+        match &self.0[id.0 as usize] {
+            Type::Void => finish("void"),
+            Type::Base { name, .. } | Type::Typedef { name, .. } => finish(name),
+            Type::Enum { name, .. } => tagged("enum", name),
+            Type::Record(record) => tagged(if record.is_union { "union" } else { "struct" }, &record.name),
+            Type::Pointer(target) => {
+                let binds_tighter = matches!(self.0[target.0 as usize], Type::Array { .. } | Type::Function { .. });
+                self.spell(*target, if binds_tighter { format!("(*{inner})") } else { format!("*{inner}") }, depth + 1)
+            }
+            Type::Qualified { qualifier, target } => match self.0[target.0 as usize] {
+                Type::Pointer(_) => self.spell(*target, finish(qualifier), depth + 1),
+                _ => format!("{qualifier} {}", self.spell(*target, inner, depth + 1)),
+            },
+            Type::Array { element, count, .. } => {
+                self.spell(*element, format!("{inner}[{}]", count.map(|n| n.to_string()).unwrap_or_default()), depth + 1)
+            }
+            Type::Function { result, parameters, variadic } => {
+                let parameters = parameters.iter().map(|&parameter| self.spell(parameter, String::new(), depth + 3));
+                self.spell(*result, format!("{inner}({})", list(parameters, *variadic)), depth + 1)
+            }
+        }
+    }
+}
+
+fn list(parameters: impl Iterator<Item = String>, variadic: bool) -> String {
+    let all: Vec<String> = parameters.chain(variadic.then(|| "...".to_owned())).collect();
+    if all.is_empty() { "void".to_owned() } else { all.join(", ") }
+}

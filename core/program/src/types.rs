@@ -1,0 +1,158 @@
+//! C types, as DWARF describes them.
+
+/// Damaged debug info can make a type contain itself, so every walk over types stops at this depth.
+pub const MAX_TYPE_DEPTH: usize = 48;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TypeId(pub(crate) u32);
+
+impl TypeId {
+    pub const VOID: Self = Self(0);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Bool,
+    Signed,
+    Unsigned,
+    Float,
+    /// The 80 bits of `long double`.
+    X87,
+    Complex,
+    /// Lives in a vector register and is never mutated, like `_Float128`.
+    OtherFloat,
+}
+
+#[derive(Debug)]
+pub enum Type {
+    Void,
+    Base { name: String, size: u64, encoding: Encoding },
+    Enum { name: Option<String>, size: u64, signed: bool, enumerators: Vec<(String, i128)> },
+    Pointer(TypeId),
+    Array { element: TypeId, count: Option<u64>, vector: bool },
+    Record(Record),
+    Typedef { name: String, target: TypeId },
+    Qualified { qualifier: &'static str, target: TypeId },
+    Function { result: TypeId, parameters: Vec<TypeId>, variadic: bool },
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub name: Option<String>,
+    pub is_union: bool,
+    /// `None` if the type is only declared.
+    pub size: Option<u64>,
+    pub alignment: Option<u64>,
+    /// Whether the definition stands in a header, where callers can see it.
+    pub in_header: bool,
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub name: Option<String>,
+    pub ty: TypeId,
+    pub offset: u64,
+    pub bits: Option<Bits>,
+}
+
+/// Where a bitfield lies, counted from the lowest bit of the byte at its offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bits {
+    pub shift: u8,
+    pub width: u8,
+}
+
+/// All types of one module.
+pub struct Types(pub(crate) Vec<Type>);
+
+impl Types {
+    /// The type itself, then whatever its typedefs and qualifiers lead to.
+    pub fn layers(&self, id: TypeId) -> impl Iterator<Item = &Type> {
+        let next = |ty: &&Type| match ty {
+            Type::Typedef { target, .. } | Type::Qualified { target, .. } => Some(&self.0[target.0 as usize]),
+            _ => None,
+        };
+        std::iter::successors(Some(&self.0[id.0 as usize]), next).take(MAX_TYPE_DEPTH)
+    }
+
+    /// The type without typedefs and qualifiers.
+    pub fn plain(&self, id: TypeId) -> &Type {
+        self.layers(id).find(|ty| !matches!(ty, Type::Typedef { .. } | Type::Qualified { .. })).unwrap_or(&Type::Void)
+    }
+
+    pub fn typedef_names(&self, id: TypeId) -> impl Iterator<Item = &str> {
+        self.layers(id).filter_map(|ty| if let Type::Typedef { name, .. } = ty { Some(name.as_str()) } else { None })
+    }
+
+    pub fn is_const(&self, id: TypeId) -> bool {
+        self.layers(id).any(|ty| matches!(ty, Type::Qualified { qualifier: "const", .. }))
+    }
+
+    pub fn record(&self, id: TypeId) -> Option<&Record> {
+        if let Type::Record(record) = self.plain(id) { Some(record) } else { None }
+    }
+
+    pub fn pointee(&self, id: TypeId) -> Option<TypeId> {
+        if let Type::Pointer(target) = self.plain(id) { Some(*target) } else { None }
+    }
+
+    pub fn same(&self, left: TypeId, right: TypeId) -> bool {
+        std::ptr::eq(self.plain(left), self.plain(right))
+    }
+
+    /// `None` for a type that has no size: void, a function, or one that is incomplete.
+    pub fn size(&self, mut id: TypeId) -> Option<u64> {
+        let mut elements = 1u64;
+        for _ in 0..MAX_TYPE_DEPTH {
+            let size = match self.plain(id) {
+                Type::Base { size, .. } | Type::Enum { size, .. } => *size,
+                Type::Pointer(_) => 8,
+                Type::Record(record) => record.size?,
+                Type::Array { element, count, .. } => {
+                    (id, elements) = (*element, elements.checked_mul((*count)?)?);
+                    continue;
+                }
+                _ => return None,
+            };
+            return size.checked_mul(elements);
+        }
+        None
+    }
+
+    /// A struct's members, with those of anonymous structs in place of their holder. Anonymous unions stay whole.
+    pub fn members(&self, record: &Record) -> Vec<Member> {
+        self.flatten(record, false, 0)
+    }
+
+    /// The member that C code reaches by `name`, also through anonymous structs and unions.
+    pub fn member(&self, record: &Record, name: &str) -> Option<Member> {
+        self.flatten(record, true, 0).into_iter().find(|member| member.name.as_deref() == Some(name))
+    }
+
+    fn flatten(&self, record: &Record, unions_too: bool, depth: usize) -> Vec<Member> {
+        const MAX_ANONYMOUS_DEPTH: usize = 6;
+        let expand = |member: &Member| match self.record(member.ty) {
+            Some(inner) if member.name.is_none() && (unions_too || !inner.is_union) && depth < MAX_ANONYMOUS_DEPTH => {
+                let inner = self.flatten(inner, unions_too, depth + 1).into_iter();
+                inner.map(|field| Member { offset: field.offset.saturating_add(member.offset), ..field }).collect()
+            }
+            _ => vec![member.clone()],
+        };
+        record.members.iter().flat_map(expand).collect()
+    }
+
+    /// Whether a value of this type holds a pointer, however deep in its members and elements.
+    pub fn holds_pointer(&self, id: TypeId) -> bool {
+        let (mut pending, mut seen) = (vec![id], std::collections::HashSet::new());
+        while let Some(id) = pending.pop() {
+            match self.plain(id) {
+                Type::Pointer(_) => return true,
+                Type::Array { element, .. } if seen.insert(id) => pending.push(*element),
+                Type::Record(record) if seen.insert(id) => pending.extend(record.members.iter().map(|member| member.ty)),
+                _ => {}
+            }
+        }
+        false
+    }
+}
