@@ -1,1 +1,69 @@
-fn main(){}
+//! The `retake` command: arguments, wiring and display.
+
+mod commands;
+mod interrupt;
+mod progress;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Fuzz any function of a C program with no harness, and replay every finding
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 nothing found, 1 a crash or hang, 2 retake could not do the job.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compile like $RETAKE_CC (default: cc), adding debug info, ASan and coverage
+    #[command(disable_help_flag = true)]
+    Cc,
+    /// List a program's functions, and say why any cannot be fuzzed
+    List(commands::list::Arguments),
+    /// Mutate the arguments of a function as a program calls it
+    Fuzz(commands::fuzz::Arguments),
+    /// Show a log's call, its edits and its report
+    Show(commands::show::Arguments),
+    /// Run logs again, or every finding of an output folder
+    Replay(commands::replay::Arguments),
+    /// Find the bug in a built-in example, in ./retake-demo
+    Demo,
+}
+
+/// How a command ends.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    NothingFound = 0,
+    Found = 1,
+    Failed = 2,
+}
+
+fn main() -> ExitCode {
+    // A compiler's arguments are not retake's to parse.
+    let given: Vec<_> = std::env::args_os().collect();
+    let outcome = if given.get(1).is_some_and(|command| command == "cc") {
+        commands::cc::run(&given[2..])
+    } else {
+        run(Arguments::parse().command)
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        terminal::error(&error.to_string());
+        Status::Failed as u8
+    }))
+}
+
+fn run(command: Command) -> anyhow::Result<u8> {
+    let status = match command {
+        Command::Cc => unreachable!("`main` runs the compiler"),
+        Command::List(arguments) => commands::list::run(&arguments),
+        Command::Fuzz(arguments) => commands::fuzz::run(&arguments),
+        Command::Show(arguments) => commands::show::run(&arguments),
+        Command::Replay(arguments) => commands::replay::run(&arguments),
+        Command::Demo => commands::demo::run(),
+    };
+    status.map(|status| status as u8)
+}

@@ -1,0 +1,38 @@
+//! Runs a log again, and keeps the folder of findings.
+
+mod folder;
+mod reach;
+mod report;
+mod run;
+mod show;
+
+pub use folder::{Finding, FolderError, OutputFolder, Verdict, logs_in};
+pub use reach::{Reached, ReplayOptions};
+pub use report::Crash;
+pub use run::{Outcome, Replayed, replay};
+pub use show::{DiffLine, describe_call, diff_edits};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Log(#[from] retake_log::LogError),
+    #[error(transparent)]
+    Process(retake_process::Error),
+    #[error("the log no longer fits the program: {0}; fuzz the new build for a new log")]
+    Misfit(retake_process::ApplyError),
+    #[error("the log stops at {wanted}, but {seen}; replay it on the test that it was made from")]
+    CallNotReached { wanted: String, seen: String },
+    #[error("the call's process was killed before the call ended")]
+    Lost,
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl From<retake_process::Error> for Error {
+    fn from(error: retake_process::Error) -> Self {
+        match error {
+            retake_process::Error::Apply(cause) => Self::Misfit(cause),
+            other => Self::Process(other),
+        }
+    }
+}

@@ -29,8 +29,13 @@ impl Call {
     }
 
     /// Runs one mutant on its own, which overwrites any stored batch. `None` if it was cancelled or is too large.
-    pub fn run_alone(&mut self, mutant: &Mutant, go_on: &mut dyn FnMut() -> bool) -> retake_process::Result<Option<Execution>> {
-        let ran = self.executor.arena().store(0, &self.model, mutant) && self.executor.run(0..1, &self.full, go_on)? == 1;
+    pub fn run_alone(
+        &mut self,
+        mutant: &Mutant,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> retake_process::Result<Option<Execution>> {
+        let ran =
+            self.executor.arena().store(0, &self.model, mutant) && self.executor.run(0..1, &self.full, go_on)? == 1;
         Ok(ran.then(|| self.executor.arena().execution(0)))
     }
 }
@@ -86,7 +91,11 @@ impl SlotChooser {
             let position = slot.within.iter().map(|&(_, index)| 1.0 + index as f32 / 2.0).product::<f32>();
             own / position / (1.0 + slot.depth as f32 / 4.0)
         };
-        let mut chooser = Self { base: model.slots.iter().map(weight).collect(), record: vec![(0.0, 0.0); model.slots.len()], sums: Vec::new() };
+        let mut chooser = Self {
+            base: model.slots.iter().map(weight).collect(),
+            record: vec![(0.0, 0.0); model.slots.len()],
+            sums: Vec::new(),
+        };
         chooser.refresh();
         chooser
     }
@@ -109,7 +118,11 @@ impl SlotChooser {
         /// A value such as an index can crash a call without ever changing its path.
         const FLOOR: f32 = 0.1;
         let mut total = 0.0;
-        let weights = self.base.iter().zip(&self.record).map(|(base, (tries, changes))| base * (FLOOR + (changes + 4.0) / (tries + 8.0)));
+        let weights = self
+            .base
+            .iter()
+            .zip(&self.record)
+            .map(|(base, (tries, changes))| base * (FLOOR + (changes + 4.0) / (tries + 8.0)));
         self.sums.clear();
         self.sums.extend(weights.map(|weight| {
             total += weight;

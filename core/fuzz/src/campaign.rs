@@ -50,7 +50,13 @@ pub struct Campaign<'a, O> {
 
 impl<'a, O: Observer> Campaign<'a, O> {
     /// Fuzzes until the observer or the number of runs says stop. `earlier` is the corpus of a run to resume.
-    pub fn run(launch: &Launch, modules: &Modules, options: &'a Options, earlier: Vec<Log>, observer: &'a mut O) -> Result<Progress, Error> {
+    pub fn run(
+        launch: &Launch,
+        modules: &Modules,
+        options: &'a Options,
+        earlier: Vec<Log>,
+        observer: &'a mut O,
+    ) -> Result<Progress, Error> {
         let mut campaign = Self {
             started: Instant::now(),
             run: Run::start(launch, &options.functions, modules)?,
@@ -123,7 +129,10 @@ impl<'a, O: Observer> Campaign<'a, O> {
     fn resume(&mut self, earlier: Vec<Log>) -> Result<(), Error> {
         for log in earlier {
             let same = self.calls.iter().position(|call| call.executor.snapshot.id == log.call);
-            let Some(index) = same.or_else(|| self.calls.iter().position(|call| call.function() == log.call.function)) else { continue };
+            let Some(index) = same.or_else(|| self.calls.iter().position(|call| call.function() == log.call.function))
+            else {
+                continue;
+            };
             if !self.go_on() {
                 break;
             }
@@ -164,7 +173,8 @@ impl<'a, O: Observer> Campaign<'a, O> {
             let each = self.corpus.entries[parent].cost;
             for _ in 0..(BATCH_COST / 4 / each).clamp(2, CASES_PER_PICK).min((most - count) as u64) {
                 let case = &mut self.cases[count];
-                let mut mutator = Mutator { random: &mut self.random, calls: &self.calls, dictionary: &self.dictionary };
+                let mut mutator =
+                    Mutator { random: &mut self.random, calls: &self.calls, dictionary: &self.dictionary };
                 case.only_slot = mutator.mutate(&mut self.corpus, parent, &mut case.mutant);
                 case.parent = Some(parent);
                 if !self.run.arena().store(count, &self.calls[index].model, &case.mutant) {
@@ -190,7 +200,9 @@ impl<'a, O: Observer> Campaign<'a, O> {
                 && let Some(stop) = call.executor.stop(last).filter(|stop| stop.is_hang())
             {
                 let key = triage::key(call, &self.cases[last].mutant, &stop, &self.run.arena().execution(last));
-                if self.triage.deserves_full_run(key) && call.executor.run(last..reached, &call.full, &mut go_on)? == reached {
+                if self.triage.deserves_full_run(key)
+                    && call.executor.run(last..reached, &call.full, &mut go_on)? == reached
+                {
                     hangs.push(last);
                 }
             }
@@ -198,7 +210,9 @@ impl<'a, O: Observer> Campaign<'a, O> {
         }
         if let Some(reason) = call.executor.fallback_reason.as_ref().filter(|_| !self.has_warned_of_fork) {
             self.has_warned_of_fork = true;
-            self.observer.warn(&format!("using fork isolation, which is slower, because rewinding does not work here: {reason}"));
+            self.observer.warn(&format!(
+                "using fork isolation, which is slower, because rewinding does not work here: {reason}"
+            ));
         }
 
         // Following up on a case overwrites the batch, so all results are read first.
@@ -210,11 +224,15 @@ impl<'a, O: Observer> Campaign<'a, O> {
             }
             match execution.ending() {
                 Ending::Survived if execution.found_new_coverage() => notable.push((number, execution, None)),
-                Ending::Survived => case.parent.into_iter().for_each(|parent| self.corpus.shrink(parent, &case.mutant, &execution)),
+                Ending::Survived => {
+                    case.parent.into_iter().for_each(|parent| self.corpus.shrink(parent, &case.mutant, &execution))
+                }
                 Ending::Unfinished if !hangs.contains(&number) => {}
                 _ => {
                     let is_wanted = |stop: &_| self.triage.is_new(&triage::key(call, &case.mutant, stop, &execution));
-                    notable.extend(call.executor.stop(number).filter(is_wanted).map(|stop| (number, execution, Some(stop))));
+                    notable.extend(
+                        call.executor.stop(number).filter(is_wanted).map(|stop| (number, execution, Some(stop))),
+                    );
                 }
             }
         }

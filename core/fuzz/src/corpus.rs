@@ -42,7 +42,15 @@ impl Corpus {
         Self { entries: Vec::new(), best: vec![None; MAP_SIZE], sums: Vec::new(), picks_until_refresh: 0 }
     }
 
-    pub fn add(&mut self, call: usize, mutant: Mutant, execution: &Execution, edges: &[u16], hints: Hints, is_seed: bool) {
+    pub fn add(
+        &mut self,
+        call: usize,
+        mutant: Mutant,
+        execution: &Execution,
+        edges: &[u16],
+        hints: Hints,
+        is_seed: bool,
+    ) {
         let (cost, mut best_for) = (cost(execution, &mutant), 0);
         for &edge in edges {
             let best = &mut self.best[usize::from(edge)];
@@ -53,7 +61,16 @@ impl Corpus {
                 best_for += 1;
             }
         }
-        self.entries.push(Entry { call, mutant, path: execution.path(), cost, hints, is_seed, best_for, idle_picks: 0 });
+        self.entries.push(Entry {
+            call,
+            mutant,
+            path: execution.path(),
+            cost,
+            hints,
+            is_seed,
+            best_for,
+            idle_picks: 0,
+        });
         self.picks_until_refresh = 0;
     }
 
@@ -64,7 +81,11 @@ impl Corpus {
     /// Puts a smaller mutant with the same path in an entry's place.
     pub fn shrink(&mut self, entry: usize, mutant: &Mutant, execution: &Execution) {
         let entry = &mut self.entries[entry];
-        if !entry.is_seed && execution.blocks() > 0 && execution.path() == entry.path && mutant.size() < entry.mutant.size() {
+        if !entry.is_seed
+            && execution.blocks() > 0
+            && execution.path() == entry.path
+            && mutant.size() < entry.mutant.size()
+        {
             entry.mutant.values.clone_from(&mutant.values);
             entry.cost = cost(execution, mutant);
         }

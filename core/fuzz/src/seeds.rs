@@ -28,7 +28,9 @@ fn next_report(site_count: u64) -> u64 {
 impl<O: Observer> Campaign<'_, O> {
     pub(crate) fn consider(&mut self, paused: PausedCall) -> Result<(), crate::Error> {
         let reason = match self.examine(&paused) {
-            Err(crate::Error::Process(error @ (Error::Gone | Error::Stuck | Error::TooLarge(_)))) => Some(error.to_string()),
+            Err(crate::Error::Process(error @ (Error::Gone | Error::Stuck | Error::TooLarge(_)))) => {
+                Some(error.to_string())
+            }
             outcome => outcome?,
         };
         if let Some(reason) = reason
@@ -44,25 +46,33 @@ impl<O: Observer> Campaign<'_, O> {
     /// Returns the reason if the call is of no use.
     fn examine(&mut self, paused: &PausedCall) -> Result<Option<String>, crate::Error> {
         let snapshot = paused.snapshot()?;
-        let (full, counts_blocks) = (Limits::for_timeout(self.options.timeout, snapshot.counts_blocks), snapshot.counts_blocks);
+        let (full, counts_blocks) =
+            (Limits::for_timeout(self.options.timeout, snapshot.counts_blocks), snapshot.counts_blocks);
         // Most calls are dropped after one run, which does not pay for a worker.
         let mut call = Call::new(Executor::new(snapshot, Isolation::Fork), Default::default(), full, full);
         let started = Instant::now();
-        let Some(unmutated) = call.run_alone(&Mutant::default(), &mut || self.observer.go_on(self.progress))? else { return Ok(None) };
+        let Some(unmutated) = call.run_alone(&Mutant::default(), &mut || self.observer.go_on(self.progress))? else {
+            return Ok(None);
+        };
         let quick = quick_limits(&full, &unmutated, started.elapsed(), counts_blocks);
         match (unmutated.ending(), call.executor.stop(0)) {
             (Ending::Survived, _) => {}
             (Ending::Crashed, Some(stop)) => {
                 let when = self.now();
                 self.triage.offer(&mut call, Mutant::default(), &stop, &unmutated, when, &self.recipe)?;
-                let after = unmutated.refused().map(|deed| format!(" once it is not allowed to {deed}")).unwrap_or_default();
+                let after =
+                    unmutated.refused().map(|deed| format!(" once it is not allowed to {deed}")).unwrap_or_default();
                 return Ok(Some(format!("it crashes even unmutated{after}")));
             }
-            _ if call.executor.snapshot.had_threads => return Ok(Some("unmutated, it seems to wait for another thread".into())),
+            _ if call.executor.snapshot.had_threads => {
+                return Ok(Some("unmutated, it seems to wait for another thread".into()));
+            }
             _ => return Ok(Some("unmutated, it does not return within --timeout".into())),
         }
         let siblings = self.calls.iter().filter(|other| other.function() == call.function()).count();
-        if self.calls.len() >= MAX_KEPT || !(siblings < ALWAYS_KEPT || paused.site_count == 1 || unmutated.found_new_coverage()) {
+        if self.calls.len() >= MAX_KEPT
+            || !(siblings < ALWAYS_KEPT || paused.site_count == 1 || unmutated.found_new_coverage())
+        {
             return Ok(None);
         }
         let mut executor = Executor::new(call.executor.snapshot, self.options.isolation);
@@ -87,7 +97,9 @@ impl<O: Observer> Campaign<'_, O> {
 /// from this, so that ASan sees an access past a length whichever value caused it.
 fn exactly_allocated(call: &Call) -> Mutant {
     let mut seed = Mutant::default();
-    for (index, slot) in call.model.slots.iter().enumerate().filter(|(_, slot)| slot.depth <= 1 && slot.within.is_empty()) {
+    for (index, slot) in
+        call.model.slots.iter().enumerate().filter(|(_, slot)| slot.depth <= 1 && slot.within.is_empty())
+    {
         if let SlotKind::Buffer(buffer) = &slot.kind
             && !buffer.in_place
             && buffer.bounds.min < buffer.bounds.max

@@ -61,7 +61,15 @@ impl Triage {
     }
 
     /// Queues a crash or hang for the observer, unless it is known.
-    pub fn offer(&mut self, call: &mut Call, mutant: Mutant, stop: &Stop, execution: &Execution, when: (u64, f64), recipe: &Recipe) -> Result<(), Error> {
+    pub fn offer(
+        &mut self,
+        call: &mut Call,
+        mutant: Mutant,
+        stop: &Stop,
+        execution: &Execution,
+        when: (u64, f64),
+        recipe: &Recipe,
+    ) -> Result<(), Error> {
         let first_key = key(call, &mutant, stop, execution);
         if !self.is_new(&first_key) || self.queue.iter().any(|(queued, _)| *queued == first_key) {
             return Ok(());
@@ -74,7 +82,10 @@ impl Triage {
         if self.is_new(&key) && !self.queue.iter().any(|(queued, _)| *queued == key) {
             self.known.entry(key).or_default().offers += 1;
             let (log, (executions, seconds)) = (recipe.log(call, &mutant), when);
-            self.queue.push((key, Suspect { log, signature: key.signature, refused: execution.refused(), executions, seconds }));
+            self.queue.push((
+                key,
+                Suspect { log, signature: key.signature, refused: execution.refused(), executions, seconds },
+            ));
         }
         Ok(())
     }

@@ -42,6 +42,15 @@ impl Elements {
         Self::Numbers(data.chunks(element.bytes).map(|bytes| element.to_json(element.decode(bytes))).collect())
     }
 
+    /// `12 bytes` or `3 elements`.
+    pub fn count(&self) -> String {
+        let (count, unit) = match self {
+            Self::Bytes(bytes) => (bytes.0.len(), "byte"),
+            Self::Numbers(numbers) => (numbers.len(), "element"),
+        };
+        format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
+    }
+
     /// The bytes in memory, or `None` if these are not elements of that type.
     pub fn encode(&self, element: &ScalarType) -> Option<Vec<u8>> {
         match self {
@@ -58,7 +67,9 @@ impl fmt::Display for Elements {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Bytes(bytes) => write!(formatter, "\"{}\"", bytes.0.escape_ascii()),
-            Self::Numbers(numbers) => write!(formatter, "{{{}}}", numbers.iter().map(plain).collect::<Vec<_>>().join(", ")),
+            Self::Numbers(numbers) => {
+                write!(formatter, "{{{}}}", numbers.iter().map(plain).collect::<Vec<_>>().join(", "))
+            }
         }
     }
 }

@@ -68,7 +68,8 @@ impl Model {
     pub fn edits(&self, mutant: &Mutant) -> Vec<Edit> {
         let mut edits: Vec<Edit> = Vec::new();
         self.expand(mutant, &mut |place, action, cause| {
-            let mut edit = Edit { path: place.path.clone(), change: action.into(), was: None, breaks: None, with: Vec::new() };
+            let mut edit =
+                Edit { path: place.path.clone(), change: action.into(), was: None, breaks: None, with: Vec::new() };
             match cause {
                 Cause::Slot(slot) => {
                     (edit.was, edit.breaks) = (self.original_text(slot), self.broken_by(mutant, slot));
@@ -94,7 +95,11 @@ impl Model {
             SlotKind::Buffer(buffer) if buffer.is_blanked => return None,
             SlotKind::Buffer(buffer) => {
                 let shown = &buffer.original[..buffer.original.len().min(MOST_BYTES)];
-                format!("{}{}", Elements::new(&buffer.element, shown), if shown == buffer.original { "" } else { "..." })
+                format!(
+                    "{}{}",
+                    Elements::new(&buffer.element, shown),
+                    if shown == buffer.original { "" } else { "..." }
+                )
             }
             SlotKind::Array(array) => Change::Resize { from: 0, to: array.original as u32, zeros: 0 }.to_string(),
             SlotKind::Breach(_) => return None,
@@ -103,7 +108,9 @@ impl Model {
 
     /// The contract that the mutant's value for this slot breaks.
     pub fn broken_by(&self, mutant: &Mutant, slot: usize) -> Option<String> {
-        let Slot { place: Place { path, .. }, kind: SlotKind::Breach(breach), .. } = &self.slots[slot] else { return None };
+        let Slot { place: Place { path, .. }, kind: SlotKind::Breach(breach), .. } = &self.slots[slot] else {
+            return None;
+        };
         let number = mutant.get(slot)?.number;
         match breach {
             Breach::Null => Some(format!("{path} is not NULL")),
@@ -151,8 +158,12 @@ impl From<Action<'_>> for Change {
         match action {
             Action::Set { ty, number } => Self::Set(ty.to_json(number)),
             Action::Fill { element, data } => Self::Fill(Elements::new(element, data)),
-            Action::Replace { element, data, zeros } => Self::Replace { data: Elements::new(element, data), zeros: zeros as u32 },
-            Action::Resize { from, to, zeros, .. } => Self::Resize { from: from as u32, to: to as u32, zeros: zeros as u32 },
+            Action::Replace { element, data, zeros } => {
+                Self::Replace { data: Elements::new(element, data), zeros: zeros as u32 }
+            }
+            Action::Resize { from, to, zeros, .. } => {
+                Self::Resize { from: from as u32, to: to as u32, zeros: zeros as u32 }
+            }
             Action::Point(target) => {
                 Self::Point(target.map(|(place, bytes)| Pointee { into: place.path.clone(), bytes: bytes as u32 }))
             }

@@ -19,11 +19,18 @@ pub enum Form {
     Stored,
     /// An integer argument, which callers extend to the width of its register.
     Extended,
-    Bitfield { shift: u8 },
+    Bitfield {
+        shift: u8,
+    },
     /// An array of so many bytes inside a struct.
-    Inline { bytes: u32 },
+    Inline {
+        bytes: u32,
+    },
     /// A struct's last member, which ends where its block does. The offsets lead to the pointer to that struct.
-    Flexible { offset: u32, struct_size: u32 },
+    Flexible {
+        offset: u32,
+        struct_size: u32,
+    },
 }
 
 /// The values of one call. Slots are ordered so that a block comes before whatever is inside it.
@@ -143,14 +150,22 @@ pub enum Breach {
     /// Takes the terminator from the string in this slot.
     Unterminated(usize),
     /// Frees a number from its contract.
-    Free { ty: ScalarType, original: Number, rule: Rule },
+    Free {
+        ty: ScalarType,
+        original: Number,
+        rule: Rule,
+    },
 }
 
 /// What a number has to satisfy.
 #[derive(Clone, Debug)]
 pub enum Rule {
     /// It is no more than the size of the block in this slot, in its own units.
-    Fits { slot: usize, per_element: usize, extra: usize },
+    Fits {
+        slot: usize,
+        per_element: usize,
+        extra: usize,
+    },
     Within(RangeInclusive<Number>),
     OfItsType,
 }
@@ -190,7 +205,11 @@ impl Model {
     /// The contracts in words, one for each value that has any.
     pub fn contracts(&self) -> Vec<String> {
         let real = |slot: &&Slot| slot.within.iter().all(|&(array, index)| index < self.slots[array].original_count());
-        let kept = self.slots.iter().filter(real).filter_map(|slot| Some(format!("{} {}", slot.place.path, self.contract(slot)?)));
+        let kept = self
+            .slots
+            .iter()
+            .filter(real)
+            .filter_map(|slot| Some(format!("{} {}", slot.place.path, self.contract(slot)?)));
         kept.chain(self.untouched.iter().map(|(path, reason)| format!("{path} is left alone: {reason}"))).collect()
     }
 
@@ -198,7 +217,9 @@ impl Model {
         let path = |index: usize| self.slots[index].place.path.to_string();
         let mut parts = Vec::new();
         match &slot.kind {
-            SlotKind::Scalar(Scalar { at_most: Some(block), .. }) => parts.push(format!("stays within {}", path(*block))),
+            SlotKind::Scalar(Scalar { at_most: Some(block), .. }) => {
+                parts.push(format!("stays within {}", path(*block)))
+            }
             SlotKind::Scalar(Scalar { limits: Some(limits), .. }) => {
                 parts.push(format!("stays from {} to {}", limits.start(), limits.end()));
             }

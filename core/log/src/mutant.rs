@@ -154,7 +154,9 @@ fn fit(slot: &Slot, value: &mut Value) {
                 }
             }
         }
-        SlotKind::Array(array) => value.number = value.number.clamp(array.bounds.min as Number, array.bounds.max as Number),
+        SlotKind::Array(array) => {
+            value.number = value.number.clamp(array.bounds.min as Number, array.bounds.max as Number)
+        }
         SlotKind::Breach(Breach::Free { ty, .. }) => value.number = ty.wrap(value.number),
         SlotKind::Breach(_) => {}
     }
@@ -205,7 +207,9 @@ impl Model {
             let read = |slot: &Slot| match (&slot.kind, &edit.change, &edit.breaks) {
                 _ if slot.place.path != edit.path => None,
                 (SlotKind::Scalar(scalar), Change::Set(json), None) => Some((scalar.ty.from_json(json)?, Vec::new())),
-                (SlotKind::Breach(Breach::Free { ty, .. }), Change::Set(json), _) => Some((ty.from_json(json)?, Vec::new())),
+                (SlotKind::Breach(Breach::Free { ty, .. }), Change::Set(json), _) => {
+                    Some((ty.from_json(json)?, Vec::new()))
+                }
                 (SlotKind::Breach(Breach::Null), Change::Point(None::<Pointee>), _) => Some((0, Vec::new())),
                 (SlotKind::Array(_), Change::Resize { to, .. }, _) => Some(((*to).into(), Vec::new())),
                 (SlotKind::Buffer(buffer), Change::Fill(data) | Change::Replace { data, .. }, _) => {
@@ -213,7 +217,9 @@ impl Model {
                 }
                 _ => None,
             };
-            if let Some((slot, (number, bytes))) = self.slots.iter().enumerate().find_map(|(i, slot)| Some((i, read(slot)?))) {
+            if let Some((slot, (number, bytes))) =
+                self.slots.iter().enumerate().find_map(|(i, slot)| Some((i, read(slot)?)))
+            {
                 *mutant.edit(self, slot) = Value { slot, number, bytes };
             }
         }

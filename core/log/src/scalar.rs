@@ -13,7 +13,10 @@ pub enum ScalarKind {
     Signed,
     Unsigned,
     Bool,
-    Enum { signed: bool, enumerators: Rc<[(String, Number)]> },
+    Enum {
+        signed: bool,
+        enumerators: Rc<[(String, Number)]>,
+    },
     /// `float`, `double`, or at 16 bytes `long double`.
     Float,
 }
@@ -130,7 +133,9 @@ impl ScalarType {
     /// `None` if the type cannot hold what the log says.
     pub fn from_json(&self, json: &Json) -> Option<Number> {
         let named = |text: &str| match &self.kind {
-            ScalarKind::Enum { enumerators, .. } => enumerators.iter().find(|(name, _)| name == text).map(|&(_, value)| value),
+            ScalarKind::Enum { enumerators, .. } => {
+                enumerators.iter().find(|(name, _)| name == text).map(|&(_, value)| value)
+            }
             _ => None,
         };
         let number = match (&self.kind, json) {

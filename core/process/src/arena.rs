@@ -136,7 +136,8 @@ impl Arena {
                 operand::FLOAT => OperandKind::Float,
                 _ => OperandKind::Bytes,
             },
-            operands: [0, 1].map(|side| entry.operands[side][..usize::from(entry.lengths[side]).min(OPERAND_BYTES)].to_vec()),
+            operands: [0, 1]
+                .map(|side| entry.operands[side][..usize::from(entry.lengths[side]).min(OPERAND_BYTES)].to_vec()),
         };
         outcome.map(|()| log.entries.iter().take(log.count.get() as usize).map(|entry| read(entry.get())).collect())
     }

@@ -21,7 +21,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn gather(types: &Types, function: &Function, registers: &Registers, memory: Memory) -> Result<Self> {
-        let locations = abi::locate(types, function).map_err(|obstacle| Error::Unfuzzable { function: function.name.clone(), obstacle })?;
+        let locations = abi::locate(types, function)
+            .map_err(|obstacle| Error::Unfuzzable { function: function.name.clone(), obstacle })?;
         let stack_bytes = locations.stack_bytes + if function.variadic { VARIADIC_TAIL_BYTES } else { 0 };
         let mut block = memory.read(registers.general[Registers::RSP] + 8, stack_bytes as usize);
         block.resize(stack_bytes as usize, 0);
@@ -65,7 +66,9 @@ pub fn scalar_type(types: &Types, ty: TypeId, bitfield: Option<Bits>) -> Option<
         Type::Base { encoding: Encoding::Signed, size, .. } => (ScalarKind::Signed, size),
         Type::Base { encoding: Encoding::Unsigned, size, .. } => (ScalarKind::Unsigned, size),
         Type::Base { encoding: Encoding::Bool, size, .. } => (ScalarKind::Bool, size),
-        Type::Base { encoding: Encoding::Float | Encoding::X87, size, .. } if bitfield.is_none() => (ScalarKind::Float, size),
+        Type::Base { encoding: Encoding::Float | Encoding::X87, size, .. } if bitfield.is_none() => {
+            (ScalarKind::Float, size)
+        }
         Type::Enum { size, signed, enumerators, .. } => {
             (ScalarKind::Enum { signed: *signed, enumerators: enumerators.as_slice().into() }, size)
         }

@@ -27,19 +27,55 @@ const COMPILING: &[&str] = &[
 ];
 /// Each of these passes lets gcc change a function's parameters, or assume what its callers pass.
 const GCC_KEEP_SIGNATURES: &[&str] = &[
-    "-fno-partial-inlining", "-fno-ipa-cp", "-fno-ipa-sra", "-fno-ipa-ra", "-fno-ipa-icf", "-fno-ipa-vrp",
-    "-fno-ipa-bit-cp", "-fno-ipa-pure-const", "-fno-ipa-reference",
+    "-fno-partial-inlining",
+    "-fno-ipa-cp",
+    "-fno-ipa-sra",
+    "-fno-ipa-ra",
+    "-fno-ipa-icf",
+    "-fno-ipa-vrp",
+    "-fno-ipa-bit-cp",
+    "-fno-ipa-pure-const",
+    "-fno-ipa-reference",
 ];
 /// With the version of gcc that brought each.
 const GCC_KEEP_SIGNATURES_SINCE: &[(u32, &str)] = &[(9, "-fno-ipa-stack-alignment"), (11, "-fno-ipa-modref")];
 /// These would strip the debug info, or keep ASan or the agent from loading.
-const DROPPED: &[&str] = &["-s", "-Wl,-s", "-Wl,--strip-all", "-Wl,-S", "-Wl,--strip-debug", "-static", "-static-pie", "-gsplit-dwarf"];
+const DROPPED: &[&str] =
+    &["-s", "-Wl,-s", "-Wl,--strip-all", "-Wl,-S", "-Wl,--strip-debug", "-static", "-static-pie", "-gsplit-dwarf"];
 /// clang leaves ASan's symbols for the program to bring.
 const DROPPED_FOR_CLANG_LIBRARIES: &[&str] = &["-Wl,--no-undefined", "-Wl,-no-undefined", "-Wl,-z,defs"];
 const TAKE_A_VALUE: &[&str] = &[
-    "-o", "-x", "-I", "-L", "-D", "-U", "-l", "-T", "-u", "-z", "-e", "-B", "-MF", "-MT", "-MQ", "-MJ", "-include", "-imacros",
-    "-isystem", "-iquote", "-idirafter", "-isysroot", "-iprefix", "-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang",
-    "-mllvm", "-target", "--param", "--sysroot",
+    "-o",
+    "-x",
+    "-I",
+    "-L",
+    "-D",
+    "-U",
+    "-l",
+    "-T",
+    "-u",
+    "-z",
+    "-e",
+    "-B",
+    "-MF",
+    "-MT",
+    "-MQ",
+    "-MJ",
+    "-include",
+    "-imacros",
+    "-isystem",
+    "-iquote",
+    "-idirafter",
+    "-isysroot",
+    "-iprefix",
+    "-Xlinker",
+    "-Xassembler",
+    "-Xpreprocessor",
+    "-Xclang",
+    "-mllvm",
+    "-target",
+    "--param",
+    "--sysroot",
 ];
 
 enum Family {
@@ -63,7 +99,8 @@ impl Compiler {
 
     /// The name of a compiler says little: `cc` may be either.
     fn family(&self) -> Result<Family> {
-        let output = self.command().args(["-dM", "-E", "-x", "c", "/dev/null"]).output().map_err(|e| self.cannot_start(e))?;
+        let output =
+            self.command().args(["-dM", "-E", "-x", "c", "/dev/null"]).output().map_err(|e| self.cannot_start(e))?;
         let macros = String::from_utf8_lossy(&output.stdout);
         let version = macros.lines().find_map(|line| line.strip_prefix("#define __GNUC__ ")?.parse().ok()).unwrap_or(0);
         Ok(if macros.contains("#define __clang__ ") { Family::Clang } else { Family::Gcc { version } })
@@ -121,8 +158,10 @@ impl Compiler {
             // Taking each function's address for this is what keeps its signature.
             Family::Clang => vec!["-fno-inline", "-finstrument-functions"],
             Family::Gcc { version } => {
-                let only_marked = ["-fno-inline-functions", "-fno-inline-small-functions", "-fno-inline-functions-called-once"];
-                let newer = GCC_KEEP_SIGNATURES_SINCE.iter().filter(|(since, _)| version >= since).map(|&(_, flag)| flag);
+                let only_marked =
+                    ["-fno-inline-functions", "-fno-inline-small-functions", "-fno-inline-functions-called-once"];
+                let newer =
+                    GCC_KEEP_SIGNATURES_SINCE.iter().filter(|(since, _)| version >= since).map(|&(_, flag)| flag);
                 let inlining = if must_inline { &only_marked[..] } else { &["-fno-inline"] };
                 inlining.iter().chain(GCC_KEEP_SIGNATURES).copied().chain(newer).collect()
             }
@@ -138,9 +177,13 @@ impl Compiler {
 
 /// Whether preprocessed C declares a function `inline` and neither `static` nor `extern`.
 fn has_inline_definition(source: &[u8]) -> bool {
-    static INLINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\b(inline|__inline|__inline__)\s+\w").expect("valid"));
-    static STORAGE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?-u)\b(static|extern|asm|__asm__)\b|""#).expect("valid"));
-    source.split(|byte| b";{}".contains(byte)).any(|declaration| INLINE.is_match(declaration) && !STORAGE.is_match(declaration))
+    static INLINE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)\b(inline|__inline|__inline__)\s+\w").expect("valid"));
+    static STORAGE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?-u)\b(static|extern|asm|__asm__)\b|""#).expect("valid"));
+    source
+        .split(|byte| b";{}".contains(byte))
+        .any(|declaration| INLINE.is_match(declaration) && !STORAGE.is_match(declaration))
 }
 
 /// What a command line asks for.
@@ -174,7 +217,9 @@ impl<'a> Job<'a> {
             let name = input.to_string_lossy();
             let has_language = self.options.iter().any(|option| option[0].as_encoded_bytes().starts_with(b"-x"));
             // A response file may hold anything.
-            has_language || name.starts_with('@') || [".c", ".i", ".h", ".cc", ".cpp", ".cxx"].iter().any(|end| name.ends_with(end))
+            has_language
+                || name.starts_with('@')
+                || [".c", ".i", ".h", ".cc", ".cpp", ".cxx"].iter().any(|end| name.ends_with(end))
         })
     }
 
@@ -194,8 +239,13 @@ impl<'a> Job<'a> {
 
     /// The same command, less whatever makes it write a file.
     fn preprocessor_arguments(&self) -> impl Iterator<Item = &OsStr> {
-        let writes = |option: &[OsString]| ["-o", "-M", "-Wp,-M", "-save-temps"].iter().any(|start| option[0].as_encoded_bytes().starts_with(start.as_bytes()));
-        let options = self.options.iter().filter(move |option| !writes(option) && option[0] != "-c" && option[0] != "-S");
+        let writes = |option: &[OsString]| {
+            ["-o", "-M", "-Wp,-M", "-save-temps"]
+                .iter()
+                .any(|start| option[0].as_encoded_bytes().starts_with(start.as_bytes()))
+        };
+        let options =
+            self.options.iter().filter(move |option| !writes(option) && option[0] != "-c" && option[0] != "-S");
         options.flat_map(|option| option.iter().map(OsString::as_os_str)).chain(self.sources().copied())
     }
 }

@@ -108,11 +108,21 @@ impl Executor {
 
     /// Where a case that crashed or did not finish was stopped.
     pub fn stop(&self, case: usize) -> Option<Stop> {
-        Stop::read(self.arena().execution(case).0.ending, &self.arena().shared().batch.stops[case], self.snapshot.memory())
+        Stop::read(
+            self.arena().execution(case).0.ending,
+            &self.arena().shared().batch.stops[case],
+            self.snapshot.memory(),
+        )
     }
 
     /// Returns the number after the last case that started, and whether `go_on` said no.
-    fn run_stretch(&self, cases: Range<usize>, rewinding: bool, limits: &Limits, go_on: &mut dyn FnMut() -> bool) -> Result<(usize, bool)> {
+    fn run_stretch(
+        &self,
+        cases: Range<usize>,
+        rewinding: bool,
+        limits: &Limits,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> Result<(usize, bool)> {
         let batch = &self.arena().shared().batch;
         batch.next.store(cases.start as u32, Relaxed);
         batch.end.store(cases.end as u32, Relaxed);
@@ -120,7 +130,13 @@ impl Executor {
             Some(worker) if rewinding => (&worker.link, "retake_run_rewinding"),
             _ => (&self.snapshot.link, "retake_run_forking"),
         };
-        let running = || if rewinding { Some(link.pid) } else { Some(batch.child.load(Relaxed) as i32).filter(|&pid| pid > 0).map(Pid::from_raw) };
+        let running = || {
+            if rewinding {
+                Some(link.pid)
+            } else {
+                Some(batch.child.load(Relaxed) as i32).filter(|&pid| pid > 0).map(Pid::from_raw)
+            }
+        };
         batch.results[cases.start].take();
         let mut cancelled = false;
         let mut go_on = || {
@@ -207,12 +223,20 @@ pub(crate) fn supervise(
 fn regions(space: &AddressSpace) -> Result<Vec<Region>> {
     const SMALLEST_RESERVE: u64 = 256 << 20;
     let is_reserve = |mapping: &Mapping| {
-        mapping.protection == 0 && mapping.size() >= SMALLEST_RESERVE && mapping.addresses.start >= shadow_of(1 << 47) && space.has_asan()
+        mapping.protection == 0
+            && mapping.size() >= SMALLEST_RESERVE
+            && mapping.addresses.start >= shadow_of(1 << 47)
+            && space.has_asan()
     };
     // Code that holds breakpoints is writable, and must keep what the agent does to it.
     let is_code = |mapping: &Mapping| mapping.allows(libc::PROT_EXEC) && mapping.name.is_absolute();
     let is_retakes = |mapping: &Mapping| (SHARED_ADDRESS..AREA_END).contains(&mapping.addresses.start);
-    let wanted = space.mappings.iter().filter(|m| is_reserve(m) || (m.allows(libc::PROT_WRITE) && !is_code(m) && !is_retakes(m)));
-    let regions: Vec<_> = wanted.map(|m| Region { start: m.addresses.start, end: m.addresses.end, protection: m.protection as u64 }).collect();
+    let wanted = space
+        .mappings
+        .iter()
+        .filter(|m| is_reserve(m) || (m.allows(libc::PROT_WRITE) && !is_code(m) && !is_retakes(m)));
+    let regions: Vec<_> = wanted
+        .map(|m| Region { start: m.addresses.start, end: m.addresses.end, protection: m.protection as u64 })
+        .collect();
     if regions.len() > MAX_REGIONS { Err(Error::TooLarge(format!("{} mappings", regions.len()))) } else { Ok(regions) }
 }

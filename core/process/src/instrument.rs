@@ -68,7 +68,9 @@ pub fn log_comparisons(link: &Link, space: &AddressSpace) -> Result<()> {
         code.extend(patch::far_jump(space.agent_symbol(callback)?));
     }
     hook_sections(space).try_for_each(|hooks| patch::write_code(link, hooks + HookSlot::Compare1.offset(), &code))?;
-    INTERCEPTORS.iter().try_for_each(|(name, callback)| replace(link, space, &format!("__sanitizer_weak_hook_{name}"), callback))
+    INTERCEPTORS
+        .iter()
+        .try_for_each(|(name, callback)| replace(link, space, &format!("__sanitizer_weak_hook_{name}"), callback))
 }
 
 /// Lists the blocks of the user's modules that `retake cc` did not build, and returns their constants.
@@ -86,7 +88,11 @@ pub fn set_breakpoints(link: &Link, space: &AddressSpace, arena: &Arena, target:
         let ids = known.entry(loaded.module.path.clone()).or_insert(ids).clone();
         for (id, &block) in ids.zip(&survey.blocks) {
             let original = loaded.module.bytes_at(block).and_then(|bytes| bytes.first());
-            breakpoints.extend(original.map(|&byte| Breakpoint { address: block.wrapping_add(loaded.bias), id, original: byte.into() }));
+            breakpoints.extend(original.map(|&byte| Breakpoint {
+                address: block.wrapping_add(loaded.bias),
+                id,
+                original: byte.into(),
+            }));
         }
         if let (Some(first), Some(last)) = (survey.blocks.first(), survey.blocks.last()) {
             let code = first.wrapping_add(loaded.bias)..last.wrapping_add(loaded.bias) + 1;

@@ -95,7 +95,10 @@ fn shared_asan_folder(module: &Module) -> Option<PathBuf> {
     let names = module.section(".dynstr")?.1;
     names.split(|&byte| byte == 0).find(|name| *name == LIBRARY.as_bytes())?;
     let printed = Command::new("clang").arg(format!("-print-file-name={LIBRARY}")).output().ok()?.stdout;
-    Path::new(OsStr::from_bytes(printed.trim_ascii())).parent().filter(|folder| folder.is_absolute()).map(Path::to_owned)
+    Path::new(OsStr::from_bytes(printed.trim_ascii()))
+        .parent()
+        .filter(|folder| folder.is_absolute())
+        .map(Path::to_owned)
 }
 
 impl Launch {
@@ -125,7 +128,10 @@ impl Launch {
         let mut append = |variable: &str, value: &OsStr| {
             let named = self.start.environment.get(variable).map(|value| os(value).to_owned());
             let before = named.or_else(|| std::env::var_os(variable)).filter(|before| !before.is_empty());
-            command.env(variable, before.iter().map(OsString::as_os_str).chain([value]).collect::<Vec<_>>().join(":".as_ref()));
+            command.env(
+                variable,
+                before.iter().map(OsString::as_os_str).chain([value]).collect::<Vec<_>>().join(":".as_ref()),
+            );
         };
         append("LD_PRELOAD", agent_path.as_ref());
         append("ASAN_OPTIONS", asan_options(&self.purpose).as_ref());

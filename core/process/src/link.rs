@@ -80,7 +80,9 @@ impl Link {
         let mut bytes = [0; size_of::<Message>()];
         match (&self.socket).read_exact(&mut bytes) {
             Ok(()) => Ok(Message::from_bytes(&bytes)),
-            Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => Err(Error::Gone),
+            Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {
+                Err(Error::Gone)
+            }
             Err(error) => Err(error.into()),
         }
     }

@@ -55,7 +55,9 @@ pub fn encode(target: &Place, action: Action, ops: &mut Vec<u8>) {
             let padding = (struct_size as usize).saturating_sub(offset as usize + bytes.len());
             block(ops, target, [offset as usize, offset as usize, (zeros * element.bytes).max(padding)], bytes);
         }
-        (Action::Replace { element, data: bytes, zeros }, _) => block(ops, target, [0, 0, zeros * element.bytes], bytes),
+        (Action::Replace { element, data: bytes, zeros }, _) => {
+            block(ops, target, [0, 0, zeros * element.bytes], bytes)
+        }
         (Action::Resize { element_bytes, from, to, zeros }, _) => {
             block(ops, target, [to, from, zeros].map(|count| count * element_bytes), &[]);
         }

@@ -38,7 +38,11 @@ fn near_jump(from: u64, to: u64) -> Vec<u8> {
 }
 
 fn original_entry(loaded: &Loaded, entry: u64) -> Result<&[u8]> {
-    loaded.module.bytes_at(loaded.file_address(entry)).filter(|bytes| bytes.len() >= JUMP_BYTES as usize).ok_or(Error::Gone)
+    loaded
+        .module
+        .bytes_at(loaded.file_address(entry))
+        .filter(|bytes| bytes.len() >= JUMP_BYTES as usize)
+        .ok_or(Error::Gone)
 }
 
 pub fn is_hooked(link: &Link, loaded: &Loaded, entry: u64) -> bool {
@@ -63,7 +67,10 @@ pub fn hook(link: &Link, space: &AddressSpace, loaded: &Loaded, entries: &[(u64,
         code.extend(stub(address_of(index), id, agent, entry, original_entry(loaded, entry)?)?);
     }
     write_code(link, stubs, &code)?;
-    entries.iter().enumerate().try_for_each(|(index, &(entry, _))| write_code(link, entry, &near_jump(entry, address_of(index))))
+    entries
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, &(entry, _))| write_code(link, entry, &near_jump(entry, address_of(index))))
 }
 
 /// `push id; call agent`, the instructions that the jump displaces, and a jump back to the rest.

@@ -57,7 +57,8 @@ impl Resolver<'_> {
     fn lower_edit(&self, edit: &Edit, ops: &mut Vec<u8>) -> Result<(), ApplyError> {
         let types = self.types;
         let Resolved { mut place, ty, scalar, flexible } = self.resolve(&edit.path)?;
-        let wrong = || ApplyError::WrongType { path: edit.path.clone(), ty: types.name(ty), value: edit.change.to_string() };
+        let wrong =
+            || ApplyError::WrongType { path: edit.path.clone(), ty: types.name(ty), value: edit.change.to_string() };
         let within_limit = |count: u32, size: usize| u64::from(count).saturating_mul(size as u64) <= MAX_BLOCK_BYTES;
         let elements = |data: &Elements| {
             let (Type::Pointer(element) | Type::Array { element, .. }) = types.plain(ty) else { return None };
@@ -82,14 +83,16 @@ impl Resolver<'_> {
                 lower::encode(&place, Action::Fill { element, data }, ops);
             }
             Change::Replace { data, zeros } => {
-                let (data, element) = &elements(data).filter(|(_, element)| within_limit(*zeros, element.bytes)).ok_or_else(wrong)?;
+                let (data, element) =
+                    &elements(data).filter(|(_, element)| within_limit(*zeros, element.bytes)).ok_or_else(wrong)?;
                 if types.pointee(ty).is_none() {
                     as_flexible().ok_or_else(wrong)?;
                 }
                 lower::encode(&place, Action::Replace { element, data, zeros: *zeros as usize }, ops);
             }
             &Change::Resize { from, to, zeros } => {
-                let element_bytes = types.pointee(ty).and_then(|element| types.size(element)).ok_or_else(wrong)? as usize;
+                let element_bytes =
+                    types.pointee(ty).and_then(|element| types.size(element)).ok_or_else(wrong)? as usize;
                 if !within_limit(from.max(to).max(zeros), element_bytes) {
                     return Err(ApplyError::TooLarge);
                 }
@@ -97,11 +100,16 @@ impl Resolver<'_> {
                 lower::encode(&place, Action::Resize { element_bytes, from, to, zeros }, ops);
             }
             Change::Point(pointee) => {
-                let base = pointee.as_ref().map(|pointee| Ok((self.resolve(&pointee.into)?, pointee.bytes))).transpose()?;
+                let base =
+                    pointee.as_ref().map(|pointee| Ok((self.resolve(&pointee.into)?, pointee.bytes))).transpose()?;
                 if base.iter().map(|(base, _)| base.ty).chain([ty]).any(|ty| types.pointee(ty).is_none()) {
                     return Err(wrong());
                 }
-                lower::encode(&place, Action::Point(base.as_ref().map(|(base, bytes)| (&base.place, *bytes as usize))), ops);
+                lower::encode(
+                    &place,
+                    Action::Point(base.as_ref().map(|(base, bytes)| (&base.place, *bytes as usize))),
+                    ops,
+                );
             }
         }
         Ok(())
@@ -111,7 +119,9 @@ impl Resolver<'_> {
     fn parameter(&self, name: &str) -> Option<usize> {
         let (now, then) = (&self.function.parameters, &self.log.parameters);
         now.iter().position(|parameter| parameter.name == name).or_else(|| {
-            then.iter().position(|old| old == name).filter(|&index| now.len() == then.len() && !then.contains(&now[index].name))
+            then.iter()
+                .position(|old| old == name)
+                .filter(|&index| now.len() == then.len() && !then.contains(&now[index].name))
         })
     }
 
@@ -141,11 +151,20 @@ impl Resolver<'_> {
                     let member = record.and_then(|record| types.member(record, field)).ok_or_else(gone)?;
                     let struct_size = record.and_then(|record| record.size).unwrap_or(0) as u32;
                     let flexible = pointee.is_some() && is_flexible(types, member.ty);
-                    (member.ty, member.offset, member.bits, flexible.then_some(Form::Flexible { offset: member.offset as u32, struct_size }))
+                    (
+                        member.ty,
+                        member.offset,
+                        member.bits,
+                        flexible.then_some(Form::Flexible { offset: member.offset as u32, struct_size }),
+                    )
                 }
                 Step::Index(index) => {
                     let element = match types.plain(owner) {
-                        Type::Array { element, count, .. } if count.is_some_and(|count| index < count) || at.flexible.is_some() => Some(*element),
+                        Type::Array { element, count, .. }
+                            if count.is_some_and(|count| index < count) || at.flexible.is_some() =>
+                        {
+                            Some(*element)
+                        }
                         _ => pointee,
                     };
                     let found = element.and_then(|element| Some((element, types.size(element)?.checked_mul(index)?)));

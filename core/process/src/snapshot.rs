@@ -171,7 +171,8 @@ impl Snapshot {
 fn map_areas(link: &Link, shared: &Shared) -> Result<()> {
     const ACTION: &str = "map retake's memory";
     let map = |address: u64, size: u64, flags: i32, descriptor: u64| {
-        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, flags | libc::MAP_FIXED_NOREPLACE | libc::MAP_NORESERVE);
+        let (protection, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, flags | libc::MAP_FIXED_NOREPLACE | libc::MAP_NORESERVE);
         link.syscall(ACTION, libc::SYS_mmap, &[address, size, protection as u64, flags as u64, descriptor, 0])
     };
     map(SETUP_ADDRESS, AREA_END - SETUP_ADDRESS, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, u64::MAX)?;
@@ -189,7 +190,9 @@ pub(crate) fn give(link: &Link, descriptor: BorrowedFd) -> Result<u64> {
 /// Pages that the stack grows into during a call would not be rewound, so it grows to its limit now.
 fn grow_stack(link: &Link, space: &AddressSpace) -> Result<()> {
     const LARGEST: u64 = 64 << 20;
-    let Some(stack) = space.mappings.iter().find(|mapping| mapping.name.as_os_str() == "[stack]") else { return Ok(()) };
+    let Some(stack) = space.mappings.iter().find(|mapping| mapping.name.as_os_str() == "[stack]") else {
+        return Ok(());
+    };
     let limit = confine::lower_limit(link, libc::RLIMIT_STACK, LARGEST.max(stack.size()))?;
     let lowest = stack.addresses.end - limit / PAGE * PAGE;
     if lowest < stack.addresses.start {
@@ -202,7 +205,8 @@ fn grow_stack(link: &Link, space: &AddressSpace) -> Result<()> {
 /// The `malloc` that the program's own calls reach: ASan's or another replacement, else the C library's.
 fn find_malloc(space: &AddressSpace) -> Result<u64> {
     let libc = space.libc_symbol("malloc")?;
-    let is_loader = |address: u64| space.module_at(address).is_some_and(|loaded| loaded.symbol("_dl_debug_state").is_some());
+    let is_loader =
+        |address: u64| space.module_at(address).is_some_and(|loaded| loaded.symbol("_dl_debug_state").is_some());
     Ok(space.symbols("malloc").find(|&address| address != libc && !is_loader(address)).unwrap_or(libc))
 }
 

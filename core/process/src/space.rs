@@ -28,7 +28,8 @@ pub struct Modules {
 
 impl Default for Modules {
     fn default() -> Self {
-        let agent = Module::parse(AGENT_NAME.as_ref(), retake_agent::LIBRARY.to_vec()).expect("the agent is an ELF file");
+        let agent =
+            Module::parse(AGENT_NAME.as_ref(), retake_agent::LIBRARY.to_vec()).expect("the agent is an ELF file");
         Self { files: Rc::default(), agent: Rc::new(agent) }
     }
 }
@@ -169,7 +170,8 @@ fn load(mapping: &Mapping, cache: &Modules) -> Option<Loaded> {
     let is_agent = mapping.name.to_string_lossy().starts_with(&format!("/memfd:{AGENT_NAME}"));
     let module = if is_agent { cache.agent.clone() } else { cache.open(&mapping.name).ok()? };
     let code = module.segments.iter().filter(|segment| segment.executable).find(|segment| {
-        (segment.file_offset / PAGE * PAGE..segment.file_offset.saturating_add(segment.file_size)).contains(&mapping.offset)
+        (segment.file_offset / PAGE * PAGE..segment.file_offset.saturating_add(segment.file_size))
+            .contains(&mapping.offset)
     })?;
     let file_address = code.addresses.start.wrapping_sub(code.file_offset).wrapping_add(mapping.offset);
     let bias = mapping.addresses.start.wrapping_sub(file_address);

@@ -44,8 +44,14 @@ pub enum Cause {
     /// ASan's name for the error.
     Asan(String),
     Ubsan,
-    Signal { signal: Signal, address: u64, access: Option<Access> },
-    StackOverflow { address: u64 },
+    Signal {
+        signal: Signal,
+        address: u64,
+        access: Option<Access>,
+    },
+    StackOverflow {
+        address: u64,
+    },
     OutOfBlocks,
     OutOfTime,
 }
@@ -67,7 +73,10 @@ impl Stop {
             ending::OUT_OF_TIME => Cause::OutOfTime,
             _ => return None,
         };
-        Some(Self { cause, frames: stop.frames.iter().take(stop.frame_count.get() as usize).map(|frame| frame.get()).collect() })
+        Some(Self {
+            cause,
+            frames: stop.frames.iter().take(stop.frame_count.get() as usize).map(|frame| frame.get()).collect(),
+        })
     }
 
     pub fn is_hang(&self) -> bool {
@@ -79,14 +88,17 @@ impl Stop {
         const FRAMES: usize = 3;
         let in_call = self.frames.iter().map(|&frame| (frame, space.module_at(frame)));
         let in_call = in_call.take_while(|(_, loaded)| !loaded.is_some_and(|loaded| loaded.is_agent));
-        let own = in_call.filter_map(|(frame, loaded)| Some((loaded?.file_address(frame), loaded?.function_at(frame)?)));
+        let own =
+            in_call.filter_map(|(frame, loaded)| Some((loaded?.file_address(frame), loaded?.function_at(frame)?)));
         let mut hasher = DefaultHasher::new();
         match &self.cause {
             // Where a loop or a recursion happens to be stopped says nothing.
             Cause::OutOfBlocks | Cause::OutOfTime => own.map(|(_, function)| &function.name).next().hash(&mut hasher),
             Cause::StackOverflow { .. } => own.skip(FRAMES).map(|(_, function)| &function.name).min().hash(&mut hasher),
             Cause::Asan(kind) => (kind, own.map(|(frame, _)| frame).take(FRAMES).collect::<Vec<_>>()).hash(&mut hasher),
-            Cause::Signal { signal, .. } => (signal, own.map(|(frame, _)| frame).take(FRAMES).collect::<Vec<_>>()).hash(&mut hasher),
+            Cause::Signal { signal, .. } => {
+                (signal, own.map(|(frame, _)| frame).take(FRAMES).collect::<Vec<_>>()).hash(&mut hasher)
+            }
             Cause::Ubsan => own.map(|(frame, _)| frame).next().hash(&mut hasher),
         }
         self.is_hang().hash(&mut hasher);

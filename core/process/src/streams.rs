@@ -77,7 +77,9 @@ impl InputRecord {
 
     /// What the program has read so far.
     pub fn consumed(&self) -> Result<Vec<u8>> {
-        let within_limit = |count: usize| if count > MAX_INPUT_BYTES { Err(Error::TooMuchInput(MAX_INPUT_BYTES >> 20)) } else { Ok(count) };
+        let within_limit = |count: usize| {
+            if count > MAX_INPUT_BYTES { Err(Error::TooMuchInput(MAX_INPUT_BYTES >> 20)) } else { Ok(count) }
+        };
         match self {
             Self::File { file, start } => {
                 let end = (&*file).stream_position()?.min(file.metadata()?.len());
@@ -109,7 +111,9 @@ impl OutputTail {
             let mut ready = [nix::poll::PollFd::new(source.as_fd(), nix::poll::PollFlags::POLLIN)];
             loop {
                 _ = nix::poll::poll(&mut ready, nix::poll::PollTimeout::NONE);
-                if Self::drain(&source, &tail) == 0 && ready[0].revents().is_some_and(|events| events.contains(nix::poll::PollFlags::POLLHUP)) {
+                if Self::drain(&source, &tail) == 0
+                    && ready[0].revents().is_some_and(|events| events.contains(nix::poll::PollFlags::POLLHUP))
+                {
                     break;
                 }
             }

@@ -54,7 +54,8 @@ impl Class {
 }
 
 pub fn locate(types: &Types, function: &Function) -> Result<Locations, Obstacle> {
-    let (mut integers, mut vectors, mut stack_bytes) = (usize::from(returns_in_memory(types, function.result)), 0, 0u64);
+    let (mut integers, mut vectors, mut stack_bytes) =
+        (usize::from(returns_in_memory(types, function.result)), 0, 0u64);
     let mut parameters = Vec::new();
     for parameter in &function.parameters {
         let unsupported = || Obstacle::UnsupportedParameter(parameter.name.clone());
@@ -124,7 +125,9 @@ fn classify(types: &Types, ty: TypeId, size: u64) -> Option<Vec<Class>> {
                 for member in &record.members {
                     let at = offset.saturating_add(member.offset).min(16);
                     match member.bits {
-                        Some(bits) => [at, at + u64::from(bits.shift + bits.width - 1) / 8].map(|at| mark(at, Class::Integer))[0],
+                        Some(bits) => {
+                            [at, at + u64::from(bits.shift + bits.width - 1) / 8].map(|at| mark(at, Class::Integer))[0]
+                        }
                         None => pending.push((member.ty, at)),
                     }
                 }
@@ -135,8 +138,11 @@ fn classify(types: &Types, ty: TypeId, size: u64) -> Option<Vec<Class>> {
                 continue;
             }
             _ if offset % alignment(types, ty, 0) != 0 => return None,
-            Type::Array { .. } | Type::Base { encoding: Encoding::OtherFloat, .. } if size == 16 => (Class::Sse, Class::SseUp),
-            Type::Array { .. } | Type::Base { encoding: Encoding::Float | Encoding::Complex | Encoding::OtherFloat, .. } => {
+            Type::Array { .. } | Type::Base { encoding: Encoding::OtherFloat, .. } if size == 16 => {
+                (Class::Sse, Class::SseUp)
+            }
+            Type::Array { .. }
+            | Type::Base { encoding: Encoding::Float | Encoding::Complex | Encoding::OtherFloat, .. } => {
                 (Class::Sse, Class::Sse)
             }
             Type::Base { encoding: Encoding::X87, .. } => (Class::X87, Class::X87),

@@ -69,7 +69,8 @@ impl DebugInfo {
             }
         }
         let functions = join_instances(reader.entries);
-        let ranges = functions.iter().enumerate().flat_map(|(index, f)| f.ranges.iter().map(move |r| (r.clone(), index)));
+        let ranges =
+            functions.iter().enumerate().flat_map(|(index, f)| f.ranges.iter().map(move |r| (r.clone(), index)));
         let mut code: Vec<_> = ranges.collect();
         code.sort_by_key(|(range, _)| range.start);
         reader.globals.sort_by_key(|global| global.address);
@@ -138,7 +139,10 @@ impl UnitReader {
             match entry.tag() {
                 dw::DW_TAG_compile_unit => {
                     // clang links its sanitizers into the program, with their debug info if it has any.
-                    if source.name(entry).is_some_and(|name| name.contains("compiler-rt/") || name.contains("libsanitizer/")) {
+                    if source
+                        .name(entry)
+                        .is_some_and(|name| name.contains("compiler-rt/") || name.contains("libsanitizer/"))
+                    {
                         break;
                     }
                     by_clang = source.text(entry, dw::DW_AT_producer).is_some_and(|name| name.contains("clang"));
@@ -186,7 +190,8 @@ impl UnitReader {
             entry_offset: entry.offset(),
             may_have_lost_parameters: by_clang && named.iter().any(|child| !child.has_attr(dw::DW_AT_location)),
         };
-        let origin = [dw::DW_AT_abstract_origin, dw::DW_AT_specification].into_iter().find_map(|a| source.reference(entry, a));
+        let origin =
+            [dw::DW_AT_abstract_origin, dw::DW_AT_specification].into_iter().find_map(|a| source.reference(entry, a));
         let inlined = entry.has_attr(dw::DW_AT_inline);
         self.entries.push(FunctionEntry { key: source.key(entry.offset()), origin, inlined, function });
         Ok(())

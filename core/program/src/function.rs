@@ -65,6 +65,8 @@ impl Function {
         if self.parameters.is_empty() {
             return Some(Obstacle::NoParameters);
         }
-        abi::locate(&debug.types, self).err().or_else(|| (!code::has_room_for_jump(module, self)).then_some(Obstacle::NoRoom))
+        abi::locate(&debug.types, self)
+            .err()
+            .or_else(|| (!code::has_room_for_jump(module, self)).then_some(Obstacle::NoRoom))
     }
 }

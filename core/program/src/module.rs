@@ -109,8 +109,18 @@ impl Module {
     /// Whether this is the C library, the loader, or a compiler's runtime: code that is never the user's.
     pub fn is_runtime(&self) -> bool {
         const RUNTIMES: [&str; 12] = [
-            "libc.so", "libc-2.", "libm.so", "libpthread", "libdl.", "librt.", "ld-linux", "libgcc_s", "libstdc++",
-            "libasan", "libubsan", "libclang_rt",
+            "libc.so",
+            "libc-2.",
+            "libm.so",
+            "libpthread",
+            "libdl.",
+            "librt.",
+            "ld-linux",
+            "libgcc_s",
+            "libstdc++",
+            "libasan",
+            "libubsan",
+            "libclang_rt",
         ];
         let name = self.file_name();
         RUNTIMES.iter().any(|prefix| name.starts_with(prefix))
@@ -170,7 +180,8 @@ impl Module {
         }
         if let Some(outermost @ SourceFrame { function: None, .. }) = frames.last_mut() {
             // The optimiser's clones are named like `parse.part.0`.
-            outermost.function = self.symbol_at(address).and_then(|symbol| symbol.name.split('.').next()).map(str::to_owned);
+            outermost.function =
+                self.symbol_at(address).and_then(|symbol| symbol.name.split('.').next()).map(str::to_owned);
         }
         frames
     }
@@ -189,14 +200,16 @@ fn read_segment<'data>(segment: &impl ObjectSegment<'data>) -> Segment {
 
 fn read_symbols(elf: &Elf) -> Vec<Symbol> {
     let all = elf.symbols().chain(elf.dynamic_symbols());
-    all.filter(|symbol| symbol.section_index().is_some() && !matches!(symbol.kind(), SymbolKind::Tls | SymbolKind::Section))
-        .filter_map(|symbol| {
-            Some(Symbol {
-                name: symbol.name().ok().filter(|name| !name.is_empty())?.to_owned(),
-                address: symbol.address(),
-                size: symbol.size(),
-                is_function: symbol.kind() == SymbolKind::Text,
-            })
+    all.filter(|symbol| {
+        symbol.section_index().is_some() && !matches!(symbol.kind(), SymbolKind::Tls | SymbolKind::Section)
+    })
+    .filter_map(|symbol| {
+        Some(Symbol {
+            name: symbol.name().ok().filter(|name| !name.is_empty())?.to_owned(),
+            address: symbol.address(),
+            size: symbol.size(),
+            is_function: symbol.kind() == SymbolKind::Text,
         })
-        .collect()
+    })
+    .collect()
 }

@@ -119,7 +119,9 @@ impl TypeReader {
             }
             dw::DW_TAG_enumeration_type => read_enum(source, entry)?,
             dw::DW_TAG_array_type => self.read_array(source, entry)?,
-            dw::DW_TAG_structure_type | dw::DW_TAG_union_type | dw::DW_TAG_class_type => self.read_record(source, entry)?,
+            dw::DW_TAG_structure_type | dw::DW_TAG_union_type | dw::DW_TAG_class_type => {
+                self.read_record(source, entry)?
+            }
             dw::DW_TAG_subroutine_type => {
                 let children = source.children(entry)?;
                 let named = children.iter().filter(|child| child.tag() == dw::DW_TAG_formal_parameter);
@@ -155,7 +157,8 @@ impl TypeReader {
 
     fn read_record(&mut self, source: Source, entry: &Entry) -> gimli::Result<Type> {
         let children = source.children(entry)?;
-        let fields = children.iter().filter(|child| child.tag() == dw::DW_TAG_member && !child.has_attr(dw::DW_AT_declaration));
+        let fields =
+            children.iter().filter(|child| child.tag() == dw::DW_TAG_member && !child.has_attr(dw::DW_AT_declaration));
         Ok(Type::Record(Record {
             name: source.name(entry),
             is_union: entry.tag() == dw::DW_TAG_union_type,
@@ -168,7 +171,8 @@ impl TypeReader {
 
     fn read_member(&mut self, source: Source, entry: &Entry) -> Member {
         let start = number(entry, dw::DW_AT_data_member_location).unwrap_or(0);
-        let mut member = Member { name: source.name(entry), ty: self.type_of(source, entry), offset: start, bits: None };
+        let mut member =
+            Member { name: source.name(entry), ty: self.type_of(source, entry), offset: start, bits: None };
         if let Some(width) = number(entry, dw::DW_AT_bit_size) {
             // DWARF before version 4, and clang after it, count from the top of a storage unit, and may go negative.
             let from_top = || {

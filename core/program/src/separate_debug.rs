@@ -21,7 +21,8 @@ fn read_matching(candidates: Vec<PathBuf>, id: Option<&[u8]>) -> Option<Vec<u8>>
     let mut files = candidates.into_iter().filter(|path| path.is_file()).filter_map(|path| std::fs::read(path).ok());
     files.find(|data| {
         Elf::parse(&**data).is_ok_and(|elf| {
-            elf.build_id().ok().flatten() == id && (elf.has_debug_symbols() || elf.section_by_name(".debug_str").is_some())
+            elf.build_id().ok().flatten() == id
+                && (elf.has_debug_symbols() || elf.section_by_name(".debug_str").is_some())
         })
     })
 }

@@ -22,7 +22,8 @@ impl Types {
 
     fn spell(&self, id: TypeId, inner: String, depth: usize) -> String {
         let finish = |name: &str| format!("{name} {inner}").trim_end().to_owned();
-        let tagged = |keyword: &str, name: &Option<String>| finish(&format!("{keyword} {}", name.as_deref().unwrap_or("{...}")));
+        let tagged =
+            |keyword: &str, name: &Option<String>| finish(&format!("{keyword} {}", name.as_deref().unwrap_or("{...}")));
         if depth > MAX_NESTING {
             return finish("...");
         }
@@ -39,9 +40,11 @@ impl Types {
                 Type::Pointer(_) => self.spell(*target, finish(qualifier), depth + 1),
                 _ => format!("{qualifier} {}", self.spell(*target, inner, depth + 1)),
             },
-            Type::Array { element, count, .. } => {
-                self.spell(*element, format!("{inner}[{}]", count.map(|n| n.to_string()).unwrap_or_default()), depth + 1)
-            }
+            Type::Array { element, count, .. } => self.spell(
+                *element,
+                format!("{inner}[{}]", count.map(|n| n.to_string()).unwrap_or_default()),
+                depth + 1,
+            ),
             Type::Function { result, parameters, variadic } => {
                 let parameters = parameters.iter().map(|&parameter| self.spell(parameter, String::new(), depth + 3));
                 self.spell(*result, format!("{inner}({})", list(parameters, *variadic)), depth + 1)

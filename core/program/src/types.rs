@@ -149,7 +149,9 @@ impl Types {
             match self.plain(id) {
                 Type::Pointer(_) => return true,
                 Type::Array { element, .. } if seen.insert(id) => pending.push(*element),
-                Type::Record(record) if seen.insert(id) => pending.extend(record.members.iter().map(|member| member.ty)),
+                Type::Record(record) if seen.insert(id) => {
+                    pending.extend(record.members.iter().map(|member| member.ty))
+                }
                 _ => {}
             }
         }

@@ -16,7 +16,8 @@ fn logging() -> bool {
 fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
     let log = &shared().comparisons;
     let Some(slot) = log.entries.get(log.count.get() as usize).filter(|_| left != right) else { return };
-    let hash = left.iter().chain(right).fold(0x811c_9dc5u32, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619));
+    let hash =
+        left.iter().chain(right).fold(0x811c_9dc5u32, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619));
     if log.known[(hash >> 8) as usize % log.known.len()].replace(hash) == hash {
         return;
     }
@@ -28,7 +29,8 @@ fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
         }
         entries.set(entries.get() + 1);
     }
-    let mut entry = Comparison { kind, lengths: [left.len() as u8, right.len() as u8], operands: [[0; OPERAND_BYTES]; 2] };
+    let mut entry =
+        Comparison { kind, lengths: [left.len() as u8, right.len() as u8], operands: [[0; OPERAND_BYTES]; 2] };
     entry.operands[0][..left.len()].copy_from_slice(left);
     entry.operands[1][..right.len()].copy_from_slice(right);
     slot.set(entry);

@@ -65,7 +65,9 @@ pub fn protect_all() -> bool {
     private().pages.pinned.set(private().pages.saved.items().len());
     setup().regions.as_slice().iter().filter(|region| region.protection != 0).all(|region| {
         let parts = [(region.start, region.end.min(near_start)), (region.start.max(near_end), region.end)];
-        parts.iter().all(|&(start, end)| start >= end || protect(start, end - start, region.protection & !sys::PROT_WRITE))
+        parts
+            .iter()
+            .all(|&(start, end)| start >= end || protect(start, end - start, region.protection & !sys::PROT_WRITE))
     })
 }
 
@@ -78,9 +80,10 @@ pub fn save(address: u64) -> bool {
     }
     let mut copy = address_of(&state.zero);
     if (0..PAGE / 8).any(|word| memory::read::<u64>(address + 8 * word) != 0) {
-        copy = state.free_copies.pop().unwrap_or_else(|| {
-            address_of(&state.copies[state.copies_used.replace(state.copies_used.get() + 1)])
-        });
+        copy = state
+            .free_copies
+            .pop()
+            .unwrap_or_else(|| address_of(&state.copies[state.copies_used.replace(state.copies_used.get() + 1)]));
         memory::copy(copy, address, PAGE);
     }
     state.saved.push(Saved { address, copy, protection: region.protection as u32, idle: 0 });

@@ -111,7 +111,9 @@ pub fn reshape(random: &mut Random, shape: &Shape, data: &mut Vec<u8>, dictionar
 /// Changes a number that is written in digits. Returns false if there is none.
 fn change_decimal(random: &mut Random, data: &mut Vec<u8>) -> bool {
     let from = random.below(data.len());
-    let Some(start) = data[from..].iter().position(u8::is_ascii_digit).map(|offset| from + offset) else { return false };
+    let Some(start) = data[from..].iter().position(u8::is_ascii_digit).map(|offset| from + offset) else {
+        return false;
+    };
     let end = start + data[start..].iter().take(30).take_while(|byte| byte.is_ascii_digit()).count();
     let old = data[start..end].iter().fold(0, |number: i128, digit| 10 * number + i128::from(digit - b'0'));
     let new = match random.below(5) {

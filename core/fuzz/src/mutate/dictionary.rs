@@ -71,6 +71,7 @@ pub fn float(bytes: &[u8]) -> f64 {
 
 /// The fewest of 1, 2, 4 or 8 bytes from which this integer could have been extended.
 pub fn narrowest(bytes: &[u8]) -> usize {
-    let is_extension = |width: usize| bytes[width..].iter().all(|&byte| byte == 0) || signed(&bytes[..width]) == signed(bytes);
+    let is_extension =
+        |width: usize| bytes[width..].iter().all(|&byte| byte == 0) || signed(&bytes[..width]) == signed(bytes);
     [1, 2, 4].into_iter().find(|&width| width < bytes.len() && is_extension(width)).unwrap_or(bytes.len())
 }

@@ -78,7 +78,13 @@ impl Finder<'_> {
             self.substitute(data, unit, &reversed(narrow_from), &reversed(narrow_to), 2 * width);
         }
         if unit == 1 && from.len() >= 4 && (width > 1 || signed(from) > 9) {
-            self.substitute(data, unit, signed(from).to_string().as_bytes(), signed(to).to_string().as_bytes(), width + 1);
+            self.substitute(
+                data,
+                unit,
+                signed(from).to_string().as_bytes(),
+                signed(to).to_string().as_bytes(),
+                width + 1,
+            );
         }
     }
 
@@ -94,14 +100,20 @@ impl Finder<'_> {
         let (from_number, to_number) = (Number::from(signed(from)), Number::from(signed(to)));
         let width = from.len().min(bytes);
         // A wide number may be compared a part at a time.
-        let parts = (0..=bytes - width).step_by(width).filter(|&at| number.to_le_bytes()[at..at + width] == from[..width]);
+        let parts =
+            (0..=bytes - width).step_by(width).filter(|&at| number.to_le_bytes()[at..at + width] == from[..width]);
         let mut is_direct = false;
         for at in parts.filter(|&at| at == 0 || from_number != 0) {
             is_direct = true;
             let mut replaced = number.to_le_bytes();
             replaced[at..at + width].copy_from_slice(&to[..width]);
             let replaced = Number::from_le_bytes(replaced);
-            [0, 1, -1].into_iter().for_each(|step| self.add(Change::Number(replaced.wrapping_add(step << (8 * at))), 4 + 2 * narrowest(to) - step.unsigned_abs() as usize));
+            [0, 1, -1].into_iter().for_each(|step| {
+                self.add(
+                    Change::Number(replaced.wrapping_add(step << (8 * at))),
+                    4 + 2 * narrowest(to) - step.unsigned_abs() as usize,
+                )
+            });
             if at == 0 && width < bytes {
                 self.add(Change::Number(to_number), 4);
             }
@@ -119,7 +131,10 @@ impl Finder<'_> {
             self.in_count(mutant.count(model, index), bounds.max, from, to);
         }
         match (&slot.kind, kind) {
-            (SlotKind::Buffer(buffer), _) if !buffer.is_blanked || mutant.get(index).is_some_and(|value| value.bytes.iter().any(|&byte| byte != 0)) => {
+            (SlotKind::Buffer(buffer), _)
+                if !buffer.is_blanked
+                    || mutant.get(index).is_some_and(|value| value.bytes.iter().any(|&byte| byte != 0)) =>
+            {
                 self.in_buffer(mutant.bytes(model, index), buffer.element.bytes, kind, from, to);
             }
             (SlotKind::Scalar(scalar), OperandKind::Integer | OperandKind::Float) => {
@@ -127,12 +142,16 @@ impl Finder<'_> {
                 match (&scalar.ty.kind, kind) {
                     (ScalarKind::Float, OperandKind::Float) if number_float(number) == float(from) => {
                         let to = float(to);
-                        [to, to.next_up(), to.next_down(), to * 1.001, to * 0.999].into_iter().for_each(|value| self.add(Change::Number(float_number(value)), 8));
+                        [to, to.next_up(), to.next_down(), to * 1.001, to * 0.999]
+                            .into_iter()
+                            .for_each(|value| self.add(Change::Number(float_number(value)), 8));
                     }
                     (ScalarKind::Float, OperandKind::Integer) if number_float(number) as i64 == signed(from) => {
                         self.add(Change::Number(float_number(signed(to) as f64)), 4);
                     }
-                    (ScalarKind::Signed | ScalarKind::Unsigned, OperandKind::Integer) => self.in_integer(number, scalar.ty.bytes, from, to),
+                    (ScalarKind::Signed | ScalarKind::Unsigned, OperandKind::Integer) => {
+                        self.in_integer(number, scalar.ty.bytes, from, to)
+                    }
                     _ => {}
                 }
             }
@@ -161,7 +180,8 @@ impl Hints {
         }
         let Finder { random, found: mut untried, .. } = finder;
         untried.sort_by_key(|hint| std::cmp::Reverse(hint.weight));
-        let kept = (0..untried.len().min(MOST_KEPT)).map(|_| untried[random.length(untried.len()) - 1].clone()).collect();
+        let kept =
+            (0..untried.len().min(MOST_KEPT)).map(|_| untried[random.length(untried.len()) - 1].clone()).collect();
         untried.truncate(MOST_UNTRIED);
         untried.shrink_to_fit();
         untried.reverse();

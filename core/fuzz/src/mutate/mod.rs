@@ -59,7 +59,8 @@ impl Mutator<'_> {
         let steps = 1 + (self.random.next_u32() | 1 << 7).trailing_zeros();
         let mut slot = None;
         for _ in 0..steps {
-            slot = if self.random.one_in(12) && corpus.entries[parent].hints.apply_any(&call.model, mutant, self.random) {
+            slot = if self.random.one_in(12) && corpus.entries[parent].hints.apply_any(&call.model, mutant, self.random)
+            {
                 None
             } else {
                 Some(self.step(corpus, call, mutant))
@@ -95,9 +96,12 @@ impl Mutator<'_> {
                 };
             }
             SlotKind::Array(array) => {
-                value.number = numbers::within(self.random, value.number, array.bounds.min as Number..=array.bounds.max as Number);
+                value.number =
+                    numbers::within(self.random, value.number, array.bounds.min as Number..=array.bounds.max as Number);
             }
-            SlotKind::Breach(Breach::Free { ty, .. }) => value.number = numbers::integer(self.random, ty, value.number, self.dictionary),
+            SlotKind::Breach(Breach::Free { ty, .. }) => {
+                value.number = numbers::integer(self.random, ty, value.number, self.dictionary)
+            }
             SlotKind::Breach(_) => {}
             SlotKind::Buffer(buffer) => {
                 let donor = if self.random.one_in(10) { self.donor(corpus, call, slot) } else { None };
@@ -115,13 +119,16 @@ impl Mutator<'_> {
         let entry = self.random.among(&corpus.entries)?;
         let (other, path) = (&self.calls[entry.call].model, &call.model.slots[slot].place.path);
         let same = other.slots.get(slot).filter(|other| other.place.path == *path).map(|_| slot);
-        let other_slot = same.or_else(|| entry.mutant.values.iter().map(|value| value.slot).find(|&slot| other.slots[slot].place.path == *path))?;
+        let other_slot = same.or_else(|| {
+            entry.mutant.values.iter().map(|value| value.slot).find(|&slot| other.slots[slot].place.path == *path)
+        })?;
         Some(entry.mutant.bytes(other, other_slot)).filter(|bytes| !bytes.is_empty())
     }
 
     fn mutate_buffer(&mut self, buffer: &Buffer, data: &mut Vec<u8>, donor: Option<&[u8]>) {
         let unit = buffer.element.bytes;
-        let shape = bytes::Shape { unit, most: buffer.bounds.max * unit, is_resizable: buffer.bounds.min < buffer.bounds.max };
+        let shape =
+            bytes::Shape { unit, most: buffer.bounds.max * unit, is_resizable: buffer.bounds.min < buffer.bounds.max };
         if let Some(donor) = donor {
             bytes::splice(self.random, &shape, data, donor);
         } else if (shape.is_resizable && self.random.below(5) < 2) || data.len() < unit {

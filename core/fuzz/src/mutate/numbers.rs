@@ -24,7 +24,11 @@ fn small_step(random: &mut Random) -> Number {
 
 /// A power of two or its neighbour: where arithmetic overflows and tables end.
 pub fn boundary(random: &mut Random, bits: u32) -> Number {
-    let exponent = if random.one_in(2) { random.below(bits as usize) } else { 8 * (1 + random.below(bits as usize / 8)) - random.below(2) };
+    let exponent = if random.one_in(2) {
+        random.below(bits as usize)
+    } else {
+        8 * (1 + random.below(bits as usize / 8)) - random.below(2)
+    };
     let near = (1 as Number).wrapping_shl(exponent as u32).wrapping_add(random.below(3) as Number - 1);
     if random.one_in(6) { near.wrapping_neg() } else { near }
 }
@@ -58,8 +62,20 @@ pub fn within(random: &mut Random, number: Number, limits: RangeInclusive<Number
 }
 
 fn float(random: &mut Random, value: f64, dictionary: &Dictionary) -> f64 {
-    const SPECIAL: [f64; 12] =
-        [0.0, -0.0, 1.0, 0.5, f64::NAN, f64::INFINITY, f64::MAX, f64::MIN_POSITIVE, 5e-324, f64::EPSILON, f32::MAX as f64, 1e-40];
+    const SPECIAL: [f64; 12] = [
+        0.0,
+        -0.0,
+        1.0,
+        0.5,
+        f64::NAN,
+        f64::INFINITY,
+        f64::MAX,
+        f64::MIN_POSITIVE,
+        5e-324,
+        f64::EPSILON,
+        f32::MAX as f64,
+        1e-40,
+    ];
     let sign = if random.one_in(3) { -1.0 } else { 1.0 };
     match random.below(10) {
         0 => sign * SPECIAL[random.below(SPECIAL.len())],
@@ -70,7 +86,9 @@ fn float(random: &mut Random, value: f64, dictionary: &Dictionary) -> f64 {
         5 => boundary(random, 64) as f64,
         6 => sign * 10f64.powi(random.below(24) as i32 - 8) * random.random::<f64>(),
         7 => f64::from_bits(value.to_bits() ^ (1 << random.below(64))),
-        8 => random.among(&dictionary.floats).map_or(value.round(), |&near| near + sign * random.below(2) as f64 * random.random::<f64>()),
+        8 => random
+            .among(&dictionary.floats)
+            .map_or(value.round(), |&near| near + sign * random.below(2) as f64 * random.random::<f64>()),
         _ => f64::from_bits(random.next_u64()),
     }
 }

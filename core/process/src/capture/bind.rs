@@ -62,7 +62,9 @@ impl Walk<'_> {
     }
 
     pub(super) fn measure(&self, field: &Field, kind: Kind) -> Option<Measure> {
-        field.size().filter(|_| !matches!(field.place.form, Form::Bitfield { .. }) || names::measure(&field.name) == Some(Measure::Length))?;
+        field.size().filter(|_| {
+            !matches!(field.place.form, Form::Bitfield { .. }) || names::measure(&field.name) == Some(Measure::Length)
+        })?;
         let is_size = self.types.typedef_names(field.ty).any(|name| matches!(name, "size_t" | "ssize_t" | "socklen_t"));
         match names::measure(&field.name) {
             Some(Measure::Position | Measure::Index) if !is_size && kind == Kind::Parameters => None,
@@ -72,21 +74,26 @@ impl Walk<'_> {
 
     /// Pointers of one type into one object: the lowest owns the block, and the others move with it.
     fn bind_cursors(&self, scope: &Scope, bindings: &mut Bindings) {
-        let mut pointers: Vec<_> = (0..scope.fields.len()).filter(|&i| self.types.pointee(scope.fields[i].ty).is_some()).collect();
+        let mut pointers: Vec<_> =
+            (0..scope.fields.len()).filter(|&i| self.types.pointee(scope.fields[i].ty).is_some()).collect();
         pointers.sort_by_key(|&index| (scope.fields[index].address(), names::is_range_end(&scope.fields[index].name)));
         let mut owner: Option<(usize, &Block)> = None;
         for index in pointers {
             let field = &scope.fields[index];
             let inside = owner.and_then(|(first, block)| {
-                let distance = usize::try_from(field.address() - block.address?).ok().filter(|&d| d <= block.extent.bytes)?;
+                let distance =
+                    usize::try_from(field.address() - block.address?).ok().filter(|&d| d <= block.extent.bytes)?;
                 let alike = self.types.pointee(field.ty).is_some_and(|element| {
-                    self.types.same(element, block.element) || (block.element_bytes == 1 && self.types.size(element).unwrap_or(1) == 1)
+                    self.types.same(element, block.element)
+                        || (block.element_bytes == 1 && self.types.size(element).unwrap_or(1) == 1)
                 });
                 // Where objects have no known end, or are literals that the linker merged, only a name shows a range.
-                let is_named = names::is_range_end(&field.name) || names::measure(&field.name) == Some(Measure::Position);
+                let is_named =
+                    names::is_range_end(&field.name) || names::measure(&field.name) == Some(Measure::Position);
                 let is_lone_struct = self.types.record(block.element).is_some() && distance < block.extent.bytes;
                 let is_clear = block.extent.exact && (block.extent.writable || distance > 0) && !is_lone_struct;
-                (alike && distance % block.element_bytes == 0 && (is_named || is_clear)).then_some((first, distance / block.element_bytes))
+                (alike && distance % block.element_bytes == 0 && (is_named || is_clear))
+                    .then_some((first, distance / block.element_bytes))
             });
             match inside {
                 Some((first, element)) => bindings.blocks[first].cursors.push((index, element)),
@@ -97,48 +104,76 @@ impl Walk<'_> {
 
     /// The fields next to `index` that are pointers or arrays, nearest first, past any other measures.
     fn run(&self, scope: &Scope, indices: impl Iterator<Item = usize>) -> Vec<usize> {
-        let is_block = |index: &usize| matches!(self.types.plain(scope.fields[*index].ty), Type::Pointer(_) | Type::Array { .. });
-        indices.skip_while(|&index| self.measure(&scope.fields[index], scope.kind).is_some()).take_while(is_block).collect()
+        let is_block =
+            |index: &usize| matches!(self.types.plain(scope.fields[*index].ty), Type::Pointer(_) | Type::Array { .. });
+        indices
+            .skip_while(|&index| self.measure(&scope.fields[index], scope.kind).is_some())
+            .take_while(is_block)
+            .collect()
     }
 
     fn bind_integer(&mut self, scope: &Scope, index: usize, measure: Measure, bindings: &mut Bindings) {
         let (field, count) = (&scope.fields[index], scope.fields.len());
         let holds_data = |other: &usize| match self.types.plain(scope.fields[*other].ty) {
-            Type::Pointer(element) => !matches!(self.types.plain(*element), Type::Function { .. }) && !self.is_handle(*element),
+            Type::Pointer(element) => {
+                !matches!(self.types.plain(*element), Type::Function { .. }) && !self.is_handle(*element)
+            }
             Type::Array { .. } => true,
             _ => false,
         };
-        let has_length = |other: &usize| bindings.blocks[*other].ties.iter().any(|tie| tie.measure != Measure::Dimension);
-        let named: Vec<_> = (0..count).filter(holds_data).filter(|&i| names::is_named_after(&field.name, &scope.fields[i].name)).collect();
+        let has_length =
+            |other: &usize| bindings.blocks[*other].ties.iter().any(|tie| tie.measure != Measure::Dimension);
+        let named: Vec<_> = (0..count)
+            .filter(holds_data)
+            .filter(|&i| names::is_named_after(&field.name, &scope.fields[i].name))
+            .collect();
         let (before, after) = (self.run(scope, (0..index).rev()), self.run(scope, index + 1..count));
         let flexible = (0..count).filter(|&i| matches!(scope.fields[i].place.form, Form::Flexible { .. })).collect();
         let mut runs = if !named.is_empty() {
             vec![named.clone()]
         } else if matches!(measure, Measure::Position | Measure::Index) {
-            let measured = (0..count).filter(|other| has_length(other) && scope.fields[*other].place.form == Form::Stored).collect();
+            let measured = (0..count)
+                .filter(|other| has_length(other) && scope.fields[*other].place.form == Form::Stored)
+                .collect();
             vec![measured, if scope.kind == Kind::Parameters { before } else { Vec::new() }]
         } else if before.first().is_some_and(|&first| bindings.blocks[first].ties.iter().any(|tie| tie.field < first)) {
             // In a list that puts each length first, the block before has its own.
             vec![after, before]
         } else {
             // As a last resort, a length may stand apart from its buffer: `(buffer, flags, length)`.
-            let apart = |other: &usize| !has_length(other) && scope.blocks[*other].as_ref().is_some_and(|b| b.address.is_some() && b.count() > 1);
+            let apart = |other: &usize| {
+                !has_length(other)
+                    && scope.blocks[*other].as_ref().is_some_and(|b| b.address.is_some() && b.count() > 1)
+            };
             vec![before, after, flexible, (0..index).rev().filter(apart).take(1).collect()]
         };
         runs.iter_mut().for_each(|run| run.retain(holds_data));
         let is_named = !named.is_empty();
-        let owner_of = |other: usize| (0..count).find(|&i| bindings.blocks[i].cursors.iter().any(|c| c.0 == other && c.1 == 0));
+        let owner_of =
+            |other: usize| (0..count).find(|&i| bindings.blocks[i].cursors.iter().any(|c| c.0 == other && c.1 == 0));
         for run in &runs {
             let fitting = run.iter().map(|&other| owner_of(other).unwrap_or(other)).filter_map(|other| {
-                let is_cursor = bindings.blocks.iter().any(|binding| binding.cursors.iter().any(|cursor| cursor.0 == other));
-                let tie = self.fit(field, index, measure, &scope.fields[other], scope.blocks[other].as_ref().filter(|_| !is_cursor)?)?;
+                let is_cursor =
+                    bindings.blocks.iter().any(|binding| binding.cursors.iter().any(|cursor| cursor.0 == other));
+                let tie = self.fit(
+                    field,
+                    index,
+                    measure,
+                    &scope.fields[other],
+                    scope.blocks[other].as_ref().filter(|_| !is_cursor)?,
+                )?;
                 (is_named || self.is_plausible(scope, other, &tie, run[0] == other)).then_some((other, tie))
             });
             let mut fitting: Vec<_> = fitting.collect();
             // The input is the better owner: its contents are worth inserting into and cutting from.
             fitting.sort_by_key(|(other, tie)| {
-                let is_input = |block: &Block| self.types.is_const(block.element) && self.fills(&scope.fields[*other], block, tie.count);
-                (self.caution(&scope.fields[*other]) >= Caution::Unbound, !scope.blocks[*other].as_ref().is_some_and(is_input))
+                let is_input = |block: &Block| {
+                    self.types.is_const(block.element) && self.fills(&scope.fields[*other], block, tie.count)
+                };
+                (
+                    self.caution(&scope.fields[*other]) >= Caution::Unbound,
+                    !scope.blocks[*other].as_ref().is_some_and(is_input),
+                )
             });
             if let Some(&(owner, tie)) = fitting.first() {
                 bindings.blocks[owner].ties.push(tie);
@@ -155,7 +190,8 @@ impl Walk<'_> {
     /// An integer that looks like the length of `nearest`, but does not fit it.
     fn bind_misfit(&mut self, scope: &Scope, index: usize, nearest: usize, is_named: bool, bindings: &mut Bindings) {
         let (field, pointer) = (&scope.fields[index], &scope.fields[nearest]);
-        let is_length = names::measure(&field.name).is_some_and(|measure| !matches!(measure, Measure::Position | Measure::Index));
+        let is_length =
+            names::measure(&field.name).is_some_and(|measure| !matches!(measure, Measure::Position | Measure::Index));
         let element = self.types.pointee(pointer.ty);
         match (&scope.blocks[nearest], element.and_then(|element| self.types.record(element))) {
             // The size of a struct with a flexible member, which then stays as it is.
@@ -166,11 +202,22 @@ impl Walk<'_> {
                 bindings.frozen.push(index);
             }
             // The number of nodes in a list.
-            (_, Some(record)) if scope.kind == Kind::Members && is_length && record.members.iter().any(|member| {
-                self.types.pointee(member.ty).zip(element).is_some_and(|(link, node)| self.types.same(link, node))
-            }) => bindings.frozen.push(index),
+            (_, Some(record))
+                if scope.kind == Kind::Members
+                    && is_length
+                    && record.members.iter().any(|member| {
+                        self.types
+                            .pointee(member.ty)
+                            .zip(element)
+                            .is_some_and(|(link, node)| self.types.same(link, node))
+                    }) =>
+            {
+                bindings.frozen.push(index)
+            }
             (None, None) if element.is_some() => bindings.capped.push(index),
-            (None, _) if is_length && element.is_some() && (is_named || field.size() == Some(0)) => bindings.capped.push(index),
+            (None, _) if is_length && element.is_some() && (is_named || field.size() == Some(0)) => {
+                bindings.capped.push(index)
+            }
             (Some(block), None) if block.address.is_some() && block.count() > 1 && is_length => {
                 let is_string = self.string_length(pointer, block).is_some() && self.is_text(block.element);
                 if !is_string && bindings.blocks[nearest].ties.is_empty() {
@@ -187,17 +234,25 @@ impl Walk<'_> {
         let tie = |count, per_element, extra| Tie { field: index, measure, count, per_element, extra };
         let is_whole_struct = |offset: u32| block.extent.exact && value == offset as usize + bytes;
         match holder.place.form {
-            _ if names::counts_bits(&field.name) && value.div_ceil(8 * size) <= block.count() => Some(tie(value.div_ceil(8 * size), 8 * size, 0)),
+            _ if names::counts_bits(&field.name) && value.div_ceil(8 * size) <= block.count() => {
+                Some(tie(value.div_ceil(8 * size), 8 * size, 0))
+            }
             _ if value <= block.count() => Some(tie(value, 1, 0)),
             Form::Flexible { offset, .. } if is_whole_struct(offset) => Some(tie(block.count(), size, offset as usize)),
-            _ if value <= bytes && value % size == 0 && (value == bytes || self.types.record(block.element).is_none()) => Some(tie(value / size, size, 0)),
+            _ if value <= bytes
+                && value % size == 0
+                && (value == bytes || self.types.record(block.element).is_none()) =>
+            {
+                Some(tie(value / size, size, 0))
+            }
             _ => None,
         }
     }
 
     /// Whether `count` is the whole of the block, or of the string in it.
     fn fills(&self, field: &Field, block: &Block, count: usize) -> bool {
-        count == block.count() || self.string_length(field, block).is_some_and(|length| count == length || count == length + 1)
+        count == block.count()
+            || self.string_length(field, block).is_some_and(|length| count == length || count == length + 1)
     }
 
     /// A value that fits proves little. This rules out blocks that are more likely to be something else.
@@ -208,7 +263,9 @@ impl Walk<'_> {
             // A pointer to one struct is seldom an array.
             None if block.count() < 2 || !block.extent.exact => is_adjacent && is_named_length && tie.per_element == 1,
             _ if block.address.is_none() => is_adjacent && names::measure(&scope.fields[tie.field].name).is_some(),
-            Some(_) if self.is_text(block.element) && self.types.is_const(block.element) && !is_adjacent => self.fills(field, block, tie.count),
+            Some(_) if self.is_text(block.element) && self.types.is_const(block.element) && !is_adjacent => {
+                self.fills(field, block, tie.count)
+            }
             Some(_) => is_adjacent || block.count() > 1,
             None => true,
         }

@@ -42,12 +42,21 @@ impl Walk<'_> {
         }
         // Most strings are short, and a block of unknown extent is megabytes.
         [256, usize::MAX].into_iter().find_map(|count| {
-            self.read(field, block, count).chunks(block.element_bytes).position(|unit| unit.iter().all(|&byte| byte == 0))
+            self.read(field, block, count)
+                .chunks(block.element_bytes)
+                .position(|unit| unit.iter().all(|&byte| byte == 0))
         })
     }
 
     /// Returns the slot that holds the block's size, if it has one.
-    pub(super) fn add_block(&mut self, scope: &Scope, index: usize, binding: &Binding, inputs: &[usize], roles: &mut [Role]) -> Option<usize> {
+    pub(super) fn add_block(
+        &mut self,
+        scope: &Scope,
+        index: usize,
+        binding: &Binding,
+        inputs: &[usize],
+        roles: &mut [Role],
+    ) -> Option<usize> {
         let (field, block) = (&scope.fields[index], scope.blocks[index].as_ref()?);
         // Until the block proves able to follow them, its measures may only shrink.
         for tie in &binding.ties {
@@ -55,7 +64,9 @@ impl Walk<'_> {
             roles[tie.field] = match tie.measure {
                 Measure::Stride => Role::Frozen("the distance between rows"),
                 Measure::Dimension => Role::Within(value.min(1)..=value),
-                Measure::Position | Measure::Index if block.extent.exact => Role::Within(0..=value.max(block.count() as Number - 1)),
+                Measure::Position | Measure::Index if block.extent.exact => {
+                    Role::Within(0..=value.max(block.count() as Number - 1))
+                }
                 _ => Role::Within(0..=value),
             };
         }
@@ -76,7 +87,11 @@ impl Walk<'_> {
         if let Some((count, lesser)) = lesser {
             for tie in lesser {
                 let is_strict = tie.measure == Measure::Index && scope.kind == Kind::Members;
-                roles[tie.field] = if is_strict { Role::Within(0..=tie.count.max(count.saturating_sub(1)) as Number) } else { Role::AtMost(slot) };
+                roles[tie.field] = if is_strict {
+                    Role::Within(0..=tie.count.max(count.saturating_sub(1)) as Number)
+                } else {
+                    Role::AtMost(slot)
+                };
             }
         }
         Some(slot)
@@ -89,22 +104,30 @@ impl Walk<'_> {
         let (mut lengths, others): (Vec<Tie>, Vec<Tie>) = binding.ties.iter().copied().partition(is_length);
         let product = lengths.iter().fold(1usize, |product, tie| product.saturating_mul(tie.count));
         let is_product = lengths.iter().filter(|tie| tie.count > 1).count() > 1 && product == block.count();
-        let is_grid = others.iter().any(|tie| matches!(tie.measure, Measure::Dimension | Measure::Stride)) && lengths.iter().all(|tie| tie.count < block.count());
+        let is_grid = others.iter().any(|tie| matches!(tie.measure, Measure::Dimension | Measure::Stride))
+            && lengths.iter().all(|tie| tie.count < block.count());
         if is_product || is_grid || self.caution(field) == Caution::Unbound {
             return None;
         }
         lengths.sort_by_key(|tie| (tie.count, tie.measure == Measure::Capacity, std::cmp::Reverse(tie.field)));
         let stated = |tie: &Tie| scope.fields[tie.field].length(tie.per_element, tie.extra);
-        let has_capacity = lengths.len() > 1 && (scope.kind == Kind::Members || lengths.last()?.measure == Measure::Capacity);
+        let has_capacity =
+            lengths.len() > 1 && (scope.kind == Kind::Members || lengths.last()?.measure == Measure::Capacity);
         let capacity = lengths.pop_if(|_| has_capacity);
         let length = lengths.pop();
 
         let mut cursors = binding.cursors.clone();
-        let is_end = |&(other, at): &(usize, usize)| names::is_range_end(&scope.fields[other].name) || (at > 0 && (length.is_none() || at == block.count()));
-        let end = cursors.pop_if(|last| is_end(last) && length.is_none_or(|length| last.1 == capacity.unwrap_or(length).count));
+        let is_end = |&(other, at): &(usize, usize)| {
+            names::is_range_end(&scope.fields[other].name) || (at > 0 && (length.is_none() || at == block.count()))
+        };
+        let end = cursors
+            .pop_if(|last| is_end(last) && length.is_none_or(|length| last.1 == capacity.unwrap_or(length).count));
         let mut count = length.map(|tie| tie.count).or(end.map(|(_, at)| at))?;
         let mut end_position = if capacity.is_some() { Position::Capacity } else { Position::End };
-        if length.is_none() && self.caution(field) == Caution::OneBeyond && self.string_length(field, block) != Some(count) {
+        if length.is_none()
+            && self.caution(field) == Caution::OneBeyond
+            && self.string_length(field, block) != Some(count)
+        {
             (count, end_position) = (count + 1, Position::Last);
         }
         if count > block.count() || cursors.iter().any(|&(_, at)| at > count) {
@@ -114,21 +137,39 @@ impl Walk<'_> {
         let cursors = cursors.iter().map(|&(other, at)| cursor(other, Position::At(at)));
         lengths.extend(others.iter().filter(|tie| matches!(tie.measure, Measure::Position | Measure::Index)));
         let has_index = scope.kind == Kind::Members && lengths.iter().any(|tie| tie.measure == Measure::Index);
-        let is_only_capacity = scope.kind == Kind::Members && capacity.is_none() && length.is_some_and(|tie| tie.measure == Measure::Capacity);
+        let is_only_capacity = scope.kind == Kind::Members
+            && capacity.is_none()
+            && length.is_some_and(|tie| tie.measure == Measure::Capacity);
         let is_argc = length.is_some_and(|tie| scope.fields[tie.field].name == "argc");
         let bounds = Bounds {
-            min: if (has_index && capacity.is_none()) || is_only_capacity { count } else { usize::from(is_argc || end_position == Position::Last).min(count) },
+            min: if (has_index && capacity.is_none()) || is_only_capacity {
+                count
+            } else {
+                usize::from(is_argc || end_position == Position::Last).min(count)
+            },
             max: usize::MAX,
             lengths: length.iter().filter_map(stated).collect(),
             capacities: capacity.iter().filter_map(stated).collect(),
             cursors: cursors.chain(end.map(|(other, _)| cursor(other, end_position))).collect(),
         };
-        let lesser = lengths.into_iter().filter(|tie| tie.per_element == 1 && (tie.count <= count || tie.measure == Measure::Index)).collect();
+        let lesser = lengths
+            .into_iter()
+            .filter(|tie| tie.per_element == 1 && (tie.count <= count || tie.measure == Measure::Index))
+            .collect();
         Some(Size { count, capacity: capacity.map(|tie| tie.count), bounds, lesser })
     }
 
     #[expect(clippy::too_many_arguments, reason = "each is one fact about the block")]
-    fn add_buffer(&mut self, field: &Field, block: &Block, element: ScalarType, size: Option<Size>, is_pinned: bool, inputs: &[usize], is_measured: bool) -> Option<usize> {
+    fn add_buffer(
+        &mut self,
+        field: &Field,
+        block: &Block,
+        element: ScalarType,
+        size: Option<Size>,
+        is_pinned: bool,
+        inputs: &[usize],
+        is_measured: bool,
+    ) -> Option<usize> {
         let is_inline = block.address.is_none();
         let mut buffer = Buffer {
             element,
@@ -154,7 +195,8 @@ impl Walk<'_> {
             return None;
         }
         // Equal literals are one object by chance, and flexible members are claimed with their struct.
-        if let (Some(address), Form::Stored, true, false) = (block.address, field.place.form, buffer.writable, field.context.is_added)
+        if let (Some(address), Form::Stored, true, false) =
+            (block.address, field.place.form, buffer.writable, field.context.is_added)
             && !self.claim(address, bytes, (!buffer.in_place).then(|| field.place.path.clone()))
         {
             self.leave(field, "it shares memory with another value");
@@ -169,9 +211,17 @@ impl Walk<'_> {
             buffer.original.fill(0);
             buffer.is_blanked = true;
         }
-        let most = buffer.bounds.lengths.iter().chain(&buffer.bounds.capacities).map(largest_count).min().unwrap_or(usize::MAX);
+        let most = buffer
+            .bounds
+            .lengths
+            .iter()
+            .chain(&buffer.bounds.capacities)
+            .map(largest_count)
+            .min()
+            .unwrap_or(usize::MAX);
         let most = if buffer.bounds.capacities.is_empty() { most } else { most / 2 };
-        buffer.bounds.max = buffer.bounds.max.min(most).min((GROWN_BYTES / block.element_bytes).max(2 * count)).max(count);
+        buffer.bounds.max =
+            buffer.bounds.max.min(most).min((GROWN_BYTES / block.element_bytes).max(2 * count)).max(count);
         (buffer.bounds.max > 0).then(|| self.add(field.slot(SlotKind::Buffer(buffer))))
     }
 
@@ -182,7 +232,13 @@ impl Walk<'_> {
         let is_text = self.is_text(block.element);
         match buffer.bounds.lengths.first_mut() {
             // The length counts the terminator.
-            Some(length) if is_text && count > 1 && string_length == Some(count - 1) && size.capacity.is_none() && buffer.bounds.cursors.is_empty() => {
+            Some(length)
+                if is_text
+                    && count > 1
+                    && string_length == Some(count - 1)
+                    && size.capacity.is_none()
+                    && buffer.bounds.cursors.is_empty() =>
+            {
                 length.extra += length.per_element;
                 (count, buffer.is_string, buffer.zeros) = (count - 1, true, 1);
                 buffer.bounds.min = buffer.bounds.min.min(count);
@@ -192,7 +248,14 @@ impl Walk<'_> {
                 (buffer.is_string, buffer.zeros) = (true, 1);
             }
             // A bound on a string, as for `strncmp`: the function may look for the terminator too.
-            _ if is_text && self.types.is_const(block.element) && buffer.bounds.cursors.is_empty() && string_length.is_some_and(|length| length > count) && block.extent.in_module => buffer.zeros = 1,
+            _ if is_text
+                && self.types.is_const(block.element)
+                && buffer.bounds.cursors.is_empty()
+                && string_length.is_some_and(|length| length > count)
+                && block.extent.in_module =>
+            {
+                buffer.zeros = 1
+            }
             _ => buffer.zeros = usize::from(self.caution(field) == Caution::OneBeyond && string_length == Some(count)),
         }
         if buffer.in_place {
@@ -203,23 +266,34 @@ impl Walk<'_> {
     }
 
     /// Returns the count of a buffer that only its contents and its object delimit.
-    fn shape_unmeasured(&mut self, field: &Field, block: &Block, inputs: &[usize], is_measured: bool, buffer: &mut Buffer) -> Option<usize> {
+    fn shape_unmeasured(
+        &mut self,
+        field: &Field,
+        block: &Block,
+        inputs: &[usize],
+        is_measured: bool,
+        buffer: &mut Buffer,
+    ) -> Option<usize> {
         let extent = block.extent;
         if matches!(self.types.plain(block.element), Type::Void) && !is_measured && inputs.is_empty() {
             self.leave(field, "nothing tells what it points to");
             return None;
         }
         let may_be_string = !is_measured && self.caution(field) != Caution::Unbound;
-        if let Some(length) = self.string_length(field, block).filter(|&length| may_be_string && self.is_string(field, block, length)) {
+        if let Some(length) =
+            self.string_length(field, block).filter(|&length| may_be_string && self.is_string(field, block, length))
+        {
             (buffer.is_string, buffer.zeros, buffer.bounds.max) = (true, 1, usize::MAX);
-            let has_slack = extent.exact && extent.writable && !self.types.is_const(block.element) && block.count() > length + 1;
+            let has_slack =
+                extent.exact && extent.writable && !self.types.is_const(block.element) && block.count() > length + 1;
             if block.address.is_none() {
                 buffer.bounds.max = block.count() - 1;
             } else if buffer.in_place {
                 buffer.bounds.max = length;
             } else if has_slack {
                 // The function may count on the size of the object, or on room to append.
-                (buffer.room, buffer.zeros, buffer.bounds.max) = (block.count(), block.count() - length, block.count() - 1);
+                (buffer.room, buffer.zeros, buffer.bounds.max) =
+                    (block.count(), block.count() - length, block.count() - 1);
                 buffer.follows = inputs.to_vec();
             }
             return Some(length);
@@ -233,11 +307,15 @@ impl Walk<'_> {
             buffer.in_place = true;
             // The object may be a whole struct, of which this is only the first member.
             let words = contents.chunks_exact(8).map(|word| u64::from_le_bytes(word.try_into().expect("eight bytes")));
-            let first_pointer = words.take(if block.address.is_some() { usize::MAX } else { 0 }).position(|word| self.looks_like_pointer(word));
+            let first_pointer = words
+                .take(if block.address.is_some() { usize::MAX } else { 0 })
+                .position(|word| self.looks_like_pointer(word));
             count = first_pointer.map_or(count, |word| 8 * word / block.element_bytes);
         }
         let mut units = contents.chunks(block.element_bytes).take(count);
-        let is_sentinel = |last: &[u8]| last.iter().all(|&byte| byte == 0) || (buffer.in_place && last.iter().all(|&byte| byte == 0xff));
+        let is_sentinel = |last: &[u8]| {
+            last.iter().all(|&byte| byte == 0) || (buffer.in_place && last.iter().all(|&byte| byte == 0xff))
+        };
         let has_sentinel = units.next_back().is_some_and(|last| is_sentinel(last) && units.all(|unit| unit != last));
         if has_sentinel && count > 1 && buffer.follows.is_empty() && !is_measured && block.address.is_some() {
             (count, buffer.zeros) = (count - 1, usize::from(!buffer.in_place));
@@ -248,25 +326,48 @@ impl Walk<'_> {
 
     fn is_string(&self, field: &Field, block: &Block, length: usize) -> bool {
         let contents = self.read(field, block, length);
-        let is_printable = || contents.iter().all(|&byte| byte >= b' ' || byte.is_ascii_whitespace()) && str::from_utf8(&contents).is_ok();
+        let is_printable = || {
+            contents.iter().all(|&byte| byte >= b' ' || byte.is_ascii_whitespace()) && str::from_utf8(&contents).is_ok()
+        };
         match (self.is_text(block.element), block.address) {
             (true, None) => true,
-            (true, _) if self.types.is_const(block.element) || !block.extent.writable || !block.extent.exact || length + 1 == block.count() => true,
+            (true, _)
+                if self.types.is_const(block.element)
+                    || !block.extent.writable
+                    || !block.extent.exact
+                    || length + 1 == block.count() =>
+            {
+                true
+            }
             (true, _) => !names::is_output(&field.name) && (block.element_bytes > 1 || is_printable()),
             // Libraries that spell text `unsigned char`.
-            (false, address) => address.is_some() && length > 1 && (length + 1 == block.count() || !block.extent.exact) && is_printable(),
+            (false, address) => {
+                address.is_some()
+                    && length > 1
+                    && (length + 1 == block.count() || !block.extent.exact)
+                    && is_printable()
+            }
         }
     }
 
     /// What an output buffer held before differs from run to run, and may be anything that the program once knew.
     fn looks_uninitialised(&self, field: &Field, block: &Block, contents: &[u8]) -> bool {
-        let has_pointer = || contents.windows(8).step_by(4).any(|word| self.looks_like_pointer(u64::from_le_bytes(word.try_into().expect("eight bytes"))));
-        block.extent.writable && !self.types.is_const(block.element) && !block.extent.in_module && (names::is_output(&field.name) || has_pointer())
+        let has_pointer = || {
+            contents
+                .windows(8)
+                .step_by(4)
+                .any(|word| self.looks_like_pointer(u64::from_le_bytes(word.try_into().expect("eight bytes"))))
+        };
+        block.extent.writable
+            && !self.types.is_const(block.element)
+            && !block.extent.in_module
+            && (names::is_output(&field.name) || has_pointer())
     }
 
     fn add_array(&mut self, field: &Field, block: &Block, size: Option<Size>, is_pinned: bool) -> Option<usize> {
         let types = self.types;
-        let contents = self.read(field, block, size.as_ref().map_or(WALKED_ELEMENTS, |size| size.count.min(WALKED_ELEMENTS)) + 1);
+        let contents =
+            self.read(field, block, size.as_ref().map_or(WALKED_ELEMENTS, |size| size.count.min(WALKED_ELEMENTS)) + 1);
         let elements: Vec<&[u8]> = contents.chunks(block.element_bytes).collect();
         let first_zero = elements.iter().position(|element| element.iter().all(|&byte| byte == 0));
         let last_member = types.record(block.element).and_then(|record| record.members.last());
@@ -282,15 +383,20 @@ impl Walk<'_> {
             _ => block.count().min(1),
         };
         let null_ended = first_zero == Some(count) && (is_pointer || size.is_none()) && block.address.is_some();
-        let stays = is_pinned || field.place.form != Form::Stored || flexible.is_some() || size.as_ref().is_some_and(|size| size.capacity.is_some());
+        let stays = is_pinned
+            || field.place.form != Form::Stored
+            || flexible.is_some()
+            || size.as_ref().is_some_and(|size| size.capacity.is_some());
         if count == 0 || count * block.element_bytes > MAX_BLOCK_BYTES || (stays && !block.extent.writable) {
             return None;
         }
         let is_resizable = !stays && (size.is_some() || (null_ended && is_pointer));
         let moves = is_resizable || !block.extent.writable;
         if let (Some(address), Form::Stored) = (block.address, field.place.form) {
-            let bytes = if flexible.is_some() && block.extent.exact { block.extent.bytes } else { count * block.element_bytes };
-            let moved_by = flexible.map(|name| field.place.path.arrow(name)).or(moves.then(|| field.place.path.clone()));
+            let bytes =
+                if flexible.is_some() && block.extent.exact { block.extent.bytes } else { count * block.element_bytes };
+            let moved_by =
+                flexible.map(|name| field.place.path.arrow(name)).or(moves.then(|| field.place.path.clone()));
             if !self.claim(address, bytes, moved_by) {
                 return None;
             }

@@ -18,12 +18,17 @@ pub fn add_breaches(model: &mut Model) {
                 };
                 others.push(breach(Breach::Free { ty: ty.clone(), original: *original, rule }));
             }
-            SlotKind::Buffer(buffer) if buffer.is_string && !buffer.in_place => others.push(breach(Breach::Unterminated(index))),
+            SlotKind::Buffer(buffer) if buffer.is_string && !buffer.in_place => {
+                others.push(breach(Breach::Unterminated(index)))
+            }
             _ => {}
         }
         for length in slot.bounds().iter().flat_map(|bounds| bounds.lengths.iter().chain(&bounds.capacities)) {
             let rule = Rule::Fits { slot: index, per_element: length.per_element, extra: length.extra };
-            others.push(Slot { place: length.place.clone(), ..breach(Breach::Free { ty: length.ty.clone(), original: length.original, rule }) });
+            others.push(Slot {
+                place: length.place.clone(),
+                ..breach(Breach::Free { ty: length.ty.clone(), original: length.original, rule })
+            });
         }
     }
     let nulls = std::mem::take(&mut model.pointers).into_iter().rev();

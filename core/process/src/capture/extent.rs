@@ -21,7 +21,13 @@ pub struct Extent {
 }
 
 /// `None` for a pointer to nothing readable. A freed block, like the end of a live one, has no bytes.
-pub fn measure(space: &AddressSpace, memory: Memory, has_asan: bool, address: u64, element_bytes: usize) -> Option<Extent> {
+pub fn measure(
+    space: &AddressSpace,
+    memory: Memory,
+    has_asan: bool,
+    address: u64,
+    element_bytes: usize,
+) -> Option<Extent> {
     let mapping = space.mapping_at(address).filter(|mapping| mapping.allows(libc::PROT_READ))?;
     let mut end = mapping.addresses.end;
     while let Some(next) = space.mapping_at(end).filter(|next| next.protection == mapping.protection) {
@@ -78,7 +84,9 @@ fn innermost(types: &Types, mut ty: TypeId, mut offset: u64, element_bytes: u64)
     for _ in 0..MAX_TYPE_DEPTH {
         let size = types.size(ty).filter(|&size| offset < size)?;
         (ty, offset) = match types.plain(ty) {
-            Type::Array { element, .. } if types.record(*element).is_some() && types.size(*element)? > element_bytes => {
+            Type::Array { element, .. }
+                if types.record(*element).is_some() && types.size(*element)? > element_bytes =>
+            {
                 (*element, offset % types.size(*element)?)
             }
             Type::Record(record) if size > element_bytes && !record.is_union => {

@@ -68,12 +68,22 @@ impl Field {
     }
 
     pub fn length(&self, per_element: usize, extra: usize) -> Option<Length> {
-        Some(Length { place: self.place.clone(), ty: self.scalar.clone()?, original: self.number()?, per_element, extra })
+        Some(Length {
+            place: self.place.clone(),
+            ty: self.scalar.clone()?,
+            original: self.number()?,
+            per_element,
+            extra,
+        })
     }
 
     fn part(&self, types: &Types, name: &str, ty: TypeId, path: ValuePath, bytes: &[u8]) -> Self {
         let size = types.size(ty).unwrap_or(0) as usize;
-        let form = if matches!(types.plain(ty), Type::Array { .. }) { Form::Inline { bytes: size as u32 } } else { Form::Stored };
+        let form = if matches!(types.plain(ty), Type::Array { .. }) {
+            Form::Inline { bytes: size as u32 }
+        } else {
+            Form::Stored
+        };
         Self {
             name: name.to_owned(),
             ty,
@@ -104,7 +114,8 @@ impl Field {
         }
         if let Some(bits) = member.bits {
             field.place.form = Form::Bitfield { shift: bits.shift };
-            (field.scalar, field.bytes) = (scalar_type(types, member.ty, Some(bits)), bytes[..bytes.len().min(9)].to_vec());
+            (field.scalar, field.bytes) =
+                (scalar_type(types, member.ty, Some(bits)), bytes[..bytes.len().min(9)].to_vec());
         }
         Some(field)
     }

@@ -177,7 +177,8 @@ impl Walk<'_> {
     }
 
     fn looks_like_pointer(&self, word: u64) -> bool {
-        word > u64::from(u32::MAX) && self.snapshot.space.mapping_at(word).is_some_and(|mapping| mapping.protection != 0)
+        word > u64::from(u32::MAX)
+            && self.snapshot.space.mapping_at(word).is_some_and(|mapping| mapping.protection != 0)
             && !(0x7fff_8000..retake_agent::protocol::shadow_of(1 << 47)).contains(&word)
     }
 
@@ -190,7 +191,9 @@ impl Walk<'_> {
         }
         match self.caller {
             Some((_, true)) => false,
-            Some((unit, _)) if let Some(&complete) = record.name.as_ref().and_then(|name| unit.records.get(name)) => !complete,
+            Some((unit, _)) if let Some(&complete) = record.name.as_ref().and_then(|name| unit.records.get(name)) => {
+                !complete
+            }
             Some(_) => !record.in_header && record.name.is_some(),
             None => !record.in_header,
         }
@@ -203,7 +206,10 @@ impl Walk<'_> {
         let callee = &self.snapshot.target;
         debug.global_at(loaded.file_address(address)).is_some_and(|global| match self.caller {
             Some((unit, _)) if std::ptr::eq(unit, &debug.units[global.unit]) => false,
-            _ => loaded.addresses == callee.loaded.addresses && (global.unit == callee.function().unit || loaded.bias != self.snapshot.space.modules[0].bias),
+            _ => {
+                loaded.addresses == callee.loaded.addresses
+                    && (global.unit == callee.function().unit || loaded.bias != self.snapshot.space.modules[0].bias)
+            }
         })
     }
 
@@ -222,7 +228,8 @@ impl Walk<'_> {
             _ => self.types.size(element).filter(|&size| size > 0).ok_or("its size is unknown")? as usize,
         };
         let Some(address) = address else {
-            let extent = Extent { bytes: field.bytes.len(), exact: true, at_start: true, writable: true, in_module: false };
+            let extent =
+                Extent { bytes: field.bytes.len(), exact: true, at_start: true, writable: true, in_module: false };
             return Ok(Some(Block { element, element_bytes, address: None, extent }));
         };
         match self.extent(address, element_bytes) {

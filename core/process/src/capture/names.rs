@@ -11,7 +11,9 @@ fn words(name: &str) -> Vec<String> {
         spaced.push(letter.to_ascii_lowercase());
     }
     let split = |word: &str| match GLUED.iter().find_map(|suffix| Some((word.strip_suffix(suffix)?, suffix))) {
-        Some((stem, suffix)) if !["ac", "dis", "re", "fal", "sto", "swol"].contains(&stem) => vec![stem.to_owned(), (*suffix).to_owned()],
+        Some((stem, suffix)) if !["ac", "dis", "re", "fal", "sto", "swol"].contains(&stem) => {
+            vec![stem.to_owned(), (*suffix).to_owned()]
+        }
         _ => vec![word.to_owned()],
     };
     spaced.split('_').flat_map(split).filter(|word| !word.is_empty()).collect()
@@ -22,12 +24,43 @@ fn has_word(name: &str, vocabulary: &[&str]) -> bool {
 }
 
 const LENGTH: &[&str] = &[
-    "len", "length", "size", "siz", "sz", "count", "cnt", "n", "num", "nb", "nr", "bytes", "nmemb", "nelem", "nelems",
-    "nelts", "nel", "argc", "avail", "available", "left", "remain", "remaining", "used", "filled", "l", "cb", "cch",
-    "nbits", "nbyte", "amount", "amt", "number",
+    "len",
+    "length",
+    "size",
+    "siz",
+    "sz",
+    "count",
+    "cnt",
+    "n",
+    "num",
+    "nb",
+    "nr",
+    "bytes",
+    "nmemb",
+    "nelem",
+    "nelems",
+    "nelts",
+    "nel",
+    "argc",
+    "avail",
+    "available",
+    "left",
+    "remain",
+    "remaining",
+    "used",
+    "filled",
+    "l",
+    "cb",
+    "cch",
+    "nbits",
+    "nbyte",
+    "amount",
+    "amt",
+    "number",
 ];
 const CAPACITY: &[&str] = &["cap", "capacity", "alloc", "allocated", "alloced", "reserved", "room", "max"];
-const POSITION: &[&str] = &["pos", "position", "offset", "off", "ofs", "cursor", "cur", "at", "start", "begin", "end", "top"];
+const POSITION: &[&str] =
+    &["pos", "position", "offset", "off", "ofs", "cursor", "cur", "at", "start", "begin", "end", "top"];
 const INDEX: &[&str] = &["index", "idx", "head", "tail", "i", "front", "rear", "read", "write"];
 const DIMENSION: &[&str] = &[
     "width", "height", "rows", "cols", "columns", "nrows", "ncols", "w", "h", "channels", "nx", "ny", "dim", "frames",
@@ -64,7 +97,10 @@ pub fn measure(name: &str) -> Option<Measure> {
 }
 
 fn subject(name: &str, dropped: &[&[&str]]) -> String {
-    words(name).into_iter().filter(|word| !dropped.iter().any(|vocabulary| vocabulary.contains(&word.as_str()))).collect()
+    words(name)
+        .into_iter()
+        .filter(|word| !dropped.iter().any(|vocabulary| vocabulary.contains(&word.as_str())))
+        .collect()
 }
 
 /// Whether an integer is named after a pointer, as `key_len` after `key`, or `avail_in` after `next_in`.
@@ -84,7 +120,10 @@ pub fn counts_bits(name: &str) -> bool {
 }
 
 pub fn is_range_end(name: &str) -> bool {
-    has_word(name, &["end", "last", "limit", "lim", "stop", "finish", "e", "eof", "eob", "max", "hi", "endp", "endptr", "pend"])
+    has_word(
+        name,
+        &["end", "last", "limit", "lim", "stop", "finish", "e", "eof", "eob", "max", "hi", "endp", "endptr", "pend"],
+    )
 }
 
 pub fn is_output(name: &str) -> bool {
@@ -98,10 +137,13 @@ pub fn is_tag(name: &str) -> bool {
 /// Why an integer with this name and these typedef names is not to be mutated.
 pub fn integer_reason<'a>(name: &str, mut typedefs: impl Iterator<Item = &'a str>) -> Option<&'static str> {
     let glued_descriptor = name.len() <= 8 && name.ends_with("fd");
-    if glued_descriptor || has_word(name, &["fd", "fds", "fildes", "filedes", "fileno", "sock", "socket", "descriptor"]) {
+    if glued_descriptor || has_word(name, &["fd", "fds", "fildes", "filedes", "fileno", "sock", "socket", "descriptor"])
+    {
         return Some("a descriptor");
     }
-    if has_word(name, &["ref", "refs", "refcnt", "rc"]) && measure(name) == Some(Measure::Length) || ["refs", "ref"].contains(&name) {
+    if has_word(name, &["ref", "refs", "refcnt", "rc"]) && measure(name) == Some(Measure::Length)
+        || ["refs", "ref"].contains(&name)
+    {
         return Some("a reference count");
     }
     typedefs.any(is_system_type).then_some("a handle")
@@ -110,8 +152,22 @@ pub fn integer_reason<'a>(name: &str, mut typedefs: impl Iterator<Item = &'a str
 /// Whether a struct or typedef is one of the C library's, whose insides are its own.
 pub fn is_system_type(name: &str) -> bool {
     const NAMES: [&str; 16] = [
-        "FILE", "DIR", "pid_t", "sem_t", "regex_t", "iconv_t", "locale_t", "mbstate_t", "ucontext_t", "fd_set", "mtx_t",
-        "cnd_t", "thrd_t", "__jmp_buf_tag", "__va_list_tag", "re_pattern_buffer",
+        "FILE",
+        "DIR",
+        "pid_t",
+        "sem_t",
+        "regex_t",
+        "iconv_t",
+        "locale_t",
+        "mbstate_t",
+        "ucontext_t",
+        "fd_set",
+        "mtx_t",
+        "cnd_t",
+        "thrd_t",
+        "__jmp_buf_tag",
+        "__va_list_tag",
+        "re_pattern_buffer",
     ];
     NAMES.contains(&name) || ["pthread_", "__pthread_", "_IO_"].iter().any(|prefix| name.starts_with(prefix))
 }
@@ -132,7 +188,9 @@ mod tests {
 
     #[test]
     fn a_length_finds_the_pointer_that_it_is_named_after() {
-        for (length, pointer) in [("key_len", "key"), ("avail_in", "next_in"), ("nitems", "items"), ("item_count", "items")] {
+        for (length, pointer) in
+            [("key_len", "key"), ("avail_in", "next_in"), ("nitems", "items"), ("item_count", "items")]
+        {
             assert!(is_named_after(length, pointer), "{length} {pointer}");
         }
         for (length, pointer) in [("len", "buf"), ("avail_in", "next_out"), ("key_len", "value")] {

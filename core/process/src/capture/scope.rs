@@ -34,9 +34,13 @@ impl Walk<'_> {
     pub(super) fn value(&mut self, field: Field, block: Option<&Block>) {
         match self.types.record(field.ty) {
             Some(_) if self.is_handle(field.ty) => self.leave(&field, "a handle"),
-            Some(record) if record.is_union && self.types.holds_pointer(field.ty) => self.leave(&field, "a union that holds a pointer"),
+            Some(record) if record.is_union && self.types.holds_pointer(field.ty) => {
+                self.leave(&field, "a union that holds a pointer")
+            }
             // The members of a union say nothing about each other.
-            Some(record) if record.is_union => self.members(&field, record, None).into_iter().for_each(|member| self.value(member, None)),
+            Some(record) if record.is_union => {
+                self.members(&field, record, None).into_iter().for_each(|member| self.value(member, None))
+            }
             Some(record) => {
                 let members = self.members(&field, record, block);
                 self.scope(members, Kind::Members);
@@ -48,7 +52,8 @@ impl Walk<'_> {
     fn members(&self, holder: &Field, record: &Record, block: Option<&Block>) -> Vec<Field> {
         let members = if record.is_union { record.members.clone() } else { self.types.members(record) };
         let too_deep = holder.place.path.to_string().len() > 1024;
-        let mut fields: Vec<_> = members.iter().filter(|_| !too_deep).filter_map(|member| holder.member(self.types, member)).collect();
+        let mut fields: Vec<_> =
+            members.iter().filter(|_| !too_deep).filter_map(|member| holder.member(self.types, member)).collect();
         if let (Some(last), Some(member), Some(block)) = (fields.last_mut(), members.last(), block)
             && is_flexible(self.types, last.ty)
         {
@@ -73,11 +78,18 @@ impl Walk<'_> {
         let block = self.block(field).ok()?.filter(|block| block.address.is_some() && block.extent.writable)?;
         let inner = field.element(self.types, &block, 0, &self.read(field, &block, 1));
         let is_pointer = self.types.pointee(inner.ty).is_some();
-        let is_length = matches!(self.measure(&inner, Kind::Parameters), Some(Measure::Length | Measure::Capacity | Measure::Position));
+        let is_length = matches!(
+            self.measure(&inner, Kind::Parameters),
+            Some(Measure::Length | Measure::Capacity | Measure::Position)
+        );
         let neighbours = [index.wrapping_sub(1), index + 1].into_iter().filter_map(|other| fields.get(other));
-        let mut counts = neighbours.filter(|other| self.measure(other, Kind::Parameters) == Some(Measure::Length)).filter_map(Field::size);
+        let mut counts = neighbours
+            .filter(|other| self.measure(other, Kind::Parameters) == Some(Measure::Length))
+            .filter_map(Field::size);
         let is_array = match block.extent.exact {
-            true => (block.count() > 1 && block.extent.at_start) || counts.any(|count| (1..=block.count()).contains(&count)),
+            true => {
+                (block.count() > 1 && block.extent.at_start) || counts.any(|count| (1..=block.count()).contains(&count))
+            }
             false => is_pointer && field.name.ends_with(['v', 's']),
         };
         let is_unset = inner.size() == Some(0) && self.measure(&inner, Kind::Parameters) != Some(Measure::Position);
@@ -123,33 +135,45 @@ impl Walk<'_> {
 
     /// Adds the blocks that have a size of their own first, since the others may have to grow with them.
     fn add_blocks(&mut self, scope: &Scope, bindings: &Bindings, roles: &mut [Role]) {
-        let is_cursor = |index: usize| bindings.blocks.iter().any(|binding| binding.cursors.iter().any(|cursor| cursor.0 == index));
+        let is_cursor =
+            |index: usize| bindings.blocks.iter().any(|binding| binding.cursors.iter().any(|cursor| cursor.0 == index));
         let owner_of = |index: usize| bindings.blocks.iter().position(|binding| binding.companions.contains(&index));
-        let is_measured = |index: usize| !bindings.blocks[index].ties.is_empty() || !bindings.blocks[index].cursors.is_empty();
+        let is_measured =
+            |index: usize| !bindings.blocks[index].ties.is_empty() || !bindings.blocks[index].cursors.is_empty();
         let may_follow = |index: usize| {
             let is_output = |block: &Block| block.extent.writable && !self.types.is_const(block.element);
             !is_measured(index) && (owner_of(index).is_some() || scope.blocks[index].as_ref().is_some_and(is_output))
         };
-        let (followers, leaders): (Vec<_>, Vec<_>) = (0..scope.fields.len()).filter(|&i| !is_cursor(i)).partition(|&i| may_follow(i));
+        let (followers, leaders): (Vec<_>, Vec<_>) =
+            (0..scope.fields.len()).filter(|&i| !is_cursor(i)).partition(|&i| may_follow(i));
         let mut slots = vec![None; scope.fields.len()];
         for index in leaders.into_iter().chain(followers) {
             let Some(block) = &scope.blocks[index] else { continue };
             if scope.fields[index].place.form == Form::Stored {
                 self.model.pointers.push(scope.fields[index].slot(SlotKind::Breach(retake_log::Breach::Null)));
             }
-            let is_resizable = |slot: &usize| self.model.slots[*slot].bounds().is_some_and(|bounds| bounds.min < bounds.max);
+            let is_resizable =
+                |slot: &usize| self.model.slots[*slot].bounds().is_some_and(|bounds| bounds.min < bounds.max);
             let inputs: Vec<usize> = match owner_of(index) {
                 _ if is_measured(index) => Vec::new(),
                 Some(owner) => slots[owner].into_iter().collect(),
-                None if scope.kind == Kind::Parameters && !self.types.is_const(block.element) => slots.iter().flatten().copied().collect(),
+                None if scope.kind == Kind::Parameters && !self.types.is_const(block.element) => {
+                    slots.iter().flatten().copied().collect()
+                }
                 None => Vec::new(),
             };
             let inputs: Vec<_> = inputs.into_iter().filter(is_resizable).collect();
             slots[index] = self.add_block(scope, index, &bindings.blocks[index], &inputs, roles);
-            let follows = slots[index].is_some_and(|slot| matches!(&self.model.slots[slot].kind, SlotKind::Buffer(b) if !b.follows.is_empty()));
-            let is_bytes = element_type(self.types, block.element).is_some_and(|ty| ty.is_byte()) && !matches!(self.types.plain(block.element), Type::Void);
-            let has_own_size = slots[index].is_some_and(|slot| self.model.slots[slot].bounds().is_some_and(|b| b.min < b.max));
-            let may_be_output = !has_own_size && block.extent.writable && (if block.extent.exact { block.count() > 1 } else { is_bytes });
+            let follows = slots[index].is_some_and(
+                |slot| matches!(&self.model.slots[slot].kind, SlotKind::Buffer(b) if !b.follows.is_empty()),
+            );
+            let is_bytes = element_type(self.types, block.element).is_some_and(|ty| ty.is_byte())
+                && !matches!(self.types.plain(block.element), Type::Void);
+            let has_own_size =
+                slots[index].is_some_and(|slot| self.model.slots[slot].bounds().is_some_and(|b| b.min < b.max));
+            let may_be_output = !has_own_size
+                && block.extent.writable
+                && (if block.extent.exact { block.count() > 1 } else { is_bytes });
             // An output that cannot grow holds its inputs to their size.
             if !follows && (owner_of(index).is_some() || may_be_output) {
                 inputs.iter().for_each(|&input| self.stop_growth(input));
@@ -159,7 +183,9 @@ impl Walk<'_> {
 
     fn stop_growth(&mut self, slot: usize) {
         let count = self.model.slots[slot].original_count();
-        if let SlotKind::Buffer(retake_log::Buffer { bounds, .. }) | SlotKind::Array(retake_log::Array { bounds, .. }) = &mut self.model.slots[slot].kind {
+        if let SlotKind::Buffer(retake_log::Buffer { bounds, .. }) | SlotKind::Array(retake_log::Array { bounds, .. }) =
+            &mut self.model.slots[slot].kind
+        {
             bounds.max = count.max(bounds.min);
         }
     }
@@ -167,9 +193,13 @@ impl Walk<'_> {
     /// Freezes what is known not to be data before any block is looked at.
     fn first_roles(&self, fields: &[Field], kind: Kind) -> Vec<Role> {
         let types = self.types;
-        let is_va_list = |field: &Field| types.pointee(field.ty).and_then(|ty| types.record(ty)?.name.as_deref()) == Some("__va_list_tag");
-        let has_tail = kind == Kind::Parameters && (self.snapshot.target.function().variadic || fields.iter().any(is_va_list));
-        let describes_tail = fields.iter().rposition(|field| types.pointee(field.ty).is_some_and(|element| self.is_text(element)));
+        let is_va_list = |field: &Field| {
+            types.pointee(field.ty).and_then(|ty| types.record(ty)?.name.as_deref()) == Some("__va_list_tag")
+        };
+        let has_tail =
+            kind == Kind::Parameters && (self.snapshot.target.function().variadic || fields.iter().any(is_va_list));
+        let describes_tail =
+            fields.iter().rposition(|field| types.pointee(field.ty).is_some_and(|element| self.is_text(element)));
         let is_variant = |field: &Field| match (types.record(field.ty), types.pointee(field.ty)) {
             (Some(record), _) => record.is_union && types.holds_pointer(field.ty),
             (_, Some(element)) if kind == Kind::Members => match types.plain(element) {
@@ -183,16 +213,25 @@ impl Walk<'_> {
         let has_variant = fields.iter().any(is_variant);
         let role = |(index, field): (usize, &Field)| {
             let is_enum = field.scalar.as_ref().is_some_and(|ty| matches!(ty.kind, ScalarKind::Enum { .. }));
-            let is_last_before_tail = has_tail && describes_tail.is_none() && fields[index + 1..].iter().all(is_va_list);
+            let is_last_before_tail =
+                has_tail && describes_tail.is_none() && fields[index + 1..].iter().all(is_va_list);
             match (&field.scalar, field.number()) {
                 _ if has_tail && describes_tail == Some(index) => Role::Frozen("it describes the variadic arguments"),
-                (Some(ty), Some(number)) if ty.kind != ScalarKind::Float => match names::integer_reason(&field.name, types.typedef_names(field.ty)) {
-                    Some(reason) => Role::Frozen(reason),
-                    None if (has_variant && names::is_tag(&field.name)) || (has_union && is_enum) => Role::Frozen("it tells which pointer is in use"),
-                    None if ty.bytes == 8 && self.looks_like_pointer(number as u64) => Role::Frozen("it holds an address"),
-                    None if is_last_before_tail && self.measure(field, kind) == Some(Measure::Length) => Role::Within(0..=number),
-                    None => Role::Free,
-                },
+                (Some(ty), Some(number)) if ty.kind != ScalarKind::Float => {
+                    match names::integer_reason(&field.name, types.typedef_names(field.ty)) {
+                        Some(reason) => Role::Frozen(reason),
+                        None if (has_variant && names::is_tag(&field.name)) || (has_union && is_enum) => {
+                            Role::Frozen("it tells which pointer is in use")
+                        }
+                        None if ty.bytes == 8 && self.looks_like_pointer(number as u64) => {
+                            Role::Frozen("it holds an address")
+                        }
+                        None if is_last_before_tail && self.measure(field, kind) == Some(Measure::Length) => {
+                            Role::Within(0..=number)
+                        }
+                        None => Role::Free,
+                    }
+                }
                 _ => Role::Free,
             }
         };

@@ -45,11 +45,17 @@ pub fn privatize(link: &Link, output: Option<[BorrowedFd; 2]>) -> Result<()> {
             continue;
         }
         let (offset, flags) = read_info(&std::fs::read_to_string(format!("/proc/{}/fdinfo/{number}", link.pid))?);
-        let Replacement { mut file, seekable, pristine } = replace(path.as_ref(), &metadata, offset, flags).or_else(|_| null())?;
+        let Replacement { mut file, seekable, pristine } =
+            replace(path.as_ref(), &metadata, offset, flags).or_else(|_| null())?;
         install(link, file.as_fd(), number)?;
         if seekable {
             let pristine = pristine.map(|pristine| give_high(link, &pristine)).transpose()?.unwrap_or(0);
-            restored.push(Descriptor { number, offset: file.stream_position()?, pristine, size: file.metadata()?.len() });
+            restored.push(Descriptor {
+                number,
+                offset: file.stream_position()?,
+                pristine,
+                size: file.metadata()?.len(),
+            });
         }
     }
     link.write_list(setup_field!(descriptors), &restored)
@@ -74,7 +80,8 @@ fn give_high(link: &Link, file: &File) -> Result<u64> {
 
 /// null, zero and random have no state to share.
 fn is_memory_device(metadata: &Metadata) -> bool {
-    metadata.file_type().is_char_device() && matches!((libc::major(metadata.rdev()), libc::minor(metadata.rdev())), (1, 3 | 5 | 7..=9))
+    metadata.file_type().is_char_device()
+        && matches!((libc::major(metadata.rdev()), libc::minor(metadata.rdev())), (1, 3 | 5 | 7..=9))
 }
 
 fn is_own_output(metadata: &Metadata) -> bool {

@@ -69,7 +69,9 @@ fn needs(rule: &SyscallRule) -> Option<Profile> {
     match rule.action {
         Pass if rule.output == SyscallRule::NONE => Some(Profile::Rewound),
         Pass | ForkOnly | UseDescriptor | ReadVector | Close => Some(Profile::Forked),
-        ReadPath | Map | Unmap | Remap | Break | Protect | Advise | SignalMask | SignalAction | Exit => Some(Profile::Watched),
+        ReadPath | Map | Unmap | Remap | Break | Protect | Advise | SignalMask | SignalAction | Exit => {
+            Some(Profile::Watched)
+        }
         Refuse | Skip | Open | ChangePath | Ioctl | Fcntl | Limits | Clone | Kill => None,
     }
 }

@@ -36,7 +36,8 @@ fn privatize_mapping(link: &Link, mapping: &Mapping) -> Result<()> {
     if size > MAX_SHARED_MAPPING_BYTES {
         return Err(Error::TooLarge(format!("a shared mapping of {} MiB", size >> 20)));
     }
-    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+    let (protection, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
     let copy = link.syscall(ACTION, libc::SYS_mmap, &[0, size, protection as u64, flags as u64, u64::MAX, 0])?;
     for offset in (0..size).step_by(CHUNK as usize) {
         let bytes = link.memory().read(start + offset, CHUNK.min(size - offset) as usize);
@@ -73,7 +74,8 @@ pub fn restrict(link: &Link, space: &AddressSpace, shared: &Shared) -> Result<()
         link.syscall("apply Landlock", libc::SYS_landlock_restrict_self, &[descriptor])?;
         link.syscall("apply Landlock", libc::SYS_close, &[descriptor])?;
     }
-    let profile = if matches!(shared.purpose, Purpose::Under(_)) { filter::Profile::Watched } else { filter::Profile::Forked };
+    let profile =
+        if matches!(shared.purpose, Purpose::Under(_)) { filter::Profile::Watched } else { filter::Profile::Forked };
     filter::install(link, space, profile)
 }
 

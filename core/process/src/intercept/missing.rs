@@ -35,7 +35,13 @@ impl Run {
             }
         };
         let stderr = if failed { excerpt(&self.output()[1]) } else { String::new() };
-        Error::NeverCalled { program: self.launched.program.display().to_string(), function: function.into(), ending, remedy, stderr }
+        Error::NeverCalled {
+            program: self.launched.program.display().to_string(),
+            function: function.into(),
+            ending,
+            remedy,
+            stderr,
+        }
     }
 
     /// The modules that the user is likely to have built.
@@ -46,7 +52,11 @@ impl Run {
     fn explain_absence(&self, function: &str) -> Error {
         let described = || self.own_modules().filter_map(|module| Some((module, module.debug_info()?)));
         let hidden = described().find_map(|(module, debug)| {
-            debug.functions.iter().filter(|other| other.name == function).find_map(|other| other.obstacle(module, debug))
+            debug
+                .functions
+                .iter()
+                .filter(|other| other.name == function)
+                .find_map(|other| other.obstacle(module, debug))
         });
         if let Some(obstacle) = self.obstacles.get(function).cloned().or(hidden) {
             return Error::Unfuzzable { function: function.into(), obstacle };

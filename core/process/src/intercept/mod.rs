@@ -82,7 +82,8 @@ impl Run {
             std::fs::write(input_to_give.insert(group.folder().join("stdin")), bytes)?;
         }
         let launched = launch.spawn(&group, &name, modules)?;
-        let shared = Shared { arena: Arena::new()?, copies, modules: modules.clone(), purpose: launch.purpose.clone(), group };
+        let shared =
+            Shared { arena: Arena::new()?, copies, modules: modules.clone(), purpose: launch.purpose.clone(), group };
         Ok(Self {
             launched,
             events,
@@ -147,12 +148,16 @@ impl Run {
         let sites = link.memory().read(space.agent_symbol("retake_sites")?, MAX_CALL_SITES * size_of::<CallSite>());
         let other_sites = sites.chunks(size_of::<CallSite>()).filter_map(CallSite::from_bytes).filter(|site| {
             (site.hook, site.return_address) != (hook, return_address)
-                && self.hooks.get((site.hook as usize).wrapping_sub(1)).is_some_and(|other| other.function().name == function)
+                && self
+                    .hooks
+                    .get((site.hook as usize).wrapping_sub(1))
+                    .is_some_and(|other| other.function().name == function)
                 && space.caller_name(site.return_address) == caller
         });
         let ordinal = site_count + other_sites.map(|site| site.count).sum::<u64>();
         let lineage: Lineage = link.memory().value(space.agent_symbol("retake_lineage")?).ok_or(Error::Gone)?;
-        let process = [lineage.root].into_iter().chain(lineage.steps.into_iter().take(lineage.depth as usize)).collect();
+        let process =
+            [lineage.root].into_iter().chain(lineage.steps.into_iter().take(lineage.depth as usize)).collect();
         Ok(Some(Box::new(PausedCall {
             id: CallId { function, caller, ordinal, process },
             registers: link.memory().value(registers).ok_or(Error::Gone)?,
@@ -207,7 +212,8 @@ impl Run {
         // The loader calls this empty function whenever libraries come or go.
         if at_start
             && self.functions.iter().any(|function| !found.contains(function))
-            && let Some((loader, entry)) = space.modules.iter().find_map(|loaded| Some((loaded, loaded.symbol("_dl_debug_state")?)))
+            && let Some((loader, entry)) =
+                space.modules.iter().find_map(|loaded| Some((loaded, loaded.symbol("_dl_debug_state")?)))
         {
             patch::hook(link, &space, loader, &[(entry, LOADER_HOOK)])?;
         }
@@ -229,7 +235,8 @@ impl Run {
     }
 
     fn hook_id(&mut self, target: Target) -> u64 {
-        let same = |other: &Target| other.entry() == target.entry() && Rc::ptr_eq(&other.loaded.module, &target.loaded.module);
+        let same =
+            |other: &Target| other.entry() == target.entry() && Rc::ptr_eq(&other.loaded.module, &target.loaded.module);
         let index = self.hooks.iter().position(same).unwrap_or(self.hooks.len());
         if index == self.hooks.len() {
             self.hooks.push(target);

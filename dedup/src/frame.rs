@@ -1,0 +1,226 @@
+//! One frame of a stack, and whether it is the user's code.
+
+use std::fmt;
+
+/// Stands in retake's own reports between the fuzzed function and its real caller.
+pub const CALL_MARKER: &str = "<retake>";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub module: Option<String>,
+    /// Within the module.
+    pub offset: Option<u64>,
+    pub build_id: Option<String>,
+}
+
+/// Patterns for further frames to drop. `*` stands for any text.
+#[derive(Clone, Default)]
+pub struct Ignored(pub Vec<String>);
+
+const RUNTIME_FUNCTION_STARTS: &[&str] = &[
+    "__asan",
+    "__lsan",
+    "__msan",
+    "__tsan",
+    "__ubsan",
+    "__hwasan",
+    "__sanitizer",
+    "__interceptor_",
+    "___interceptor_",
+    "__interception",
+    "__libc_",
+    "__gi_",
+    "__pthread_",
+    "__assert",
+    "__stack_chk",
+    "__fortify",
+    "__chk_fail",
+    "__cxa_",
+    "__cxx",
+    "_io_",
+    "_int_",
+    "_dl_",
+    "_unwind_",
+    "__mem",
+    "__str",
+    "__wcs",
+    "__vf",
+    "__vs",
+    "__printf",
+    "__restore_rt",
+    "std::",
+    "__gnu_cxx::",
+    "fuzzer::",
+    "operator new",
+    "operator delete",
+    "<signal handler",
+    "__cyg_profile",
+];
+const RUNTIME_FUNCTIONS: &[&str] = &[
+    "_start",
+    "start_thread",
+    "clone",
+    "clone3",
+    "__clone",
+    "__clone3",
+    "abort",
+    "raise",
+    "gsignal",
+    "pthread_kill",
+    "malloc_printerr",
+    "printf_common",
+    "asan_thread_start",
+];
+/// Interceptors go by these names. A user's own function of such a name has a source line, and stays.
+const LIBRARY_FUNCTION_STARTS: &[&str] =
+    &["mem", "str", "wcs", "pthread_", "bcmp", "bzero", "qsort", "aligned_alloc", "posix_memalign"];
+const LIBRARY_FUNCTION_ENDS: &[&str] =
+    &["alloc", "free", "printf", "scanf", "read", "write", "puts", "gets", "sleep", "atoi", "atol"];
+const RUNTIME_PATHS: &[&str] = &[
+    "libsanitizer/",
+    "compiler-rt/",
+    "sanitizer_common",
+    "sysdeps/",
+    "/glibc",
+    "/usr/include/",
+    "/include/c++/",
+    "nptl/",
+    "libstdc++-v3/",
+    "csu/",
+    "./stdlib/",
+    "./string/",
+    "./malloc/",
+    "./libio/",
+    "./stdio-common/",
+    "./assert/",
+    "./debug/",
+    "./elf/",
+];
+const RUNTIME_MODULES: &[&str] = &[
+    "libc.so",
+    "libc-2",
+    "libm.so",
+    "libpthread",
+    "ld-linux",
+    "libgcc_s",
+    "libstdc++",
+    "libc++",
+    "libasan",
+    "liblsan",
+    "libtsan",
+    "libubsan",
+    "libclang_rt",
+    "linux-vdso",
+];
+
+fn base_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+fn starts_like(text: &str, start: &str) -> bool {
+    text.as_bytes().get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start.as_bytes()))
+}
+
+impl Frame {
+    /// The function without what differs between compilers: return type, parameters, template arguments, and the
+    /// suffix of an optimiser's clone.
+    pub fn plain_function(&self) -> Option<String> {
+        let function = self.function.as_deref()?;
+        if function == CALL_MARKER || function.starts_with("operator") || function.starts_with('<') {
+            return Some(function.to_owned());
+        }
+        let (mut plain, mut depth) = (String::new(), 0u32);
+        for character in function.replace("(anonymous namespace)::", "").chars() {
+            match character {
+                '<' | '(' | '[' => depth += 1,
+                '>' | ')' | ']' => depth = depth.saturating_sub(1),
+                _ if depth == 0 => plain.push(character),
+                _ => {}
+            }
+        }
+        let name = plain.split(' ').rfind(|word| !word.is_empty() && !matches!(*word, "const" | "&"))?;
+        name.split('.').next().map(str::to_owned)
+    }
+
+    pub fn file_name(&self) -> Option<&str> {
+        self.file.as_deref().map(base_name)
+    }
+
+    pub fn module_name(&self) -> Option<&str> {
+        self.module.as_deref().map(base_name)
+    }
+
+    pub fn is_marker(&self) -> bool {
+        self.function.as_deref() == Some(CALL_MARKER)
+    }
+
+    /// Whether it belongs to a sanitizer, a fuzzer, or the C or C++ library, or says nothing at all.
+    pub fn is_runtime(&self) -> bool {
+        if self.function.is_none() && self.file.is_none() && self.offset.is_none() {
+            return true;
+        }
+        // A user's project may have a folder such as `string` too, but only glibc's paths are relative like this.
+        let in_runtime_file = |file: &str| {
+            RUNTIME_PATHS.iter().any(|part| {
+                if part.starts_with("./") {
+                    file.starts_with(part) || file.starts_with(&format!("{}{part}", &part[2..]))
+                } else {
+                    file.contains(part)
+                }
+            })
+        };
+        let function = self.plain_function().unwrap_or_default();
+        let is_library_name = || {
+            LIBRARY_FUNCTION_STARTS.iter().any(|start| {
+                function.starts_with(start) && (start.len() > 3 || (function.len() < 12 && !function.contains('_')))
+            }) || LIBRARY_FUNCTION_ENDS.iter().any(|end| {
+                function.strip_suffix(end).is_some_and(|start| start.len() <= 3 && !start.contains(['x', '_']))
+            })
+        };
+        RUNTIME_FUNCTION_STARTS.iter().any(|start| starts_like(&function, start))
+            || RUNTIME_FUNCTIONS.contains(&function.as_str())
+            || self.file.as_deref().is_some_and(in_runtime_file)
+            || self.module_name().is_some_and(|module| RUNTIME_MODULES.iter().any(|start| module.starts_with(start)))
+            || (self.line.is_none() && is_library_name())
+    }
+}
+
+impl Ignored {
+    pub fn covers(&self, frame: &Frame) -> bool {
+        if self.0.is_empty() {
+            return false;
+        }
+        let function = frame.plain_function();
+        let names = [function.as_deref(), frame.file.as_deref(), frame.file_name(), frame.module_name()];
+        self.0.iter().any(|pattern| names.iter().flatten().any(|name| matches_pattern(pattern, name)))
+    }
+
+    /// The user's frames, innermost first. In retake's own reports they end at the fuzzed function.
+    pub fn own<'a>(&self, stack: &'a [Frame]) -> impl Iterator<Item = &'a Frame> {
+        stack.iter().take_while(|frame| !frame.is_marker()).filter(|frame| !frame.is_runtime() && !self.covers(frame))
+    }
+}
+
+fn matches_pattern(pattern: &str, text: &str) -> bool {
+    let mut pieces = pattern.split('*');
+    let Some(mut rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
+    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    pieces.all(|piece| rest.split_once(piece).map(|(_, after)| rest = after).is_some()) && rest.ends_with(last)
+}
+
+/// `parse_string cJSON.c:787`, or as much of that as is known.
+impl fmt::Display for Frame {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let place = match (self.file_name(), self.line, self.module_name(), self.offset) {
+            (Some(file), Some(line), ..) => Some(format!("{file}:{line}")),
+            (Some(file), ..) => Some(file.to_owned()),
+            (.., Some(module), Some(offset)) if self.function.is_none() => Some(format!("{module}+{offset:#x}")),
+            _ => None,
+        };
+        let parts: Vec<_> = self.plain_function().into_iter().chain(place).collect();
+        formatter.pad(&if parts.is_empty() { "?".to_owned() } else { parts.join(" ") })
+    }
+}

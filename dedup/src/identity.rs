@@ -1,0 +1,180 @@
+//! Chooses the few frames that name a report's bug, and hashes them into a bucket id.
+
+use std::collections::BTreeMap;
+
+use crate::{Access, Frame, Ignored, Report};
+
+/// One frame would put together all bugs that crash in a shared helper; three would split a bug by the routes to it.
+const FRAMES: usize = 2;
+/// Wrappers around `malloc` and `free` do not count towards those, up to this many.
+const MOST_WRAPPERS: usize = 3;
+const ALLOCATING: &[&str] = &["alloc", "dup", "new"];
+const FREEING: &[&str] = &["free", "alloc", "release", "unref", "decref", "destroy", "delete", "~"];
+/// A harness or a test's `main` tells how the code was entered, not where it is wrong.
+const ENTRY_POINTS: &[&str] = &["main", "LLVMFuzzerTestOneInput"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    /// Kinds that one bug can show as are one class.
+    pub class: String,
+    /// Which of the report's stacks the frames come from.
+    pub basis: &'static str,
+    pub frames: Vec<Frame>,
+    /// A variable, where that names the bug better than any frame.
+    pub object: Option<String>,
+    /// Whether the report lacks the part that would name its bug, and stands on its first stack instead.
+    pub is_partial: bool,
+}
+
+/// Where a frame is, in terms that no compiler, address or checkout changes.
+pub(crate) fn site(frame: &Frame) -> String {
+    match (frame.file_name(), frame.line, frame.plain_function()) {
+        (Some(file), Some(line), _) => format!("{file}:{line}"),
+        (.., Some(function)) => function,
+        _ => frame.to_string(),
+    }
+    .to_lowercase()
+}
+
+/// Where a frame is, in terms that also survive edits to its file.
+fn loose_site(frame: &Frame) -> String {
+    frame.plain_function().or(frame.file_name().map(str::to_owned)).unwrap_or_else(|| frame.to_string()).to_lowercase()
+}
+
+/// The user's frames, with direct recursion folded, and without the entry point unless nothing else is there.
+pub(crate) fn telling<'a>(stack: &'a [Frame], ignored: &Ignored) -> impl Iterator<Item = &'a Frame> {
+    let mut last = None;
+    ignored.own(stack).enumerate().filter_map(move |(depth, frame)| {
+        let function = frame.plain_function();
+        let is_entry = depth > 0
+            && function
+                .as_deref()
+                .is_some_and(|name| ENTRY_POINTS.iter().any(|entry| entry.eq_ignore_ascii_case(name)));
+        let is_repeat = function.is_some() && std::mem::replace(&mut last, function) == last;
+        // Two calls of one helper from `main` are still two places.
+        (!is_repeat && (!is_entry || depth == 1)).then_some(frame)
+    })
+}
+
+fn top(stack: &[Frame], ignored: &Ignored, wrappers: &[&str], least: usize) -> Vec<Frame> {
+    let is_wrapper = |frame: &&Frame| wrappers.iter().any(|word| loose_site(frame).contains(word));
+    let count = least.max(1 + telling(stack, ignored).take(MOST_WRAPPERS).take_while(is_wrapper).count());
+    let mut frames: Vec<_> = telling(stack, ignored).take(count).cloned().collect();
+    if frames.len() > 1 && frames.last().and_then(Frame::plain_function).as_deref() == Some("LLVMFuzzerTestOneInput") {
+        frames.pop();
+    }
+    frames
+}
+
+/// The functions that a stack goes through again and again, each as its first frame.
+fn cycle(stack: &[Frame], ignored: &Ignored) -> Vec<Frame> {
+    let mut seen: BTreeMap<String, (usize, &Frame)> = BTreeMap::new();
+    ignored.own(stack).for_each(|frame| seen.entry(loose_site(frame)).or_insert((0, frame)).0 += 1);
+    let most = seen.values().map(|&(count, _)| count).max().unwrap_or(0);
+    // A function that only the last turns of the recursion passed through is not part of it.
+    let repeated = seen.into_values().filter(|&(count, _)| count > 1 && 4 * count >= most);
+    repeated.map(|(_, frame)| Frame { function: frame.function.clone(), ..Frame::default() }).collect()
+}
+
+/// What UBSan complains of, without the values and types of this one time.
+fn complaint(headline: &str) -> String {
+    let words = headline
+        .split(' ')
+        .skip(2)
+        .take_while(|word| word.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b':'));
+    words.take(2).collect::<Vec<_>>().join(" ").trim_end_matches(':').to_lowercase()
+}
+
+impl Report {
+    fn class(&self) -> String {
+        match (self.kind.as_str(), self.access) {
+            (_, Some(Access::Execute)) => "bad jump".into(),
+            // How far an index is out decides whether it meets a red zone, another object, or no memory at all.
+            (_, Some(Access::Write)) if self.is_overrun() || self.is_fault() => "bad write".into(),
+            _ if self.is_overrun() || self.is_fault() => "bad read".into(),
+            ("heap-use-after-free" | "double-free", _) => "use after free".into(),
+            (Self::UNDEFINED, _) => format!("undefined {}", complaint(&self.headline)),
+            (kind, _) => kind.to_lowercase(),
+        }
+    }
+
+    pub fn identity(&self, ignored: &Ignored) -> Identity {
+        let on = |basis, frames| Identity { class: self.class(), basis, frames, object: None, is_partial: false };
+        let crash = on("stack", top(&self.stack, ignored, &[], FRAMES));
+        let or_partial = |better: Identity| {
+            if better.frames.is_empty() && better.object.is_none() {
+                Identity { is_partial: true, ..crash.clone() }
+            } else {
+                better
+            }
+        };
+        let variable = self.variable.as_ref();
+        match self.kind.as_str() {
+            // One early free shows at every later use.
+            "heap-use-after-free" | "double-free" => {
+                or_partial(on("freed at", top(&self.freed, ignored, FREEING, FRAMES)))
+            }
+            "use-of-uninitialized-value" => {
+                or_partial(on("allocated at", top(&self.allocated, ignored, ALLOCATING, FRAMES)))
+            }
+            "alloc-dealloc-mismatch" => or_partial(on("allocated at", top(&self.allocated, ignored, &["alloc"], 1))),
+            Self::LEAK | "allocation-size-too-big" | "out-of-memory" => {
+                on("stack", top(&self.stack, ignored, ALLOCATING, FRAMES))
+            }
+            "stack-use-after-return" => {
+                let declared = variable
+                    .zip(self.other.first())
+                    .map(|(variable, frame)| format!("{} in {}", variable.name, frame.file_name().unwrap_or("?")));
+                let frames = variable.into_iter().flat_map(|variable| {
+                    self.other.first().map(|frame| Frame { line: variable.line, ..frame.clone() })
+                });
+                or_partial(Identity { object: declared, ..on("in the frame of", frames.collect()) })
+            }
+            "stack-overflow" => or_partial(on("recursion", cycle(&self.stack, ignored))),
+            "data-race" if variable.is_some() => {
+                Identity { object: variable.map(|variable| variable.name.clone()), ..on("variable", Vec::new()) }
+            }
+            "data-race" => {
+                let mut pair: Vec<_> =
+                    [&self.stack, &self.other].into_iter().flat_map(|stack| top(stack, ignored, &[], 1)).collect();
+                pair.sort_by_key(site);
+                Identity { is_partial: pair.len() < 2, ..on("racing accesses", pair) }
+            }
+            // Which line of a loop was running is chance.
+            Self::HANG => on(
+                "stack",
+                top(&self.stack, ignored, &[], 1).into_iter().map(|frame| Frame { line: None, ..frame }).collect(),
+            ),
+            _ => {
+                let was_cut = crash.frames.len() < FRAMES
+                    && self.stack.last().is_none_or(|last| {
+                        crash.frames.last() == Some(last) && last.plain_function().as_deref() != Some("main")
+                    });
+                Identity { is_partial: was_cut, ..crash }
+            }
+        }
+    }
+}
+
+impl Identity {
+    fn hash(&self, place: fn(&Frame) -> String) -> String {
+        let mut hasher = blake3::Hasher::new();
+        for part in [self.class.clone(), self.basis.to_owned()]
+            .into_iter()
+            .chain(self.frames.iter().map(place))
+            .chain(self.object.clone())
+        {
+            hasher.update(part.as_bytes()).update(b"\n");
+        }
+        hasher.finalize().to_hex()[..12].to_owned()
+    }
+
+    pub fn id(&self) -> String {
+        self.hash(site)
+    }
+
+    /// An id that stays when an edit moves the lines, and so may cover more than one bug.
+    pub fn loose_id(&self) -> String {
+        self.hash(loose_site)
+    }
+}

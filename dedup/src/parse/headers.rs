@@ -1,0 +1,95 @@
+//! Recognises the line with which a report begins.
+
+use super::frames::{hex, split_place};
+use crate::{Access, Frame, Report};
+
+/// The text after `marker`. `lower` is `line` in lower case, and so is `marker`.
+pub fn after<'a>(line: &'a str, lower: &str, marker: &str) -> Option<&'a str> {
+    lower.find(marker).map(|at| &line[at + marker.len()..])
+}
+
+/// Errors that are announced in words, each with the name that the sanitizer's own summary gives it.
+const DESCRIBED: &[(&str, &str)] = &[
+    ("attempting double-free", "double-free"),
+    ("attempting free on address", "bad-free"),
+    ("attempting to call malloc_usable_size", "bad-malloc_usable_size"),
+    ("requested allocation size", "allocation-size-too-big"),
+    ("calloc parameters overflow", "calloc-overflow"),
+    ("reallocarray parameters overflow", "reallocarray-overflow"),
+    ("pvalloc parameters overflow", "pvalloc-overflow"),
+    ("invalid alignment", "invalid-allocation-alignment"),
+    ("allocator is out of memory", "out-of-memory"),
+    ("out of memory", "out-of-memory"),
+    ("detected memory leaks", Report::LEAK),
+    ("data race", "data-race"),
+    ("thread leak", "thread-leak"),
+    ("signal-unsafe call", "signal-unsafe-call"),
+    ("double lock", "double-lock"),
+    ("unlock of an unlocked mutex", "bad-unlock"),
+    ("destroy of a locked mutex", "destroy-locked-mutex"),
+    ("deadly signal", "deadly-signal"),
+    ("timeout", Report::HANG),
+    ("fuzz target exited", "fuzz-target-exited"),
+];
+/// The sanitizer's own troubles, which say nothing of the program.
+const NOT_ERRORS: &[&str] = &[
+    "check failed",
+    "nested bug",
+    "failed to",
+    "can't ",
+    "cannot ",
+    "unexpected memory",
+    "memory layout",
+    "unsupported",
+];
+const SIGNALS: [&str; 7] = ["SEGV", "BUS", "FPE", "ILL", "ABRT", "TRAP", "SYS"];
+
+fn signal(word: &str) -> Option<&'static str> {
+    let word = word.trim_end_matches([',', '.']);
+    SIGNALS.into_iter().find(|name| word.eq_ignore_ascii_case(name) || word.eq_ignore_ascii_case(&format!("SIG{name}")))
+}
+
+pub fn parse(line: &str, lower: &str) -> Option<Report> {
+    if let Some(at) = lower.find(": runtime error: ") {
+        return undefined_behavior(line, at);
+    }
+    if let Some(at) = ["received signal sig", "terminated with signal sig"]
+        .iter()
+        .find_map(|marker| Some(lower.find(marker)? + marker.len()))
+    {
+        let kind = signal(line[at..].split(' ').next()?)?;
+        return Some(Report { kind: kind.into(), headline: format!("SIG{}", &line[at..]), ..Report::default() });
+    }
+    let start = lower.find("error: ").or_else(|| lower.find("warning: "))?;
+    let (tool, message) = line[start..].split_once(": ")?.1.split_once(": ")?;
+    let (tool, lower_message) = (tool.to_ascii_lowercase(), message.to_ascii_lowercase());
+    let is_tool = (tool.ends_with("sanitizer") && !tool.contains(' ')) || tool == "libfuzzer" || tool == "retake";
+    if !is_tool || NOT_ERRORS.iter().any(|start| lower_message.starts_with(start)) {
+        return None;
+    }
+    let first_word = lower_message.split([' ', ':']).next().filter(|word| !word.is_empty())?;
+    let described = DESCRIBED.iter().find(|(start, _)| lower_message.starts_with(start)).map(|&(_, kind)| kind);
+    let kind = described.or_else(|| signal(first_word)).unwrap_or(first_word);
+    let address = after(message, &lower_message, "address ").and_then(hex);
+    let counter = after(message, &lower_message, "(pc ").and_then(hex);
+    Some(Report {
+        kind: kind.chars().take(64).collect(),
+        headline: message.to_owned(),
+        access: (kind == "SEGV" && address.is_some() && address == counter).then_some(Access::Execute),
+        address,
+        ..Report::default()
+    })
+}
+
+/// Until a stack follows, the place in the message stands for one.
+fn undefined_behavior(line: &str, at: usize) -> Option<Report> {
+    let (file, number) = split_place(line[..at].rsplit([' ', '\t']).next()?);
+    // Other languages say "runtime error" too, but not after a place.
+    let place = Frame { file: Some(file.to_owned()), line: Some(number?), ..Frame::default() };
+    Some(Report {
+        kind: Report::UNDEFINED.into(),
+        headline: line[at + 2..].to_owned(),
+        stack: vec![place],
+        ..Report::default()
+    })
+}

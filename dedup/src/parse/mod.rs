@@ -1,0 +1,236 @@
+//! Finds the reports in a log, line by line, so that a log of any size costs little memory.
+//!
+//! Every marker is looked for anywhere in its line and in any letter case, which is what makes timestamps and other
+//! prefixes harmless.
+
+pub(crate) mod frames;
+mod headers;
+
+use std::borrow::Cow;
+
+use headers::after;
+
+use crate::{Access, Frame, Report, Variable};
+
+/// Recursion aside, no stack says anything new after this many frames.
+const MAX_FRAMES: usize = 96;
+/// C++ names get long, but the rest of a longer line is never needed.
+pub const MAX_LINE_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Section {
+    Stack,
+    Freed,
+    Allocated,
+    Other,
+    #[default]
+    Skipped,
+}
+
+/// The lines that announce a further stack.
+const SECTIONS: &[(&str, Section)] = &[
+    ("freed by thread", Section::Freed),
+    ("allocated by thread", Section::Allocated),
+    ("allocated by main thread", Section::Allocated),
+    ("uninitialized value was created", Section::Allocated),
+    ("is located in stack of thread", Section::Other),
+    ("previous write of size", Section::Other),
+    ("previous read of size", Section::Other),
+    ("previous atomic", Section::Other),
+];
+
+#[derive(Default)]
+pub struct Parser {
+    current: Option<Report>,
+    /// Where the next frames go.
+    section: Section,
+    next_number: u32,
+    /// Whether the lines so far are within one leak report, which lists many leaks.
+    in_leaks: bool,
+    /// Whether glibc has just said that a stack guard was overwritten.
+    smashed_stack: bool,
+    lower: String,
+    finished: Vec<Report>,
+}
+
+pub fn parse_text(text: &str) -> Vec<Report> {
+    let mut parser = Parser::default();
+    text.lines().for_each(|line| parser.line(line.as_bytes()));
+    parser.finish()
+}
+
+/// Drops colour codes.
+fn without_colour(line: Cow<str>) -> Cow<str> {
+    if !line.contains('\x1b') {
+        return line;
+    }
+    let mut pieces = line.split('\x1b');
+    let first = pieces.next().unwrap_or_default();
+    let rest = pieces.map(|piece| piece.split_once(|c: char| c.is_ascii_alphabetic()).map_or("", |(_, text)| text));
+    Cow::Owned(std::iter::once(first).chain(rest).collect())
+}
+
+impl Parser {
+    pub fn line(&mut self, bytes: &[u8]) {
+        let line = without_colour(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_LINE_BYTES)]));
+        let line = line.trim();
+        if line.contains('#') && frames::parse(line).is_some_and(|frame| self.frame(frame)) {
+            return;
+        }
+        let mut lower = std::mem::take(&mut self.lower);
+        line.clone_into(&mut lower);
+        lower.make_ascii_lowercase();
+        self.text(line, &lower);
+        self.lower = lower;
+    }
+
+    /// The reports that have ended so far.
+    pub fn take(&mut self) -> Vec<Report> {
+        std::mem::take(&mut self.finished)
+    }
+
+    pub fn finish(mut self) -> Vec<Report> {
+        self.close();
+        self.finished
+    }
+
+    fn close(&mut self) {
+        // The heading of a leak report is no leak itself.
+        self.finished
+            .extend(self.current.take().filter(|report| report.kind != Report::LEAK || !report.stack.is_empty()));
+        self.section = Section::Skipped;
+    }
+
+    fn open(&mut self, mut report: Report) {
+        self.close();
+        if std::mem::take(&mut self.smashed_stack) && matches!(report.kind.as_str(), "ABRT" | "deadly-signal") {
+            report.kind = "stack-smashing".into();
+        }
+        (self.current, self.section, self.next_number) = (Some(report), Section::Stack, 0);
+    }
+
+    /// Returns false if the line only looked like a frame.
+    fn frame(&mut self, line: frames::FrameLine) -> bool {
+        let is_awaited = self.current.is_some() && self.section != Section::Skipped;
+        if line.from_gdb && line.number == 0 && (!is_awaited || self.next_number > 1) {
+            // Of several threads' stacks, only the first counts. A bare backtrace is a report of its own.
+            if self.current.is_some() {
+                self.section = Section::Skipped;
+                return true;
+            }
+            self.open(Report { kind: "crash".into(), headline: "a backtrace".into(), ..Report::default() });
+        }
+        let Some(report) = &mut self.current else { return false };
+        let stack = match self.section {
+            Section::Stack => &mut report.stack,
+            Section::Freed => &mut report.freed,
+            Section::Allocated => &mut report.allocated,
+            Section::Other => &mut report.other,
+            Section::Skipped => return true,
+        };
+        // gdb prints the first frame twice for a core file, and UBSan's stack replaces the place in its message.
+        if line.number == 0 && (self.next_number == 0 || (line.from_gdb && self.next_number == 1)) {
+            stack.clear();
+        } else if line.number < self.next_number {
+            self.section = Section::Skipped;
+            return true;
+        }
+        self.next_number = line.number.saturating_add(1);
+        let is_nowhere = line.frame == Frame::default();
+        if stack.len() < MAX_FRAMES {
+            stack.push(line.frame);
+        }
+        if line.from_gdb && line.number == 0 && is_nowhere && report.kind == "SEGV" {
+            (report.access, report.address) = (Some(Access::Execute), line.address);
+        }
+        true
+    }
+
+    fn text(&mut self, line: &str, lower: &str) {
+        if let Some(report) = headers::parse(line, lower) {
+            self.in_leaks = report.kind == Report::LEAK;
+            // A fuzzer or a debugger that sees the sanitizer abort has nothing to add.
+            let is_echo = matches!(report.kind.as_str(), "ABRT" | "deadly-signal")
+                && self
+                    .finished
+                    .last()
+                    .or(self.current.as_ref())
+                    .is_some_and(|last| !last.headline.starts_with("SIG") && report.address.is_none());
+            return if is_echo { self.section = Section::Skipped } else { self.open(report) };
+        }
+        self.smashed_stack |= lower.contains("stack smashing detected");
+        if self.in_leaks
+            && let Some(at) = lower.find("direct leak of ")
+        {
+            // What only a leaked block points to goes with that block.
+            return match lower[..at].ends_with("in")
+                && !self.finished.is_empty() | self.current.as_ref().is_some_and(|leak| !leak.stack.is_empty())
+            {
+                true => self.section = Section::Skipped,
+                false => self.open(Report {
+                    kind: Report::LEAK.into(),
+                    headline: line[at..].to_owned(),
+                    ..Report::default()
+                }),
+            };
+        }
+        let Some(report) = &mut self.current else { return };
+        if let Some(summary) = after(line, lower, "summary: ").filter(|_| lower.contains("sanitizer: ")) {
+            // A report that was cut before its stack may still have this line.
+            if report.stack.is_empty() && report.kind != Report::LEAK {
+                report.stack.extend(summary_frame(summary));
+            }
+            self.in_leaks = false;
+            return self.close();
+        }
+        if let Some(&(_, section)) = SECTIONS.iter().find(|(marker, _)| lower.contains(marker)) {
+            let is_free_in_tsan = section == Section::Other && report.kind == "heap-use-after-free";
+            let section = if is_free_in_tsan { Section::Freed } else { section };
+            let is_first = report.stacks_mut()[section as usize].is_empty();
+            (self.section, self.next_number) = (if is_first { section } else { Section::Skipped }, 0);
+        }
+        note_details(report, line, lower);
+    }
+}
+
+fn note_details(report: &mut Report, line: &str, lower: &str) {
+    if report.access.is_none() && report.stack.is_empty() {
+        let says =
+            |word: &str| lower.contains(&format!("{word} of size ")) || lower.contains(&format!("caused by a {word} "));
+        report.access = [("write", Access::Write), ("read", Access::Read)]
+            .into_iter()
+            .find(|(word, _)| says(word))
+            .map(|(_, access)| access);
+    }
+    if lower.contains("pc is at a non-executable region") {
+        report.access = Some(Access::Execute);
+    }
+    if lower.contains("dereference of a high value address") {
+        // The address that the report shows is then a zero that means nothing, and so is the kind of access.
+        (report.address, report.access) = (None, None);
+    }
+    if report.variable.is_some() || !line.contains('\'') {
+        return;
+    }
+    let quoted = |text: &str| text.split('\'').next().unwrap_or_default().to_owned();
+    if let Some(rest) = after(line, lower, "global variable '").or_else(|| after(line, lower, "location is global '")) {
+        report.variable = Some(Variable { name: quoted(rest), line: None, is_global: true });
+    } else if lower.contains("<== memory access")
+        && let Some((_, rest)) = line.split_once('\'')
+    {
+        let number = after(line, lower, "(line ").and_then(|text| text.split(')').next()?.parse().ok());
+        report.variable = Some(Variable { name: quoted(rest), line: number, is_global: false });
+    }
+}
+
+/// `AddressSanitizer: kind file:line in function`
+fn summary_frame(summary: &str) -> Option<Frame> {
+    let (before, function) = summary.split_once(" in ")?;
+    let (file, line) = frames::split_place(before.rsplit(' ').next()?);
+    Some(Frame {
+        function: Some(function.to_owned()),
+        file: Some(file.to_owned()),
+        line: Some(line?),
+        ..Frame::default()
+    })
+}

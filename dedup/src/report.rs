@@ -1,0 +1,66 @@
+//! What a crash report says, whichever tool wrote it.
+
+use crate::Frame;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    Read,
+    Write,
+    /// A jump to a bad address.
+    Execute,
+}
+
+/// The stack or global variable that an access was meant for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Variable {
+    pub name: String,
+    /// Where it is declared.
+    pub line: Option<u32>,
+    pub is_global: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Report {
+    /// The sanitizer's name for the error, a signal such as `SEGV`, or `hang`.
+    pub kind: String,
+    /// The report's own first line.
+    pub headline: String,
+    pub access: Option<Access>,
+    pub address: Option<u64>,
+    /// Every stack is innermost first.
+    pub stack: Vec<Frame>,
+    pub freed: Vec<Frame>,
+    /// Where the memory was allocated, or the uninitialised value created.
+    pub allocated: Vec<Frame>,
+    /// The other access of a race, or the function whose frame holds the variable.
+    pub other: Vec<Frame>,
+    pub variable: Option<Variable>,
+}
+
+impl Report {
+    pub const HANG: &str = "hang";
+    pub const UNDEFINED: &str = "undefined-behavior";
+    pub const LEAK: &str = "memory-leaks";
+
+    /// Each stack that the report has, with a title.
+    pub fn stacks(&self) -> impl Iterator<Item = (&'static str, &[Frame])> {
+        let other = if self.kind == "data-race" { "raced with" } else { "in the frame of" };
+        let all = [
+            ("stack", &self.stack),
+            ("freed at", &self.freed),
+            ("allocated at", &self.allocated),
+            (other, &self.other),
+        ];
+        all.into_iter().map(|(title, frames)| (title, &frames[..])).filter(|(_, frames)| !frames.is_empty())
+    }
+
+    pub fn stacks_mut(&mut self) -> [&mut Vec<Frame>; 4] {
+        [&mut self.stack, &mut self.freed, &mut self.allocated, &mut self.other]
+    }
+
+    /// Whether the address is what a NULL pointer plus an offset would give.
+    pub fn is_near_null(&self) -> bool {
+        const REACH: u64 = 64 << 10;
+        self.address.is_some_and(|address| address < REACH)
+    }
+}

@@ -1,0 +1,90 @@
+//! Starts a log's program, and stops it at the log's call.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use retake_log::{Bytes, CallId, Log, Start};
+use retake_process::{Event, Input, Launch, Modules, Purpose, Run, SingleCall, find_program};
+
+use crate::Error;
+
+/// A program that has not come to the call by then is taken to be waiting for something that this run lacks.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Default)]
+pub struct ReplayOptions {
+    /// Takes the place of the log's program.
+    pub program: Option<PathBuf>,
+    /// A tool and its arguments, to which the program's command line is appended.
+    pub under: Option<Vec<OsString>>,
+    pub modules: Modules,
+}
+
+/// A program stopped at a log's call, with the edits ready.
+pub struct Reached {
+    pub call: SingleCall,
+    pub run: Run,
+}
+
+/// A log may have come from another machine. If its folder is not here, the current one stands in.
+fn start_here(log: &Log, program: Option<&Path>) -> Result<Start, retake_process::Error> {
+    let (mut start, here) = (log.start.clone(), std::env::current_dir()?);
+    if !Path::new(OsStr::from_bytes(&start.folder.0)).is_dir() {
+        start.folder = Bytes(here.clone().into_os_string().into_vec());
+    }
+    if let Some(program) = program {
+        // Where a file of that name is at hand, it is meant, and not a namesake on the PATH.
+        let program = if program.is_file() { here.join(program) } else { program.to_owned() };
+        start.command[0] = Bytes(find_program(program.as_os_str(), &here)?.into_os_string().into_vec());
+    }
+    Ok(start)
+}
+
+impl Reached {
+    pub fn reach(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Self, Error> {
+        let launch = Launch {
+            start: start_here(log, options.program.as_deref())?,
+            input: Input::Recorded(log.start.stdin.0.clone()),
+            purpose: options.under.clone().map_or(Purpose::Replay, Purpose::Under),
+        };
+        let mut run = Run::start(&launch, std::slice::from_ref(&log.call.function), &options.modules)?;
+        let (started, mut seen) = (Instant::now(), BTreeMap::new());
+        loop {
+            let ending = match run.next_event(Duration::from_millis(20))? {
+                _ if !go_on() => return Err(Error::Interrupted),
+                Event::Call(call) if call.id == log.call => {
+                    return Ok(Self { call: SingleCall::prepare(*call, log)?, run });
+                }
+                Event::Call(call) => {
+                    let is_callers = call.id.caller == log.call.caller;
+                    *seen.entry(call.id.caller.clone()).or_default() = call.id.ordinal;
+                    call.resume(if is_callers { 0 } else { u64::MAX });
+                    continue;
+                }
+                Event::Quiet if options.under.is_some() || started.elapsed() < PATIENCE => continue,
+                Event::Quiet => None,
+                Event::Ended(status) => Some(status),
+            };
+            return Err(if seen.is_empty() {
+                run.explain_no_call(&log.call.function, ending).into()
+            } else {
+                not_reached(&log.call, &seen)
+            });
+        }
+    }
+}
+
+fn not_reached(wanted: &CallId, seen: &BTreeMap<String, u64>) -> Error {
+    let seen = match seen.get(&wanted.caller) {
+        Some(&count) if count >= wanted.ordinal => "only another process makes that call".to_owned(),
+        Some(1) => format!("`{}` calls it only once", wanted.caller),
+        Some(count) => format!("`{}` calls it only {count} times", wanted.caller),
+        None => {
+            format!("this build calls it only from `{}`", seen.keys().take(5).cloned().collect::<Vec<_>>().join("`, `"))
+        }
+    };
+    Error::CallNotReached { wanted: wanted.to_string(), seen }
+}

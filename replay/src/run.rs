@@ -1,0 +1,62 @@
+//! Replays a log to its end.
+
+use retake_log::Log;
+use retake_process::Ending;
+
+use crate::{Crash, Error, Reached, ReplayOptions};
+
+pub enum Outcome {
+    Clean,
+    Crashed(Box<Crash>),
+    Hung(Box<Crash>),
+}
+
+pub struct Replayed {
+    pub outcome: Outcome,
+    /// What confinement kept the call from doing first.
+    pub refused: Option<String>,
+    /// Whether the program had other threads, which did not run.
+    pub had_threads: bool,
+    /// Standard output and error, from the program's start to the end of the call.
+    pub output: [Vec<u8>; 2],
+}
+
+impl Outcome {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Clean => "clean",
+            Self::Crashed(_) => "crashed",
+            Self::Hung(_) => "hung",
+        }
+    }
+
+    pub fn crash(&self) -> Option<&Crash> {
+        match self {
+            Self::Clean => None,
+            Self::Crashed(crash) | Self::Hung(crash) => Some(crash),
+        }
+    }
+}
+
+pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Replayed, Error> {
+    let Reached { call, mut run } = Reached::reach(log, options, go_on)?;
+    let mut output = run.output();
+    let mut was_cancelled = false;
+    let finished = call.run(&mut || {
+        was_cancelled |= !go_on();
+        !was_cancelled
+    })?;
+    if options.under.is_some() {
+        run.finish()?;
+    }
+    let crash = Crash::describe(&finished, &call.snapshot, log).map(Box::new);
+    let outcome = match (finished.ending, crash) {
+        (Ending::Unfinished, _) if was_cancelled => return Err(Error::Interrupted),
+        (Ending::Survived, _) => Outcome::Clean,
+        (Ending::Crashed, Some(crash)) => Outcome::Crashed(crash),
+        (Ending::Unfinished, Some(crash)) => Outcome::Hung(crash),
+        _ => return Err(Error::Lost),
+    };
+    output.iter_mut().zip(&finished.output).for_each(|(before, during)| before.extend(during));
+    Ok(Replayed { outcome, refused: finished.refused, had_threads: call.snapshot.had_threads, output })
+}

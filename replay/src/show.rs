@@ -1,0 +1,98 @@
+//! A log in words: its call, and its edits as a diff.
+
+use retake_log::{Change, Edit, Log};
+use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
+
+/// Text that stayed the same is cut to this many characters on each side of a change.
+const CONTEXT: usize = 32;
+
+/// Label and text.
+pub fn describe_call(log: &Log) -> Vec<(&'static str, String)> {
+    let words: Vec<_> = log.start.command.iter().map(|word| String::from_utf8_lossy(&word.0)).collect();
+    let mut lines = vec![
+        ("Program", shell_words::join(words)),
+        ("Function", log.signature.clone()),
+        ("Call", log.call.to_string()),
+    ];
+    if !log.start.stdin.0.is_empty() {
+        lines.push(("Input", format!("{} bytes", log.start.stdin.0.len())));
+    }
+    lines.extend(log.broken_contracts().into_iter().map(|contract| ("Breaks", contract)));
+    lines
+}
+
+/// A stretch of a value, and whether it differs from the other side.
+pub type Piece = (String, bool);
+
+/// One line of the diff.
+pub struct DiffLine {
+    /// `-`, `+`, or a space for a value that only moved.
+    pub sign: char,
+    pub path: String,
+    pub pieces: Vec<Piece>,
+    pub note: String,
+}
+
+pub fn diff_edits(edits: &[&Edit]) -> Vec<DiffLine> {
+    let mut lines = Vec::new();
+    for edit in edits {
+        let note = match &edit.change {
+            Change::Replace { data, zeros: 0 } => format!("in a block of exactly {}", data.count()),
+            _ => String::new(),
+        };
+        let line =
+            |sign, pieces, note: &str| DiffLine { sign, path: edit.path.to_string(), pieces, note: note.to_owned() };
+        let now = edit.change.to_string();
+        match &edit.was {
+            Some(was) if *was == now => lines.push(line(' ', vec![(shorten(&tokens(&now)), false)], &note)),
+            Some(was) => {
+                let [before, after] = compare(was, &now);
+                lines.extend([line('-', before, ""), line('+', after, &note)]);
+            }
+            None => lines.push(line('+', vec![(shorten(&tokens(&now)), false)], &note)),
+        }
+    }
+    lines
+}
+
+/// Splits a value so that no escape, number or name is cut.
+fn tokens(text: &str) -> Vec<&str> {
+    let (mut tokens, mut rest) = (Vec::new(), text);
+    while let Some(first) = rest.chars().next() {
+        let length = match first {
+            '\\' if rest.starts_with("\\x") => 4,
+            '\\' => 2,
+            _ if !text.starts_with('"') => rest.find([',', '{', '}']).unwrap_or(rest.len()).max(first.len_utf8()),
+            _ => first.len_utf8(),
+        };
+        let (token, after) = rest.split_at(rest.ceil_char_boundary(length));
+        tokens.push(token);
+        rest = after;
+    }
+    tokens
+}
+
+fn shorten(tokens: &[&str]) -> String {
+    match tokens.len() {
+        count if count <= 4 * CONTEXT => tokens.concat(),
+        count => format!(
+            "{} [{} more] {}",
+            tokens[..CONTEXT].concat(),
+            count - 2 * CONTEXT,
+            tokens[count - CONTEXT..].concat()
+        ),
+    }
+}
+
+fn compare(was: &str, now: &str) -> [Vec<Piece>; 2] {
+    let sides = [tokens(was), tokens(now)];
+    let deadline = std::time::Instant::now() + std::time::Duration::from_millis(200);
+    let operations = capture_diff_slices_deadline(Algorithm::Myers, &sides[0], &sides[1], Some(deadline));
+    [0, 1].map(|side| {
+        let piece = |operation: &DiffOp| {
+            let tokens = &sides[side][if side == 0 { operation.old_range() } else { operation.new_range() }];
+            (shorten(tokens), !matches!(operation, DiffOp::Equal { .. }))
+        };
+        operations.iter().map(piece).collect()
+    })
+}

@@ -1,0 +1,70 @@
+//! `retake list`
+
+use std::path::PathBuf;
+
+use retake_process::{Error, libraries_of};
+use retake_program::Module;
+use serde_json::json;
+
+use crate::Status;
+use crate::terminal::{self, harmless};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A program or shared library
+    program: PathBuf,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+struct Row {
+    name: String,
+    signature: String,
+    place: String,
+    module: PathBuf,
+    obstacle: Option<String>,
+}
+
+fn rows(module: &Module) -> Vec<Row> {
+    let Some(debug) = module.debug_info() else { return Vec::new() };
+    let mut functions: Vec<_> =
+        debug.functions.iter().map(|function| (function, function.obstacle(module, debug))).collect();
+    // Of a function and its clones, the one that can be fuzzed stays.
+    functions.sort_by_key(|(function, obstacle)| (&function.file, function.line, &function.name, obstacle.is_some()));
+    functions.dedup_by_key(|(function, _)| (&function.file, function.line, &function.name));
+    let row = |(function, obstacle): (&retake_program::Function, Option<retake_program::Obstacle>)| Row {
+        name: function.name.clone(),
+        signature: format!("{}{}", if function.external { "" } else { "static " }, debug.types.signature(function)),
+        place: format!("{}:{}", function.file.as_deref().unwrap_or("?"), function.line.unwrap_or(0)),
+        module: module.path.clone(),
+        obstacle: obstacle.map(|obstacle| obstacle.to_string()),
+    };
+    functions.into_iter().map(row).collect()
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
+    let program = Module::open(&arguments.program)?;
+    let libraries = libraries_of(&program);
+    let rows: Vec<_> = std::iter::once(&program).chain(&libraries).flat_map(rows).collect();
+    if rows.is_empty() {
+        return Err(Error::NoDebugInfo { subject: format!("in {}", arguments.program.display()) }.into());
+    }
+    if arguments.json {
+        let entry = |row: &Row| json!({"name": row.name, "signature": row.signature, "place": row.place, "module": row.module.to_string_lossy(), "obstacle": row.obstacle});
+        terminal::print(&json!({"functions": rows.iter().map(entry).collect::<Vec<_>>()}).to_string());
+        return Ok(Status::NothingFound);
+    }
+    let width = rows.iter().map(|row| row.place.len()).max().unwrap_or(0);
+    for row in &rows {
+        let obstacle =
+            row.obstacle.as_ref().map(|obstacle| format!("  (cannot be fuzzed: {obstacle})")).unwrap_or_default();
+        terminal::print(&format!(
+            "{}{}",
+            harmless(&format!("{:width$}  {}", row.place, row.signature)),
+            console::style(harmless(&obstacle)).dim()
+        ));
+    }
+    terminal::status("Next", "retake fuzz -f FUNCTION -- PROGRAM");
+    Ok(Status::NothingFound)
+}

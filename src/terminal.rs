@@ -1,0 +1,61 @@
+//! Output in cargo's manner. Text from a target or a log passes through `harmless` on its way out.
+
+use std::io::Write;
+use std::path::Path;
+
+use console::{Color, style};
+
+/// Spells out control characters, which could otherwise rewrite the screen.
+pub fn harmless(text: &str) -> String {
+    let is_plain = |character: char| !character.is_control() || matches!(character, '\n' | '\t');
+    text.chars()
+        .map(
+            |character| {
+                if is_plain(character) { character.to_string() } else { character.escape_default().to_string() }
+            },
+        )
+        .collect()
+}
+
+/// A closed pipe, as behind `| head`, is no error.
+pub fn print(text: &str) {
+    _ = writeln!(std::io::stdout(), "{text}");
+}
+
+fn labelled(label: &str, colour: Color, text: &str) -> String {
+    format!("{} {}", style(format!("{label:>12}")).fg(colour).bold().for_stderr(), harmless(text))
+}
+
+pub fn status_line(label: &str, text: &str) -> String {
+    labelled(label, Color::Green, text)
+}
+
+pub fn status(label: &str, text: &str) {
+    _ = writeln!(std::io::stderr(), "{}", status_line(label, text));
+}
+
+pub fn alarm(label: &str, text: &str) {
+    _ = writeln!(std::io::stderr(), "{}", labelled(label, Color::Red, text));
+}
+
+pub fn warning(text: &str) {
+    _ = writeln!(std::io::stderr(), "{}: {}", style("warning").yellow().bold().for_stderr(), harmless(text));
+}
+
+pub fn error(text: &str) {
+    _ = writeln!(std::io::stderr(), "{}: {}", style("error").red().bold().for_stderr(), harmless(text));
+}
+
+/// A path as it would be typed into a shell.
+pub fn quoted(path: &Path) -> String {
+    shell_words::quote(&path.to_string_lossy()).into_owned()
+}
+
+/// `1 finding`, `12,000 executions`
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn grouped(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+}
