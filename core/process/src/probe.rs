@@ -1,6 +1,6 @@
 //! Infers a call's contracts, and tests the guesses: an edit that changes no value must not make the call crash.
 
-use retake_log::{Model, Mutant, Repair, SlotKind};
+use retake_log::{Buffer, Model, Mutant, Repair, ScalarType, SlotKind};
 
 use crate::capture::{self, Caution, Cautions};
 use crate::{Ending, Executor, Limits, Result};
@@ -43,12 +43,30 @@ fn failing_blocks(executor: &mut Executor, model: &Model, limits: &Limits) -> Re
         }
         unchanged.edit(model, index);
         repair.apply(model, &mut unchanged);
-        if executor.arena().store(0, model, &unchanged) {
-            executor.run(0..1, limits, &mut || true)?;
-            if executor.arena().execution(0).ending() != Ending::Survived {
-                failing.push(index);
-            }
+        if !survives(executor, model, &unchanged, limits)? || ignores_terminator(executor, model, index, &unchanged, limits)? {
+            failing.push(index);
         }
     }
     Ok(failing)
+}
+
+/// Unsigned bytes that look like text are a string only if the function needs their terminator. A key is not.
+fn ignores_terminator(executor: &mut Executor, model: &Model, index: usize, unchanged: &Mutant, limits: &Limits) -> Result<bool> {
+    let is_doubtful = |buffer: &Buffer| buffer.is_string && buffer.element == ScalarType::BYTE && !buffer.in_place;
+    if !matches!(&model.slots[index].kind, SlotKind::Buffer(buffer) if is_doubtful(buffer)) {
+        return Ok(false);
+    }
+    let mut cut = model.clone();
+    if let SlotKind::Buffer(buffer) = &mut cut.slots[index].kind {
+        (buffer.zeros, buffer.room) = (0, 0);
+    }
+    survives(executor, &cut, unchanged, limits)
+}
+
+fn survives(executor: &mut Executor, model: &Model, mutant: &Mutant, limits: &Limits) -> Result<bool> {
+    if !executor.arena().store(0, model, mutant) {
+        return Ok(false);
+    }
+    executor.run(0..1, limits, &mut || true)?;
+    Ok(executor.arena().execution(0).ending() == Ending::Survived)
 }

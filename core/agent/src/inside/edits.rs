@@ -1,7 +1,7 @@
 //! Carries out the flat operations of one case.
 
 use crate::protocol::*;
-use crate::state::{setup, shared};
+use crate::state::{Mode, private, setup, shared};
 use crate::sys::address_of;
 use crate::{call, memory};
 
@@ -25,7 +25,12 @@ impl Reader {
         let count = self.number();
         let mut address = self.arguments + self.number();
         for _ in 1..count {
-            address = memory::read::<u64>(address).wrapping_add(self.number());
+            let (block, offset) = (memory::read::<u64>(address), self.number());
+            if private().mode.get() == Mode::Once {
+                // The place itself may be alive and yet belong to another object.
+                (0..offset).step_by(8).for_each(|step| require_live(block + step, 1));
+            }
+            address = block.wrapping_add(offset);
         }
         address
     }

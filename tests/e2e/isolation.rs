@@ -1,0 +1,71 @@
+//! Calls leave nothing behind for each other, and do no harm outside.
+
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+
+use crate::project::{COMPILERS, Project};
+
+#[test]
+fn rewind_and_fork_give_the_same_corpus_and_findings() {
+    for (name, compiler) in [("isolation/effects", "gcc"), ("isolation/effects", "clang"), ("search/keywords", "clang")] {
+        let project = Project::with(name, compiler);
+        project.write("input.txt", "file contents");
+        let outcome = |isolation: &str, out: &str| {
+            let ran = project.fuzz(&format!("--runs 2500 --isolation {isolation} -o {out}"));
+            assert!(!ran.stderr.contains("warning") && !ran.stderr.contains("ABRT"), "{}", ran.stderr);
+            let findings: Vec<_> = ran.findings().iter().map(|found| (found["bucket"].clone(), found["executions"].clone())).collect();
+            (project.names_in(&format!("{out}/corpus")), findings, ran.json()["edges"].clone())
+        };
+        let rewound = outcome("rewind", "first");
+        assert!(rewound.0.len() > 3);
+        assert_eq!(rewound, outcome("rewind", "second"), "{name} {compiler}");
+        assert_eq!(rewound, outcome("fork", "third"), "{name} {compiler}");
+    }
+}
+
+#[test]
+fn temporary_files_work_and_are_private() {
+    for isolation in ["rewind", "fork"] {
+        let project = Project::with("isolation/temporary_files", "gcc");
+        project.fuzz(&format!("--runs 300 --isolation {isolation}")).says("heap-buffer-overflow").finding();
+        assert_eq!(project.names_in("tmp"), [""; 0]);
+    }
+}
+
+#[test]
+fn mutated_calls_do_no_harm() {
+    for (compiler, isolation) in COMPILERS.into_iter().zip(["rewind", "fork"]).chain([("gcc", "fork"), ("clang", "rewind")]) {
+        let project = Project::with("isolation/harmful", compiler);
+        project.write("victim", "untouched");
+        let mode = || project.path("victim").metadata().unwrap().permissions().mode();
+        let (first_mode, listener) = (mode(), UnixListener::bind(project.path("socket")).unwrap());
+        let mut bystander = project.command("sleep").arg("600").spawn().unwrap();
+
+        let ran = project.fuzz(&format!("--runs 1500 --isolation {isolation} -- ./program {}", bystander.id()));
+        let replays = [project.retake(&["replay", "retake-out/corpus"]), project.retake(&["replay", "retake-out/corpus", "--under", "env"])];
+        let survived = bystander.try_wait().unwrap().is_none();
+        bystander.kill().unwrap();
+        bystander.wait().unwrap();
+
+        // Writing to private copies succeeds, so those two crashes are findings. The one after a refusal is not.
+        assert_eq!(ran.findings().len(), 2, "{}", ran.stderr);
+        ran.says("only after retake did not let it change a file");
+        for replay in replays {
+            replay.says("signal another process").says("use a socket").says("start a process").says("write to a file");
+        }
+        assert!(survived);
+        assert_eq!((project.read("victim").as_str(), mode()), ("untouched", first_mode));
+        assert_eq!(project.names_in(""), ["program", "retake-out", "socket", "tmp", "victim"]);
+        // Each real run connects once, from `main`, and sends nothing.
+        let runs = 1 + 3 + 2 * project.names_in("retake-out/corpus").len();
+        listener.set_nonblocking(true).unwrap();
+        let received: Vec<_> = listener.incoming().map_while(Result::ok).map(|mut stream| stream.read(&mut [0; 8]).unwrap()).collect();
+        assert!(received.len() <= runs + 2 && received.iter().all(|&bytes| bytes == 0), "{received:?}");
+    }
+}
+
+#[test]
+fn fork_takes_over_where_the_kernel_refuses_to_rewind() {
+    Project::with("isolation/refuse_rewinding", "gcc").fuzz("--runs 200").says("using fork isolation").finding();
+}

@@ -1,0 +1,155 @@
+//! A temporary folder in which a test builds and fuzzes.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const RETAKE: &str = env!("CARGO_BIN_EXE_retake");
+pub const COMPILERS: [&str; 2] = ["gcc", "clang"];
+
+pub fn source(name: &str) -> String {
+    format!("{}/tests/programs/{name}.c", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The names of all programs in one folder of `tests/programs`.
+pub fn sources_in(folder: &str) -> Vec<String> {
+    let entries = std::fs::read_dir(Path::new(&source(folder)).with_extension("")).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| format!("{folder}/{}", entry.unwrap().path().file_stem().unwrap().display())).collect();
+    names.sort();
+    assert!(!names.is_empty());
+    names
+}
+
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output();
+        let output = output.unwrap_or_else(|error| panic!("cannot run {:?} ({error}); scripts/test names what to install", command.get_program()));
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Checks both streams.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text) || self.stderr.contains(text), "no {text:?} in\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON in\n{}\n{}", self.stdout, self.stderr))
+    }
+
+    #[track_caller]
+    pub fn findings(&self) -> Vec<Value> {
+        self.json()["findings"].as_array().unwrap().clone()
+    }
+
+    /// The path of the only finding.
+    #[track_caller]
+    pub fn finding(&self) -> String {
+        let findings = self.findings();
+        assert_eq!((findings.len(), self.status), (1, 1), "\n{}", self.stderr);
+        findings[0]["path"].as_str().unwrap().to_owned()
+    }
+}
+
+pub struct Project(tempfile::TempDir);
+
+impl Project {
+    pub fn new() -> Self {
+        let project = Self(tempfile::tempdir().unwrap());
+        std::fs::create_dir(project.path("tmp")).unwrap();
+        project
+    }
+
+    /// Has `name` built as `./program`.
+    pub fn with(name: &str, compiler: &str) -> Self {
+        let project = Self::new();
+        project.cc(compiler, &["-O1", &source(name), "-o", "program"]);
+        project
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn names_in(&self, folder: &str) -> Vec<String> {
+        let entries = std::fs::read_dir(self.path(folder)).into_iter().flatten();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// `retake` is on its PATH.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        let path = format!("{}:{}", Path::new(RETAKE).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        command.current_dir(&self.0).env("TMPDIR", self.path("tmp")).env("PATH", path).stdin(Stdio::null());
+        command
+    }
+
+    pub fn run(&self, program: &str, arguments: &[&str]) -> Ran {
+        Ran::of(self.command(program).args(arguments))
+    }
+
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> Ran {
+        self.run("sh", &["-ec", script])
+    }
+
+    pub fn retake(&self, arguments: &[&str]) -> Ran {
+        self.run(RETAKE, arguments)
+    }
+
+    #[track_caller]
+    pub fn cc(&self, compiler: &str, arguments: &[&str]) {
+        Ran::of(self.command(RETAKE).env("RETAKE_CC", compiler).arg("cc").args(arguments)).exits(0);
+    }
+
+    /// Fuzzes `target`. The options come first, then `--` and the command if that is not `./program`.
+    pub fn fuzz(&self, options: &str) -> Ran {
+        let program = if options.contains("-- ") { "" } else { "-- ./program" };
+        let line = format!("fuzz -f target --seed 1 --json {options} {program}");
+        self.retake(&line.split_whitespace().collect::<Vec<_>>())
+    }
+
+    /// Fuzzes until the first finding, checks that it replays, and returns its path.
+    #[track_caller]
+    pub fn find(&self, options: &str) -> String {
+        let finding = self.fuzz(&format!("--runs 2000000 --stop-on-finding {options}")).finding();
+        self.retake(&["replay", &finding]).exits(1);
+        finding
+    }
+}
