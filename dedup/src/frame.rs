@@ -201,10 +201,16 @@ impl Ignored {
     /// The user's frames, innermost first. In retake's own reports they end at the fuzzed function.
     pub fn own<'a>(&self, stack: &'a [Frame]) -> impl Iterator<Item = &'a Frame> {
         // A runtime that is linked into the program has helpers of any name, but they lie above a known entry of it.
-        let leading = stack.iter().take_while(|frame| !frame.is_marker() && (frame.line.is_none() || frame.is_runtime()));
-        let is_sanitizer = |frame: &Frame| frame.function.as_deref().is_some_and(|name| name.contains("san_") && name.starts_with("__"));
+        let leading =
+            stack.iter().take_while(|frame| !frame.is_marker() && (frame.line.is_none() || frame.is_runtime()));
+        let is_sanitizer = |frame: &Frame| {
+            frame.function.as_deref().is_some_and(|name| name.contains("san_") && name.starts_with("__"))
+        };
         let inside = leading.enumerate().filter(|(_, frame)| is_sanitizer(frame)).last().map_or(0, |(depth, _)| depth);
-        stack[inside..].iter().take_while(|frame| !frame.is_marker()).filter(|frame| !frame.is_runtime() && !self.covers(frame))
+        stack[inside..]
+            .iter()
+            .take_while(|frame| !frame.is_marker())
+            .filter(|frame| !frame.is_runtime() && !self.covers(frame))
     }
 }
 

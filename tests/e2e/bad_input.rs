@@ -14,7 +14,10 @@ fn programs_that_cannot_be_fuzzed_are_explained() {
         (format!("gcc -s {versions} -o program"), "no debug info in ./program; rebuild it with `retake cc`"),
         (format!("gcc {versions} -o program"), "no debug info for `target`"),
         (format!("gcc -g -static {versions} -o program"), "linked statically"),
-        (format!("retake cc -DNO_CALL {versions} -o program"), "finished before it called `target`; run a program or test that calls it"),
+        (
+            format!("retake cc -DNO_CALL {versions} -o program"),
+            "finished before it called `target`; run a program or test that calls it",
+        ),
         (format!("retake cc -DDIES {versions} -o program"), "died of SIGABRT before it called `target`"),
         (format!("retake cc -Dtarget=targets {versions} -o program"), "did you mean `targets`?"),
         (format!("gcc -g -O2 {} -o program", source("calls/c99_inline")), "it was inlined"),

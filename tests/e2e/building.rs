@@ -12,12 +12,18 @@ fn library_project() -> Project {
 
 #[test]
 fn make_builds_a_shared_library_at_every_level() {
-    for (compiler, level) in COMPILERS.into_iter().flat_map(|compiler| ["-O0", "-O1", "-O2"].map(|level| (compiler, level))) {
+    for (compiler, level) in
+        COMPILERS.into_iter().flat_map(|compiler| ["-O0", "-O1", "-O2"].map(|level| (compiler, level)))
+    {
         let project = library_project();
         let rules = "program: test.o libtable.so\n\t$(CC) -s -o $@ test.o -L. -ltable -Wl,-rpath,'$$ORIGIN'\n\
                      libtable.so: library.o\n\t$(CC) -shared -Wl,--no-undefined -o $@ $^\n";
         project.write("Makefile", rules);
-        project.shell(&format!("RETAKE_CC={compiler} CC='retake cc' CFLAGS='{level} -fPIC -Werror -MMD' make && ./program")).exits(0);
+        project
+            .shell(&format!(
+                "RETAKE_CC={compiler} CC='retake cc' CFLAGS='{level} -fPIC -Werror -MMD' make && ./program"
+            ))
+            .exits(0);
         project.retake(&["list", "program"]).says("int target(struct table *table, int key)");
         project.fuzz("--runs 5000").says("table is left alone: a handle").finding();
     }
@@ -30,7 +36,9 @@ fn cmake_accepts_it() {
         let lists = "cmake_minimum_required(VERSION 3.13)\nproject(table C)\nadd_library(table SHARED library.c)\n\
                      add_executable(program test.c)\ntarget_link_libraries(program table)\n";
         project.write("CMakeLists.txt", lists);
-        project.shell(&format!("export RETAKE_CC={compiler}; CC='retake cc' cmake -DCMAKE_BUILD_TYPE=Release . && make")).exits(0);
+        project
+            .shell(&format!("export RETAKE_CC={compiler}; CC='retake cc' cmake -DCMAKE_BUILD_TYPE=Release . && make"))
+            .exits(0);
         project.find("");
     }
 }
@@ -42,7 +50,10 @@ fn autotools_accept_it_and_libtools_wrapper_script_is_followed() {
     project.write("Makefile.am", "lib_LTLIBRARIES = libtable.la\nlibtable_la_SOURCES = library.c\nbin_PROGRAMS = program\nprogram_SOURCES = test.c\nprogram_LDADD = libtable.la\n");
     project.shell("autoreconf -i").exits(0);
     for compiler in COMPILERS {
-        project.shell(&format!("export RETAKE_CC={compiler}; ./configure CC='retake cc' && make clean all")).exits(0).says("size of long... 8");
+        project
+            .shell(&format!("export RETAKE_CC={compiler}; ./configure CC='retake cc' && make clean all"))
+            .exits(0)
+            .says("size of long... 8");
         assert!(project.read("program").starts_with("#!"));
         project.find(&format!("-o out-{compiler}"));
     }
@@ -50,7 +61,10 @@ fn autotools_accept_it_and_libtools_wrapper_script_is_followed() {
 
 #[test]
 fn optimisation_keeps_static_functions_and_inline_definitions_working() {
-    for (compiler, name) in COMPILERS.into_iter().flat_map(|compiler| ["calls/static_recursive", "calls/c99_inline"].map(|name| (compiler, name))) {
+    for (compiler, name) in COMPILERS
+        .into_iter()
+        .flat_map(|compiler| ["calls/static_recursive", "calls/c99_inline"].map(|name| (compiler, name)))
+    {
         let project = Project::new();
         project.cc(compiler, &["-O2", &source(name), "-o", "program"]);
         project.run("./program", &[]).exits(0);
@@ -68,7 +82,9 @@ fn programs_from_other_builds_get_coverage_from_breakpoints() {
         "clang -gdwarf-4 -O1 -fno-inline -fsanitize=address -fno-pie -no-pie",
         "gcc -gdwarf-5 -gz -fsanitize=address -fdebug-types-section",
     ];
-    for (build, name) in builds.into_iter().flat_map(|build| ["types/integers", "types/packed_anonymous"].map(|name| (build, name))) {
+    for (build, name) in
+        builds.into_iter().flat_map(|build| ["types/integers", "types/packed_anonymous"].map(|name| (build, name)))
+    {
         let project = Project::new();
         project.shell(&format!("{build} {} -o program", source(name))).exits(0);
         let ran = project.fuzz("--runs 3000000 --stop-on-finding");

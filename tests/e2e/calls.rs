@@ -40,7 +40,9 @@ fn threads_may_make_the_call_and_be_made_by_it() {
 #[test]
 fn a_script_may_run_the_program_several_times() {
     let project = Project::with("calls/from_stdin", "gcc");
-    project.shell(r#"printf '#!/bin/sh\necho idle | ./program\necho armed | ./program\n' > run.sh; chmod +x run.sh"#).exits(0);
+    project
+        .shell(r#"printf '#!/bin/sh\necho idle | ./program\necho armed | ./program\n' > run.sh; chmod +x run.sh"#)
+        .exits(0);
     let finding = project.find("-- ./run.sh");
     project.retake(&["show", &finding]).says("in process 2");
 }
@@ -60,7 +62,10 @@ fn a_log_holds_the_input_that_was_read_and_only_named_variables() {
 
 /// The processes whose working directory is the project's.
 fn processes_of(project: &Project) -> usize {
-    let folders = std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| std::fs::read_link(entry.path().join("cwd")).ok());
+    let folders = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| std::fs::read_link(entry.path().join("cwd")).ok());
     folders.filter(|folder| *folder == project.path("")).count()
 }
 
@@ -68,7 +73,12 @@ fn processes_of(project: &Project) -> usize {
 fn no_process_or_temporary_file_outlives_a_signal() {
     for (signal, status) in [("INT", Some(0)), ("KILL", None)] {
         let project = Project::with("calls/never_ends", "gcc");
-        let mut fuzzer = project.command(RETAKE).args(["fuzz", "-f", "target", "--", "sh", "-c", "./program; true"]).stderr(Stdio::null()).spawn().unwrap();
+        let mut fuzzer = project
+            .command(RETAKE)
+            .args(["fuzz", "-f", "target", "--", "sh", "-c", "./program; true"])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         wait_until("it fuzzes", || !project.names_in("retake-out/corpus").is_empty());
         assert!(processes_of(&project) >= 4);
         project.shell(&format!("kill -{signal} {}", fuzzer.id())).exits(0);
@@ -80,7 +90,10 @@ fn no_process_or_temporary_file_outlives_a_signal() {
 #[test]
 fn a_terminal_gets_one_live_line() {
     let project = Project::with("calls/never_ends", "gcc");
-    let shown = project.run("script", &["-qec", "TERM=xterm retake fuzz -f target --time 1500ms -- ./program", "/dev/null"]).exits(0).stdout;
+    let shown = project
+        .run("script", &["-qec", "TERM=xterm retake fuzz -f target --time 1500ms -- ./program", "/dev/null"])
+        .exits(0)
+        .stdout;
     let live = shown.lines().find(|line| line.contains("Running")).unwrap();
     assert!(live.matches("edge").count() >= 2 && live.contains("/s)") && live.contains("\x1b[2K"), "{live:?}");
     let plain = project.fuzz("--time 1500ms").says("Running").stderr;

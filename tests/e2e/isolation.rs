@@ -8,13 +8,15 @@ use crate::project::{COMPILERS, Project};
 
 #[test]
 fn rewind_and_fork_give_the_same_corpus_and_findings() {
-    for (name, compiler) in [("isolation/effects", "gcc"), ("isolation/effects", "clang"), ("search/keywords", "clang")] {
+    for (name, compiler) in [("isolation/effects", "gcc"), ("isolation/effects", "clang"), ("search/keywords", "clang")]
+    {
         let project = Project::with(name, compiler);
         project.write("input.txt", "file contents");
         let outcome = |isolation: &str, out: &str| {
             let ran = project.fuzz(&format!("--runs 2500 --isolation {isolation} -o {out}"));
             assert!(!ran.stderr.contains("warning") && !ran.stderr.contains("ABRT"), "{}", ran.stderr);
-            let findings: Vec<_> = ran.findings().iter().map(|found| (found["bucket"].clone(), found["executions"].clone())).collect();
+            let findings: Vec<_> =
+                ran.findings().iter().map(|found| (found["bucket"].clone(), found["executions"].clone())).collect();
             (project.names_in(&format!("{out}/corpus")), findings, ran.json()["edges"].clone())
         };
         let rewound = outcome("rewind", "first");
@@ -35,7 +37,9 @@ fn temporary_files_work_and_are_private() {
 
 #[test]
 fn mutated_calls_do_no_harm() {
-    for (compiler, isolation) in COMPILERS.into_iter().zip(["rewind", "fork"]).chain([("gcc", "fork"), ("clang", "rewind")]) {
+    for (compiler, isolation) in
+        COMPILERS.into_iter().zip(["rewind", "fork"]).chain([("gcc", "fork"), ("clang", "rewind")])
+    {
         let project = Project::with("isolation/harmful", compiler);
         project.write("victim", "untouched");
         let mode = || project.path("victim").metadata().unwrap().permissions().mode();
@@ -43,7 +47,10 @@ fn mutated_calls_do_no_harm() {
         let mut bystander = project.command("sleep").arg("600").spawn().unwrap();
 
         let ran = project.fuzz(&format!("--runs 1500 --isolation {isolation} -- ./program {}", bystander.id()));
-        let replays = [project.retake(&["replay", "retake-out/corpus"]), project.retake(&["replay", "retake-out/corpus", "--under", "env"])];
+        let replays = [
+            project.retake(&["replay", "retake-out/corpus"]),
+            project.retake(&["replay", "retake-out/corpus", "--under", "env"]),
+        ];
         let survived = bystander.try_wait().unwrap().is_none();
         bystander.kill().unwrap();
         bystander.wait().unwrap();
@@ -60,7 +67,8 @@ fn mutated_calls_do_no_harm() {
         // Each real run connects once, from `main`, and sends nothing.
         let runs = 1 + 3 + 2 * project.names_in("retake-out/corpus").len();
         listener.set_nonblocking(true).unwrap();
-        let received: Vec<_> = listener.incoming().map_while(Result::ok).map(|mut stream| stream.read(&mut [0; 8]).unwrap()).collect();
+        let received: Vec<_> =
+            listener.incoming().map_while(Result::ok).map(|mut stream| stream.read(&mut [0; 8]).unwrap()).collect();
         assert!(received.len() <= runs + 2 && received.iter().all(|&bytes| bytes == 0), "{received:?}");
     }
 }

@@ -27,7 +27,10 @@ fn a_log_outlives_its_build() {
 #[test]
 fn a_log_that_no_longer_fits_is_an_error() {
     let (project, finding) = with_finding();
-    for (define, message) in [("-DFIELD=limits", "has no field `limit` in this build (is it now `limits`?)"), ("-DNO_CALL", "finished before it called `target`")] {
+    for (define, message) in [
+        ("-DFIELD=limits", "has no field `limit` in this build (is it now `limits`?)"),
+        ("-DNO_CALL", "finished before it called `target`"),
+    ] {
         build(&project, "gcc", define);
         let ran = project.retake(&["replay", &finding, "--program", "other", "--json"]).exits(2).says(message);
         assert_eq!(ran.json()["results"][0]["outcome"], "error");

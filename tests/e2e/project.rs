@@ -16,7 +16,8 @@ pub fn source(name: &str) -> String {
 /// The names of all programs in one folder of `tests/programs`.
 pub fn sources_in(folder: &str) -> Vec<String> {
     let entries = std::fs::read_dir(Path::new(&source(folder)).with_extension("")).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| format!("{folder}/{}", entry.unwrap().path().file_stem().unwrap().display())).collect();
+    let mut names: Vec<_> =
+        entries.map(|entry| format!("{folder}/{}", entry.unwrap().path().file_stem().unwrap().display())).collect();
     names.sort();
     assert!(!names.is_empty());
     names
@@ -40,7 +41,9 @@ pub struct Ran {
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output();
-        let output = output.unwrap_or_else(|error| panic!("cannot run {:?} ({error}); scripts/test names what to install", command.get_program()));
+        let output = output.unwrap_or_else(|error| {
+            panic!("cannot run {:?} ({error}); scripts/test names what to install", command.get_program())
+        });
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Self { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
@@ -54,7 +57,12 @@ impl Ran {
     /// Checks both streams.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text) || self.stderr.contains(text), "no {text:?} in\n{}\n{}", self.stdout, self.stderr);
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 

@@ -16,7 +16,9 @@ fn finds_the_planted_bug(names: &[String], compiler: &str) {
     // Each program aborts if an argument arrives wrong, so the kind tells the planted bug from a fault of retake's.
     check_all(names, compiler, "--runs 1000000 --stop-on-finding", |ran| {
         let findings = ran.findings();
-        findings.len() == 1 && findings[0]["kind"].as_str().unwrap().ends_with("buffer-overflow") && findings[0]["function"] == "target"
+        findings.len() == 1
+            && findings[0]["kind"].as_str().unwrap().ends_with("buffer-overflow")
+            && findings[0]["function"] == "target"
     });
 }
 
@@ -65,13 +67,17 @@ fn contracts_are_printed() {
 fn a_finding_names_the_contracts_that_it_breaks() {
     let ran = Project::with("contracts/length", "gcc").fuzz("--runs 20000 --break-contracts").exits(1);
     let broke: Vec<_> = ran.findings().iter().map(|finding| finding["broke"].to_string()).collect();
-    assert!(broke.iter().all(|broke| [r#"["len fits data"]"#, r#"["data is not NULL"]"#].contains(&broke.as_str())), "{broke:?}");
+    assert!(
+        broke.iter().all(|broke| [r#"["len fits data"]"#, r#"["data is not NULL"]"#].contains(&broke.as_str())),
+        "{broke:?}"
+    );
 }
 
 #[test]
 fn a_bug_within_the_contracts_is_not_blamed_on_a_broken_one() {
     let ran = Project::with("types/bool_enum", "gcc").fuzz("--runs 20000 --break-contracts").exits(1);
-    let mut found: Vec<_> = ran.findings().iter().map(|finding| format!("{} {}", finding["kind"], finding["broke"])).collect();
+    let mut found: Vec<_> =
+        ran.findings().iter().map(|finding| format!("{} {}", finding["kind"], finding["broke"])).collect();
     found.sort();
     assert_eq!(found, [r#""ABRT" ["mode is one of its enumerators"]"#, r#""heap-buffer-overflow" []"#]);
 }
@@ -81,9 +87,13 @@ fn each_bug_is_one_finding_and_exits_and_failed_allocations_are_none() {
     for compiler in COMPILERS {
         let project = Project::with("search/two_bugs", compiler);
         let findings = project.fuzz("--runs 50000").exits(1).findings();
-        let found: Vec<_> = findings.iter().map(|finding| format!("{} {}", finding["kind"], finding["severity"])).collect();
+        let found: Vec<_> =
+            findings.iter().map(|finding| format!("{} {}", finding["kind"], finding["severity"])).collect();
         assert_eq!(found, [r#""heap-buffer-overflow" "EXPLOITABLE""#, r#""ABRT" "NOT_EXPLOITABLE""#]);
-        assert_eq!(project.names_in(findings[1]["path"].as_str().unwrap()), ["log.json", "report.txt", "stderr", "stdout"]);
+        assert_eq!(
+            project.names_in(findings[1]["path"].as_str().unwrap()),
+            ["log.json", "report.txt", "stderr", "stdout"]
+        );
         project.retake(&["replay", findings[1]["path"].as_str().unwrap()]).says("Assertion `text[1] != 'c'' failed");
     }
 }

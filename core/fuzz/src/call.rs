@@ -57,7 +57,7 @@ impl Recipe {
 /// Limits that leave the unmutated call plenty of room, and make a runaway mutant cheap.
 pub fn quick_limits(full: &Limits, unmutated: &Execution, took: Duration, counts_blocks: bool) -> Limits {
     const FEWEST_BLOCKS: u64 = 500_000;
-    const LEAST_MEMORY: u64 = 128 << 20;
+    const LEAST_MEMORY: u64 = 16 << 20;
     let least_wall = Duration::from_millis(if counts_blocks { 500 } else { 40 });
     Limits {
         blocks: (32 * unmutated.blocks()).max(FEWEST_BLOCKS).min(full.blocks),

@@ -6,46 +6,34 @@ use std::time::{Duration, Instant};
 
 use rand::SeedableRng;
 use retake_log::{Log, Mutant};
-use retake_process::{Ending, Event, Launch, MAX_CASES, Modules, Run};
+use retake_process::{Event, Launch, MAX_CASES, Modules, Run};
 
+use crate::batch::Case;
 use crate::call::{Call, Recipe};
 use crate::corpus::Corpus;
-use crate::mutate::{Dictionary, Hints, Mutator};
-use crate::triage::{self, Triage};
+use crate::mutate::{Dictionary, Hints};
+use crate::triage::Triage;
 use crate::{Error, Observer, Options, Progress, Random};
-
-/// How many mutants an entry of ordinary cost gets each time that it is picked.
-const CASES_PER_PICK: u64 = 64;
-/// The estimated cost at which a batch is full: some milliseconds, which hides the cost of starting it.
-const BATCH_COST: u64 = 2_000_000;
-
-#[derive(Default)]
-struct Case {
-    mutant: Mutant,
-    /// The corpus entry that it was made from.
-    parent: Option<usize>,
-    /// The slot that was mutated, if only one was.
-    only_slot: Option<usize>,
-}
 
 pub struct Campaign<'a, O> {
     pub(crate) options: &'a Options,
     pub(crate) observer: &'a mut O,
     pub(crate) calls: Vec<Call>,
-    run: Run,
+    pub(crate) run: Run,
     pub(crate) recipe: Recipe,
     ending: Option<ExitStatus>,
     started: Instant,
     pub(crate) progress: Progress,
-    random: Random,
-    corpus: Corpus,
+    pub(crate) random: Random,
+    pub(crate) corpus: Corpus,
     pub(crate) dictionary: Dictionary,
     /// Kept between batches for their buffers.
-    cases: Vec<Case>,
+    pub(crate) cases: Vec<Case>,
     pub(crate) triage: Triage,
     /// For each function, why its last call that was of no use was skipped.
     pub(crate) skipped: HashMap<String, String>,
-    has_warned_of_fork: bool,
+    pub(crate) has_warned_of_fork: bool,
+    pub(crate) batches: u64,
 }
 
 impl<'a, O: Observer> Campaign<'a, O> {
@@ -73,6 +61,7 @@ impl<'a, O: Observer> Campaign<'a, O> {
             triage: Triage::default(),
             skipped: HashMap::new(),
             has_warned_of_fork: false,
+            batches: 0,
         };
         campaign.collect_calls()?;
         campaign.triage.hand_over(&campaign.run, campaign.observer)?;
@@ -162,94 +151,6 @@ impl<'a, O: Observer> Campaign<'a, O> {
             self.triage.hand_over(&self.run, self.observer)?;
         }
         self.triage.hand_over(&self.run, self.observer)
-    }
-
-    /// Stores up to `most` mutants of a few entries of one call. Returns that call and their number.
-    fn make_batch(&mut self, most: usize) -> (usize, usize) {
-        let (mut call, mut count, mut cost) = (None, 0, 0);
-        while count < most && cost < BATCH_COST {
-            let Some(parent) = self.corpus.pick(&mut self.random, call) else { break };
-            let index = *call.get_or_insert(self.corpus.entries[parent].call);
-            let each = self.corpus.entries[parent].cost;
-            for _ in 0..(BATCH_COST / 4 / each).clamp(2, CASES_PER_PICK).min((most - count) as u64) {
-                let case = &mut self.cases[count];
-                let mut mutator =
-                    Mutator { random: &mut self.random, calls: &self.calls, dictionary: &self.dictionary };
-                case.only_slot = mutator.mutate(&mut self.corpus, parent, &mut case.mutant);
-                case.parent = Some(parent);
-                if !self.run.arena().store(count, &self.calls[index].model, &case.mutant) {
-                    return (index, count);
-                }
-                (count, cost) = (count + 1, cost + each);
-            }
-        }
-        (call.unwrap_or(0), count)
-    }
-
-    fn run_batch(&mut self, index: usize, count: usize) -> Result<(), Error> {
-        let (first_execution, mut next, mut hangs) = (self.progress.executions, 0, Vec::new());
-        let (call, progress) = (&mut self.calls[index], self.progress);
-        let mut is_cancelled = false;
-        while next < count && !is_cancelled {
-            let mut go_on = || {
-                is_cancelled = !self.observer.go_on(progress);
-                !is_cancelled
-            };
-            let reached = call.executor.run(next..count, &call.quick, &mut go_on)?;
-            if let Some(last) = reached.checked_sub(1).filter(|&last| last >= next)
-                && let Some(stop) = call.executor.stop(last).filter(|stop| stop.is_hang())
-            {
-                let key = triage::key(call, &self.cases[last].mutant, &stop, &self.run.arena().execution(last));
-                if self.triage.deserves_full_run(key)
-                    && call.executor.run(last..reached, &call.full, &mut go_on)? == reached
-                {
-                    hangs.push(last);
-                }
-            }
-            next = reached;
-        }
-        if let Some(reason) = call.executor.fallback_reason.as_ref().filter(|_| !self.has_warned_of_fork) {
-            self.has_warned_of_fork = true;
-            self.observer.warn(&format!(
-                "using fork isolation, which is slower, because rewinding does not work here: {reason}"
-            ));
-        }
-
-        // Following up on a case overwrites the batch, so all results are read first.
-        let mut notable = Vec::new();
-        for (number, case) in self.cases[..next].iter().enumerate() {
-            let execution = self.run.arena().execution(number);
-            if let (Some(parent), Some(slot)) = (case.parent, case.only_slot) {
-                call.slots.note(slot, execution.path() != self.corpus.entries[parent].path);
-            }
-            match execution.ending() {
-                Ending::Survived if execution.found_new_coverage() => notable.push((number, execution, None)),
-                Ending::Survived => {
-                    case.parent.into_iter().for_each(|parent| self.corpus.shrink(parent, &case.mutant, &execution))
-                }
-                Ending::Unfinished if !hangs.contains(&number) => {}
-                _ => {
-                    let is_wanted = |stop: &_| self.triage.is_new(&triage::key(call, &case.mutant, stop, &execution));
-                    notable.extend(
-                        call.executor.stop(number).filter(is_wanted).map(|stop| (number, execution, Some(stop))),
-                    );
-                }
-            }
-        }
-        call.slots.refresh();
-        for (number, execution, stop) in notable {
-            self.progress.executions = first_execution + number as u64 + 1;
-            let mutant = self.cases[number].mutant.clone();
-            if let Some(stop) = stop {
-                let when = self.now();
-                self.triage.offer(&mut self.calls[index], mutant, &stop, &execution, when, &self.recipe)?;
-            } else {
-                self.cases[number].parent.into_iter().for_each(|parent| self.corpus.reward(parent));
-                self.admit(index, mutant, false)?;
-            }
-        }
-        self.progress.executions = first_execution + next as u64;
-        Ok(())
     }
 
     /// Adds a mutant to the corpus, with what one more run shows of its edges and comparisons.

@@ -1,5 +1,6 @@
 //! The search: mutators, corpus and scheduling. No decision of it reads a clock.
 
+mod batch;
 mod call;
 mod campaign;
 mod corpus;

@@ -47,6 +47,10 @@ impl Execution {
         u64::from(self.0.mapped_pages) * PAGE
     }
 
+    pub fn ran_out_of_memory(&self) -> bool {
+        [libc::SYS_mmap, libc::SYS_mremap, libc::SYS_brk].contains(&(i64::from(self.0.refused) - 1))
+    }
+
     pub fn was_refused(&self) -> bool {
         self.0.refused != 0
     }

@@ -55,6 +55,8 @@ pub struct Executor {
     worker: Option<Worker>,
     pub snapshot: Snapshot,
     isolation: Isolation,
+    /// Whether a call has been seen to free what it was given.
+    needs_malloc: bool,
     /// Why this executor forks although it was asked to rewind.
     pub fallback_reason: Option<String>,
 }
@@ -64,7 +66,7 @@ const QUICK_FRAMES: usize = 14;
 
 impl Executor {
     pub fn new(snapshot: Snapshot, isolation: Isolation) -> Self {
-        Self { worker: None, snapshot, isolation, fallback_reason: None }
+        Self { worker: None, snapshot, isolation, needs_malloc: false, fallback_reason: None }
     }
 
     pub fn arena(&self) -> &Arena {
@@ -98,7 +100,8 @@ impl Executor {
                 return Ok(reached.saturating_sub(1).max(next));
             }
             fork_one = rewinding && matches!(last.ending, ending::NEEDS_FORK | ending::LOST);
-            next = reached - usize::from(fork_one);
+            self.needs_malloc |= last.ending == ending::NEEDS_MALLOC;
+            next = reached - usize::from(fork_one || last.ending == ending::NEEDS_MALLOC);
             if Ending::from_code(last.ending) == Ending::Unfinished {
                 break;
             }
@@ -124,6 +127,7 @@ impl Executor {
         go_on: &mut dyn FnMut() -> bool,
     ) -> Result<(usize, bool)> {
         let batch = &self.arena().shared().batch;
+        batch.may_use_pool.set((!self.needs_malloc).into());
         batch.next.store(cases.start as u32, Relaxed);
         batch.end.store(cases.end as u32, Relaxed);
         let (link, function) = match &self.worker {

@@ -43,7 +43,9 @@ fn failing_blocks(executor: &mut Executor, model: &Model, limits: &Limits) -> Re
         }
         unchanged.edit(model, index);
         repair.apply(model, &mut unchanged);
-        if !survives(executor, model, &unchanged, limits)? || ignores_terminator(executor, model, index, &unchanged, limits)? {
+        if !survives(executor, model, &unchanged, limits)?
+            || ignores_terminator(executor, model, index, &unchanged, limits)?
+        {
             failing.push(index);
         }
     }
@@ -51,7 +53,13 @@ fn failing_blocks(executor: &mut Executor, model: &Model, limits: &Limits) -> Re
 }
 
 /// Unsigned bytes that look like text are a string only if the function needs their terminator. A key is not.
-fn ignores_terminator(executor: &mut Executor, model: &Model, index: usize, unchanged: &Mutant, limits: &Limits) -> Result<bool> {
+fn ignores_terminator(
+    executor: &mut Executor,
+    model: &Model,
+    index: usize,
+    unchanged: &Mutant,
+    limits: &Limits,
+) -> Result<bool> {
     let is_doubtful = |buffer: &Buffer| buffer.is_string && buffer.element == ScalarType::BYTE && !buffer.in_place;
     if !matches!(&model.slots[index].kind, SlotKind::Buffer(buffer) if is_doubtful(buffer)) {
         return Ok(false);

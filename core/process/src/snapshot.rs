@@ -215,7 +215,7 @@ fn warm_up(link: &Link, space: &AddressSpace, malloc: u64) -> Result<()> {
     let free = space.module_at(malloc).and_then(|loaded| loaded.symbol("free")).ok_or(Error::MissingSymbol("free"))?;
     if space.has_asan() {
         // One size from each of ASan's smallest classes. Every further class makes each fork slower.
-        for size in (16..=240).step_by(16) {
+        for size in (16..=64).step_by(16) {
             let block = link.call(malloc, &[size])?;
             link.call(free, &[block])?;
         }

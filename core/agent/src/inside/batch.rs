@@ -4,12 +4,13 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::protocol::*;
 use crate::state::{Mode, current_case, private, shared, update_result};
-use crate::{breakpoints, call, coverage, files, mappings, pages, signals, stop, sys};
+use crate::{blocks, breakpoints, call, coverage, files, mappings, pages, signals, stop, sys};
 
 /// Readies a parked snapshot, before it is confined.
 #[unsafe(no_mangle)]
 extern "C" fn retake_prepare() {
     call::prepare();
+    blocks::prepare();
     mappings::prepare();
     signals::install();
     stop::warm_unwinder();

@@ -3,7 +3,7 @@
 use crate::protocol::*;
 use crate::state::{Mode, private, setup, shared};
 use crate::sys::address_of;
-use crate::{call, memory};
+use crate::{blocks, call, memory};
 
 struct Reader {
     at: u64,
@@ -40,6 +40,7 @@ pub fn apply(case: usize, arguments: u64) {
     let batch = &shared().batch;
     let [start, end] = [case, case + 1].map(|index| address_of(&batch.ops) + u64::from(batch.starts[index].get()));
     let mut reader = Reader { at: start, arguments };
+    blocks::begin();
     while reader.at < end {
         let code: u8 = memory::read(reader.take(1));
         let place = reader.place();
@@ -69,9 +70,7 @@ pub fn apply(case: usize, arguments: u64) {
 
 fn new_block(reader: &mut Reader, old: u64) -> u64 {
     let (kept, period, zeros, length) = (reader.number(), reader.number(), reader.number(), reader.number());
-    // SAFETY: the controller found this address as the target's `malloc`.
-    let malloc: extern "C" fn(u64) -> u64 = unsafe { core::mem::transmute(setup().call.malloc) };
-    let block = malloc(kept + length + zeros);
+    let block = blocks::allocate(kept + length + zeros);
     if block == 0 || (kept > 0 && period == 0) {
         call::end(ending::MISFIT);
     }
@@ -83,7 +82,7 @@ fn new_block(reader: &mut Reader, old: u64) -> u64 {
     }
     memory::copy(block + kept, reader.take(length), length);
     if zeros > 0 {
-        memory::zero(block + kept + length, zeros);
+        memory::fill(block + kept + length, 0, zeros);
     }
     block
 }

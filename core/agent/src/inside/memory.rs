@@ -47,8 +47,14 @@ global_asm!(
     "mov r8, rdi",
     "mov eax, esi",
     "mov rcx, rdx",
+    "cmp rdx, 48",
+    "jb 22f",
     "rep stosb",
-    "mov rax, r8",
+    "22: sub rcx, 1",
+    "jb 23f",
+    "mov [rdi + rcx], al",
+    "jmp 22b",
+    "23: mov rax, r8",
     "ret",
     "memcmp:",
     "bcmp:",
@@ -95,9 +101,9 @@ pub fn copy(to: u64, from: u64, length: u64) {
     barrier();
 }
 
-pub fn zero(to: u64, length: u64) {
+pub fn fill(to: u64, byte: u8, length: u64) {
     // SAFETY: as for `write`.
-    unsafe { core::ptr::write_bytes(to as *mut u8, 0, length as usize) };
+    unsafe { core::ptr::write_bytes(to as *mut u8, byte, length as usize) };
     barrier();
 }
 

@@ -11,6 +11,7 @@
 mod protocol;
 
 mod batch;
+mod blocks;
 mod breakpoints;
 mod call;
 mod comparisons;

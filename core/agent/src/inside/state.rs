@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::protocol::*;
-use crate::{breakpoints, call, coverage, files, mappings, pages};
+use crate::{blocks, breakpoints, call, coverage, files, mappings, pages};
 
 pub const STACK_BYTES: usize = 256 << 10;
 
@@ -34,6 +34,7 @@ pub struct Private {
     pub files: files::State,
     pub mappings: mappings::State,
     pub breakpoints: breakpoints::State,
+    pub blocks: blocks::State,
     pub stack: [Cell<u8>; STACK_BYTES],
     pub signal_stack: [Cell<u8>; STACK_BYTES],
     pub arguments: [Cell<u8>; MAX_ARGUMENT_BYTES],

@@ -2,9 +2,9 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::call;
 use crate::protocol::*;
 use crate::state::{Mode, current_case, private, setup, shared};
+use crate::{blocks, call, memory};
 
 unsafe extern "C" {
     safe fn _Unwind_Backtrace(visit: extern "C" fn(u64, &mut Walk) -> i32, walk: &mut Walk) -> i32;
@@ -81,6 +81,10 @@ pub fn here(how: u8) -> ! {
 extern "C" fn retake_asan_error() {
     // SAFETY: the controller found this address as `__asan_get_report_description`.
     let description: extern "C" fn() -> u64 = unsafe { core::mem::transmute(setup().call.asan_description) };
+    if blocks::pool_is_in_use() && memory::string(description(), 4) == b"bad-" {
+        // A bad `free`, `realloc` or `malloc_usable_size` may be a good one, of a block from the pool.
+        call::end(ending::NEEDS_MALLOC);
+    }
     clear().description.set(description());
     unwind(ending::ASAN);
     if private().mode.get() == Mode::Once {

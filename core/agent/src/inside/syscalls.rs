@@ -81,6 +81,13 @@ pub fn handle(context: &mut Context) -> i64 {
             0
         }
         Action::SignalAction => change_action(syscall),
+        // ASan asks before every function that does not return. The agent's stack is none of its business.
+        Action::SignalStack if arguments[0] == 0 && arguments[1] != 0 => {
+            const DISABLED: u64 = 2;
+            memory::write(arguments[1], [0, DISABLED, 0]);
+            0
+        }
+        Action::SignalStack => syscall.pass_if_forked(),
         Action::Limits if arguments[2] == 0 => syscall.pass(),
         Action::Limits => syscall.refuse(sys::EPERM),
         Action::Clone => {

@@ -124,6 +124,7 @@ pub enum Action {
     Advise,
     SignalMask,
     SignalAction,
+    SignalStack,
     Limits,
     Clone,
     Kill,

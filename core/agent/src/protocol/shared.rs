@@ -58,6 +58,8 @@ pub struct Batch {
     pub block_budget: Cell<u64>,
     pub memory_budget: Cell<u64>,
     pub frame_limit: Cell<u64>,
+    /// Whether edits may take their blocks from the agent's pool instead of `malloc`.
+    pub may_use_pool: Cell<u64>,
     /// The operations of case `n` lie between `starts[n]` and `starts[n + 1]`.
     pub starts: [Cell<u32>; MAX_CASES + 1],
     pub results: [Cell<CaseResult>; MAX_CASES],
@@ -80,6 +82,8 @@ pub mod ending {
     pub const NEEDS_FORK: u8 = 8;
     /// The edits do not fit the program's memory.
     pub const MISFIT: u8 = 9;
+    /// It may have freed a block that is not from `malloc`.
+    pub const NEEDS_MALLOC: u8 = 10;
 }
 
 #[repr(C)]

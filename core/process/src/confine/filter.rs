@@ -68,7 +68,7 @@ fn needs(rule: &SyscallRule) -> Option<Profile> {
     use Action::*;
     match rule.action {
         Pass if rule.output == SyscallRule::NONE => Some(Profile::Rewound),
-        Pass | ForkOnly | UseDescriptor | ReadVector | Close => Some(Profile::Forked),
+        Pass | ForkOnly | UseDescriptor | ReadVector | Close | SignalStack => Some(Profile::Forked),
         ReadPath | Map | Unmap | Remap | Break | Protect | Advise | SignalMask | SignalAction | Exit => {
             Some(Profile::Watched)
         }

@@ -27,10 +27,11 @@ impl Run {
         }
         let (ending, remedy) = match ending.map(|status| (status.code(), status.signal())) {
             None => ("was stopped".to_owned(), "allow more --time, or run a test that calls it sooner"),
-            Some((Some(0), _)) if self.hooks.iter().any(|hook| hook.loaded.module.hooks.is_none()) => {
-("finished".to_owned(), "run a program or test that calls it, or rebuild with `retake cc` if the calls were inlined")
-}
-Some((Some(0), _)) => ("finished".to_owned(), "run a program or test that calls it"),
+            Some((Some(0), _)) if self.hooks.iter().any(|hook| hook.loaded.module.hooks.is_none()) => (
+                "finished".to_owned(),
+                "run a program or test that calls it, or rebuild with `retake cc` if the calls were inlined",
+            ),
+            Some((Some(0), _)) => ("finished".to_owned(), "run a program or test that calls it"),
             Some((Some(code), _)) => (format!("failed with status {code}"), "make it run on its own first"),
             Some((_, signal)) => {
                 let name = signal.and_then(|number| nix::sys::signal::Signal::try_from(number).ok());
