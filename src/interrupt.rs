@@ -24,6 +24,16 @@ impl Interrupt {
         Ok(Self::default())
     }
 
+    /// A flag that each Ctrl-C sets, for a REPL that clears it again.
+    pub fn note() -> std::io::Result<Arc<AtomicBool>> {
+        let flag = Arc::<AtomicBool>::default();
+        signal_hook::flag::register(SIGINT, flag.clone()).map(|_| flag)
+    }
+
+    pub fn make_next_final(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
     pub fn has_come(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }

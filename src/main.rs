@@ -30,6 +30,14 @@ enum Command {
     Show(commands::show::Arguments),
     /// Run logs again, or every finding of an output folder
     Replay(commands::replay::Arguments),
+    /// Step through a log's call, forwards and backwards, in a REPL
+    Debug(commands::debug::Arguments),
+    /// Start gdb on a log's call, able to go backwards
+    Gdb(commands::gdb::Arguments),
+    /// Serve a log's call to gdb, lldb or an editor
+    Serve(commands::serve::Arguments),
+    /// Record a log's call with rr, and open rr's replay at it
+    Rr(commands::debug::Arguments),
     /// Find the bug in a built-in example, in ./retake-demo
     Demo,
 }
@@ -63,6 +71,10 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Fuzz(arguments) => commands::fuzz::run(&arguments),
         Command::Show(arguments) => commands::show::run(&arguments),
         Command::Replay(arguments) => commands::replay::run(&arguments),
+        Command::Debug(arguments) => commands::debug::run(&arguments),
+        Command::Gdb(arguments) => commands::gdb::run(&arguments),
+        Command::Serve(arguments) => commands::serve::run(&arguments),
+        Command::Rr(arguments) => commands::rr::run(&arguments),
         Command::Demo => commands::demo::run(),
     };
     status.map(|status| status as u8)

@@ -4,18 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use console::{Color, style};
-
-/// Spells out control characters, which could otherwise rewrite the screen.
-pub fn harmless(text: &str) -> String {
-    let is_plain = |character: char| !character.is_control() || matches!(character, '\n' | '\t');
-    text.chars()
-        .map(
-            |character| {
-                if is_plain(character) { character.to_string() } else { character.escape_default().to_string() }
-            },
-        )
-        .collect()
-}
+pub use retake_log::harmless;
 
 /// A closed pipe, as behind `| head`, is no error.
 pub fn print(text: &str) {

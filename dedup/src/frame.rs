@@ -165,8 +165,8 @@ impl Frame {
         // A user's project may have a folder such as `string` too, but only glibc's paths are relative like this.
         let in_runtime_file = |file: &str| {
             RUNTIME_PATHS.iter().any(|part| {
-                if part.starts_with("./") {
-                    file.starts_with(part) || file.starts_with(&format!("{}{part}", &part[2..]))
+                if let Some(folder) = part.strip_prefix("./") {
+                    file.strip_prefix(folder).unwrap_or(file).starts_with(part)
                 } else {
                     file.contains(part)
                 }

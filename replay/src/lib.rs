@@ -5,12 +5,14 @@ mod reach;
 mod report;
 mod run;
 mod show;
+mod timeline;
 
 pub use folder::{Finding, FolderError, OutputFolder, Verdict, logs_in};
 pub use reach::{Reached, ReplayOptions};
 pub use report::Crash;
 pub use run::{Outcome, Replayed, replay};
-pub use show::{DiffLine, describe_call, diff_edits};
+pub use show::{describe_call, describe_crash, diff_edits};
+pub use timeline::{Arrival, BadAccess, Direction, Filter, Timeline};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -44,11 +44,16 @@ fn start_here(log: &Log, program: Option<&Path>) -> Result<Start, retake_process
 }
 
 impl Reached {
-    pub fn reach(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Self, Error> {
+    pub fn reach(
+        log: &Log,
+        options: &ReplayOptions,
+        purpose: Purpose,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> Result<Self, Error> {
         let launch = Launch {
             start: start_here(log, options.program.as_deref())?,
             input: Input::Recorded(log.start.stdin.0.clone()),
-            purpose: options.under.clone().map_or(Purpose::Replay, Purpose::Under),
+            purpose: options.under.clone().map_or(purpose, Purpose::Under),
         };
         let mut run = Run::start(&launch, std::slice::from_ref(&log.call.function), &options.modules)?;
         let (started, mut seen) = (Instant::now(), BTreeMap::new());

@@ -1,7 +1,7 @@
 //! Replays a log to its end.
 
 use retake_log::Log;
-use retake_process::Ending;
+use retake_process::{Ending, Purpose};
 
 use crate::{Crash, Error, Reached, ReplayOptions};
 
@@ -17,6 +17,8 @@ pub struct Replayed {
     pub refused: Option<String>,
     /// Whether the program had other threads, which did not run.
     pub had_threads: bool,
+    /// The process that made the call.
+    pub process_id: u32,
     /// Standard output and error, from the program's start to the end of the call.
     pub output: [Vec<u8>; 2],
 }
@@ -39,7 +41,7 @@ impl Outcome {
 }
 
 pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Replayed, Error> {
-    let Reached { call, mut run } = Reached::reach(log, options, go_on)?;
+    let Reached { call, mut run } = Reached::reach(log, options, Purpose::Replay, go_on)?;
     let mut output = run.output();
     let mut was_cancelled = false;
     let finished = call.run(&mut || {
@@ -58,5 +60,11 @@ pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> boo
         _ => return Err(Error::Lost),
     };
     output.iter_mut().zip(&finished.output).for_each(|(before, during)| before.extend(during));
-    Ok(Replayed { outcome, refused: finished.refused, had_threads: call.snapshot.had_threads, output })
+    Ok(Replayed {
+        outcome,
+        refused: finished.refused,
+        had_threads: call.snapshot.had_threads,
+        process_id: call.snapshot.process_id(),
+        output,
+    })
 }

@@ -1,7 +1,10 @@
 //! A log in words: its call, and its edits as a diff.
 
-use retake_log::{Change, Edit, Log};
+use console::{Color, Style, style};
+use retake_log::{Change, Edit, Log, harmless};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
+
+use crate::Crash;
 
 /// Text that stayed the same is cut to this many characters on each side of a change.
 const CONTEXT: usize = 32;
@@ -21,19 +24,24 @@ pub fn describe_call(log: &Log) -> Vec<(&'static str, String)> {
     lines
 }
 
-/// A stretch of a value, and whether it differs from the other side.
-pub type Piece = (String, bool);
-
-/// One line of the diff.
-pub struct DiffLine {
-    /// `-`, `+`, or a space for a value that only moved.
-    pub sign: char,
-    pub path: String,
-    pub pieces: Vec<Piece>,
-    pub note: String,
+pub fn describe_crash(crash: &Crash) -> [(&'static str, String); 2] {
+    let rating = crash.report.rating();
+    [("Crash", crash.title()), ("Severity", format!("{}: {}", rating.severity, rating.reason))]
 }
 
-pub fn diff_edits(edits: &[&Edit]) -> Vec<DiffLine> {
+/// A stretch of a value, and whether it differs from the other side.
+type Piece = (String, bool);
+
+struct DiffLine {
+    /// `-`, `+`, or a space for a value that only moved.
+    sign: char,
+    path: String,
+    pieces: Vec<Piece>,
+    note: String,
+}
+
+/// The lines of the diff, ready for the terminal.
+pub fn diff_edits(edits: &[&Edit]) -> Vec<String> {
     let mut lines = Vec::new();
     for edit in edits {
         let note = match &edit.change {
@@ -52,7 +60,7 @@ pub fn diff_edits(edits: &[&Edit]) -> Vec<DiffLine> {
             None => lines.push(line('+', vec![(shorten(&tokens(&now)), false)], &note)),
         }
     }
-    lines
+    lines.iter().map(coloured).collect()
 }
 
 /// Splits a value so that no escape, number or name is cut.
@@ -95,4 +103,22 @@ fn compare(was: &str, now: &str) -> [Vec<Piece>; 2] {
         };
         operations.iter().map(piece).collect()
     })
+}
+
+fn coloured(line: &DiffLine) -> String {
+    let plain = match line.sign {
+        '-' => Style::new().fg(Color::Red),
+        '+' => Style::new().fg(Color::Green),
+        _ => Style::new(),
+    };
+    let piece = |(text, differs): &(String, bool)| {
+        if *differs { plain.clone().reverse() } else { plain.clone() }.apply_to(harmless(text)).to_string()
+    };
+    let note =
+        if line.note.is_empty() { String::new() } else { style(format!("  // {}", line.note)).dim().to_string() };
+    format!(
+        "{}{}{note}",
+        plain.apply_to(harmless(&format!("{} {} = ", line.sign, line.path))),
+        line.pieces.iter().map(piece).collect::<String>()
+    )
 }

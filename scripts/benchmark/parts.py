@@ -1,9 +1,11 @@
 """The measurements. Each prints one Markdown table."""
 
+import json
 import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -120,6 +122,34 @@ def crashes(bench: Bench, plan: Plan) -> None:
     row(f"{speed_of(outcome):,.0f}", len(outcome["findings"]))
 
 
+def debugger(bench: Bench, plan: Plan) -> None:
+    """going backwards in gdb, through a call of 100 million basic blocks"""
+    heading("Build", "Recording, s", "reverse-continue halfway, s", "reverse-next, median ms", "slowest ms")
+    builds = {
+        "`retake cc -O1`, gcc": ([RETAKE, "cc", "-O1"], "gcc"),
+        "`retake cc -O1`, clang": ([RETAKE, "cc", "-O1"], "clang"),
+        "`retake cc -O0`, gcc": ([RETAKE, "cc", "-O0"], "gcc"),
+        "plain `gcc -g -O0`": (["gcc", "-g"], "gcc"),
+    }
+    program, log = bench.folder / "long_call", bench.folder / "long_call.json"
+    call = {"function": "churn", "caller": "main", "ordinal": 1, "process": [1]}
+    start = {"command": [str(program)], "folder": str(bench.folder)}
+    log.write_text(json.dumps({"version": 1, "start": start, "call": call, "timeout_ms": 10_000, "edits": []}))
+    for name, (compiler, real) in builds.items():
+        run([*compiler, str(TARGETS / "long_call.c"), "-o", str(program)], env={"RETAKE_CC": real})
+        commands = ["python import time", "continue", "watch milestone", "reverse-continue", "delete"]
+        commands += ["reverse-next"] * 20
+        clock = ["-ex", "python print('clock', time.monotonic())"]
+        started = time.monotonic()
+        script = [word for command in commands for word in ("-ex", command, *clock)]
+        output = bench.execute([RETAKE, "gdb", str(log), "--", "-nx", "-batch", *script]).stdout
+        if "Old value = 1" not in output:
+            raise SystemExit(f"gdb did not reach the watchpoint:\n{output}")
+        clocks = [float(line.split()[1]) for line in output.splitlines() if line.startswith("clock ")]
+        took = [after - before for before, after in pairwise([started, *clocks])]
+        row(name, f"{took[0]:.1f}", f"{took[3]:.2f}", f"{1000 * median(took[5:]):.0f}", f"{1000 * max(took[5:]):.0f}")
+
+
 def megabytes_below(pid: int) -> float:
     """The proportional set size of a process and its descendants."""
     try:
@@ -147,5 +177,5 @@ def memory(bench: Bench, plan: Plan) -> None:
 
 
 PARTS: dict[str, Callable[[Bench, Plan], None]] = {
-    part.__name__: part for part in (bugs, clean, speed, fork, crashes, memory)
+    part.__name__: part for part in (bugs, clean, speed, fork, crashes, debugger, memory)
 }

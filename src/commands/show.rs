@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use console::{Color, Style, style};
+use console::style;
 use retake_log::Log;
-use retake_replay::{DiffLine, Finding, describe_call, diff_edits};
+use retake_replay::{Finding, describe_call, describe_crash, diff_edits};
 
 use crate::Status;
 use crate::terminal::{self, harmless, quoted};
@@ -23,10 +23,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 pub fn show(path: &Path) -> anyhow::Result<()> {
     let (log, crash) = (Log::read(path)?, Finding::stored_crash(path));
     let mut facts = describe_call(&log);
-    if let Some(crash) = &crash {
-        let rating = crash.report.rating();
-        facts.extend([("Crash", crash.title()), ("Severity", format!("{}: {}", rating.severity, rating.reason))]);
-    }
+    facts.extend(crash.iter().flat_map(describe_crash));
     for (label, text) in facts {
         terminal::print(&format!("{} {}", style(format!("{label:>12}")).green().bold(), harmless(&text)));
     }
@@ -34,28 +31,10 @@ pub fn show(path: &Path) -> anyhow::Result<()> {
     if log.edits.is_empty() {
         terminal::print("No edits: this is the call as the program makes it.");
     }
-    diff_edits(&log.all_edits()).iter().for_each(|line| terminal::print(&coloured(line)));
+    diff_edits(&log.all_edits()).iter().for_each(|line| terminal::print(line));
     if let Some(crash) = crash {
         terminal::print(&format!("\n{}", harmless(crash.without_shadow_map())));
     }
-    terminal::status("Next", &format!("retake replay {}", quoted(path)));
+    terminal::status("Next", &format!("retake debug {}", quoted(path)));
     Ok(())
-}
-
-pub fn coloured(line: &DiffLine) -> String {
-    let plain = match line.sign {
-        '-' => Style::new().fg(Color::Red),
-        '+' => Style::new().fg(Color::Green),
-        _ => Style::new(),
-    };
-    let piece = |(text, differs): &(String, bool)| {
-        if *differs { plain.clone().reverse() } else { plain.clone() }.apply_to(harmless(text)).to_string()
-    };
-    let note =
-        if line.note.is_empty() { String::new() } else { style(format!("  // {}", line.note)).dim().to_string() };
-    format!(
-        "{}{}{note}",
-        plain.apply_to(harmless(&format!("{} {} = ", line.sign, line.path))),
-        line.pieces.iter().map(piece).collect::<String>()
-    )
 }

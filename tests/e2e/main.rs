@@ -3,7 +3,10 @@
 mod bad_input;
 mod building;
 mod calls;
+mod debuggers;
 mod isolation;
 mod logs;
 mod project;
+mod repl;
+mod timeline;
 mod values;

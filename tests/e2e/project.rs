@@ -23,10 +23,15 @@ pub fn sources_in(folder: &str) -> Vec<String> {
     names
 }
 
+/// The number of the line of a test program that has this text.
+pub fn line_of(name: &str, text: &str) -> usize {
+    1 + std::fs::read_to_string(source(name)).unwrap().lines().position(|line| line.contains(text)).unwrap()
+}
+
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        assert!(started.elapsed() < Duration::from_secs(30), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
@@ -63,6 +68,18 @@ impl Ran {
             self.stdout,
             self.stderr
         );
+        self
+    }
+
+    #[track_caller]
+    pub fn says_in_order(self, texts: &[&str]) -> Self {
+        let mut rest = &self.stdout[..];
+        for (index, text) in texts.iter().enumerate() {
+            let Some((_, after)) = rest.split_once(text) else {
+                panic!("no {text:?} (text {index}) in its place in\n{}\n{}", self.stdout, self.stderr)
+            };
+            rest = after;
+        }
         self
     }
 
@@ -151,6 +168,19 @@ impl Project {
         let program = if options.contains("-- ") { "" } else { "-- ./program" };
         let line = format!("fuzz -f target --seed 1 --json {options} {program}");
         self.retake(&line.split_whitespace().collect::<Vec<_>>())
+    }
+
+    /// Writes a log that sets one parameter of `main`'s call of `target`, and returns its name.
+    pub fn log_with(&self, parameter: &str, value: i64) -> String {
+        let log = serde_json::json!({
+            "version": 1,
+            "start": {"command": ["./program"], "folder": self.path("")},
+            "call": {"function": "target", "caller": "main", "ordinal": 1, "process": [1]},
+            "timeout_ms": 100,
+            "edits": [{"path": parameter, "set": value}],
+        });
+        self.write("log.json", serde_json::to_vec_pretty(&log).unwrap());
+        "log.json".into()
     }
 
     /// Fuzzes until the first finding, checks that it replays, and returns its path.

@@ -42,12 +42,16 @@ impl Elements {
         Self::Numbers(data.chunks(element.bytes).map(|bytes| element.to_json(element.decode(bytes))).collect())
     }
 
+    pub fn length(&self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.0.len(),
+            Self::Numbers(numbers) => numbers.len(),
+        }
+    }
+
     /// `12 bytes` or `3 elements`.
     pub fn count(&self) -> String {
-        let (count, unit) = match self {
-            Self::Bytes(bytes) => (bytes.0.len(), "byte"),
-            Self::Numbers(numbers) => (numbers.len(), "element"),
-        };
+        let (count, unit) = (self.length(), if matches!(self, Self::Bytes(_)) { "byte" } else { "element" });
         format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
     }
 

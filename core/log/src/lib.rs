@@ -8,6 +8,7 @@ mod mutant;
 mod path;
 mod scalar;
 pub mod storage;
+mod text;
 
 pub use edit::*;
 pub use expand::*;
@@ -16,3 +17,4 @@ pub use model::*;
 pub use mutant::*;
 pub use path::*;
 pub use scalar::*;
+pub use text::harmless;

@@ -15,7 +15,6 @@ const COMPILING: &[&str] = &[
     "-U_FORTIFY_SOURCE",
     "-fsanitize-coverage=trace-pc,trace-cmp",
     "-fno-optimize-sibling-calls",
-    "-fpatchable-function-entry=5",
     // Expanded in line, these would hide their operands.
     "-fno-builtin-memcmp",
     "-fno-builtin-bcmp",
@@ -127,6 +126,10 @@ impl Compiler {
         }
         if job.compiles() {
             command.args(COMPILING).args(self.optimiser_flags(&job, &family));
+        }
+        // Unoptimised code has room for a jump anyway, and the padding would hide its prologue from gdb.
+        if job.compiles() && job.optimises() {
+            command.arg("-fpatchable-function-entry=5");
         }
         let mut hooks = None;
         if job.links() {

@@ -36,6 +36,12 @@ pub enum Error {
     Gone,
     #[error("the target does not answer; another of its threads may have held a lock at the call")]
     Stuck,
+    #[error("cannot trace the target: {0}; allow ptrace of child processes (in Docker: --cap-add SYS_PTRACE)")]
+    CannotTrace(nix::Error),
+    #[error("the call has left the code that retake counts, perhaps by overwriting retake's memory")]
+    Strayed,
+    #[error("the call has not repeated its recorded run; it may change its own code, which retake cannot follow")]
+    Diverged,
     #[error("cannot {action} in the target: {cause}")]
     Remote { action: &'static str, cause: nix::Error },
     #[error("the target has {0}, more than retake can handle")]

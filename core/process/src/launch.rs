@@ -24,6 +24,8 @@ pub const AGENT_NAME: &str = "retake-agent";
 pub enum Purpose {
     Fuzz,
     Replay,
+    /// A replay that is stepped through.
+    Debug,
     /// A replay beneath another tool, which is given the program's command line and keeps the terminal.
     Under(Vec<OsString>),
 }

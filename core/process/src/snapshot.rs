@@ -106,7 +106,7 @@ impl PausedCall {
         }
         instrument::catch_endings(&link, &space)?;
         let mut constants = Constants::default();
-        if !matches!(shared.purpose, Purpose::Under(_)) {
+        if matches!(shared.purpose, Purpose::Fuzz | Purpose::Replay) {
             instrument::count_blocks(&link, &space)?;
         }
         if shared.purpose == Purpose::Fuzz {
@@ -153,6 +153,10 @@ impl PausedCall {
 impl Snapshot {
     pub fn memory(&self) -> Memory {
         self.link.memory()
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.link.pid.as_raw() as u32
     }
 
     pub fn log(&self, start: &Start, timeout_ms: u64, edits: Vec<Edit>) -> Log {

@@ -82,6 +82,11 @@ impl Mapping {
     }
 }
 
+pub(crate) fn read_mappings(pid: Pid) -> Result<Vec<Mapping>> {
+    let text = std::fs::read(format!("/proc/{pid}/maps")).map_err(|_| Error::Gone)?;
+    Ok(text.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
+}
+
 /// A module in a process.
 #[derive(Clone)]
 pub struct Loaded {
@@ -118,8 +123,7 @@ pub struct AddressSpace {
 
 impl AddressSpace {
     pub fn read(pid: Pid, cache: &Modules) -> Result<Self> {
-        let text = std::fs::read(format!("/proc/{pid}/maps")).map_err(|_| Error::Gone)?;
-        let mappings: Vec<_> = text.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect();
+        let mappings = read_mappings(pid)?;
         let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
         let mut modules: Vec<Loaded> = Vec::new();
         for mapping in mappings.iter().filter(|mapping| mapping.allows(libc::PROT_EXEC) && mapping.name.is_absolute()) {

@@ -171,7 +171,8 @@ fn alignment(types: &Types, ty: TypeId, depth: usize) -> u64 {
             let wanted: Vec<_> = whole.map(|member| (member.offset, alignment(types, member.ty, depth + 1))).collect();
             let largest = wanted.iter().map(|&(_, alignment)| alignment).max().unwrap_or(1);
             // DWARF does not say "packed"; only the layout shows it.
-            let packed = size % largest != 0 || wanted.iter().any(|(offset, alignment)| offset % alignment != 0);
+            let packed =
+                !size.is_multiple_of(largest) || wanted.iter().any(|(offset, alignment)| offset % alignment != 0);
             if packed { 1 } else { largest }
         }),
         _ => size,

@@ -1,5 +1,6 @@
 //! A module's DWARF: its functions, globals, types and lines.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -10,13 +11,13 @@ use object::{Object, ObjectSection};
 
 use crate::module::Elf;
 use crate::read_types::{Entry, EntryKey, Source, TypeReader, number};
-use crate::{Function, Parameter, Reader, Type, TypeId, Types};
+use crate::{Function, LineTable, Parameter, Reader, Type, TypeId, Types};
 
 pub struct Unit {
     /// For each struct and union that the unit names, whether it has the definition.
     pub records: HashMap<String, bool>,
     pub header: gimli::UnitHeader<Reader>,
-    supplement: bool,
+    pub(crate) supplement: bool,
 }
 
 pub struct Global {
@@ -45,6 +46,7 @@ pub struct DebugInfo {
     pub(crate) type_ids: HashMap<EntryKey, TypeId>,
     /// Every range of code, sorted, with the index of its function.
     code: Vec<(Range<u64>, usize)>,
+    line_table: OnceCell<LineTable>,
 }
 
 impl DebugInfo {
@@ -78,7 +80,21 @@ impl DebugInfo {
         let dwarf = Arc::new(dwarf);
         let lines = addr2line::Context::from_arc_dwarf(dwarf.clone())?;
         let TypeReader { types, ids: type_ids } = reader.types;
-        Ok(Self { types, type_ids, units: reader.units, functions, globals: reader.globals, dwarf, lines, code })
+        Ok(Self {
+            types,
+            type_ids,
+            units: reader.units,
+            functions,
+            globals: reader.globals,
+            dwarf,
+            lines,
+            code,
+            line_table: OnceCell::new(),
+        })
+    }
+
+    pub fn line_table(&self) -> &LineTable {
+        self.line_table.get_or_init(|| LineTable::read(self))
     }
 
     pub fn function_at(&self, address: u64) -> Option<&Function> {

@@ -6,16 +6,24 @@ pub mod abi;
 pub mod code;
 mod debug_info;
 mod function;
+mod lines;
+mod location;
 mod module;
 mod read_types;
 mod separate_debug;
 mod spelling;
 mod types;
+mod unwind;
+mod variables;
 
 pub use debug_info::{DebugInfo, Global, SourceFrame, Unit};
 pub use function::{Function, Obstacle, Parameter};
+pub use lines::{LineRow, LineTable};
+pub use location::{FrameState, Storage};
 pub use module::{Module, ModuleError, Segment, Symbol};
 pub use types::*;
+pub use unwind::{Caller, FrameRegisters, PRESERVED, PROGRAM_COUNTER, STACK_POINTER};
+pub use variables::Variable;
 
 /// How DWARF sections are held in memory.
 pub type Reader = gimli::EndianRcSlice<gimli::LittleEndian>;

@@ -97,6 +97,30 @@ impl Types {
         if let Type::Pointer(target) = self.plain(id) { Some(*target) } else { None }
     }
 
+    /// The type that C code spells `name`, such as `size_t` or `struct node`. A definition wins over a declaration.
+    pub fn named(&self, name: &str) -> Option<TypeId> {
+        let (keyword, tag) = name.split_once(' ').unwrap_or_default();
+        let is_it = |ty: &Type| match ty {
+            Type::Base { name: own, .. } | Type::Typedef { name: own, .. } => own == name,
+            Type::Enum { name: own, .. } => keyword == "enum" && own.as_deref() == Some(tag),
+            Type::Record(record) => {
+                record.size.is_some()
+                    && record.name.as_deref() == Some(tag)
+                    && keyword == if record.is_union { "union" } else { "struct" }
+            }
+            _ => false,
+        };
+        self.0.iter().position(is_it).map(|index| TypeId(index as u32))
+    }
+
+    /// The enum that has an enumerator of this name, and its value.
+    pub fn enumerator(&self, name: &str) -> Option<(TypeId, i128)> {
+        self.0.iter().zip(0..).find_map(|(ty, index)| {
+            let Type::Enum { enumerators, .. } = ty else { return None };
+            Some((TypeId(index), enumerators.iter().find(|(own, _)| own == name)?.1))
+        })
+    }
+
     pub fn same(&self, left: TypeId, right: TypeId) -> bool {
         std::ptr::eq(self.plain(left), self.plain(right))
     }

@@ -134,7 +134,7 @@ impl<'a> Watcher<'a> {
     pub fn print_next_step(&self) {
         match self.first_finding() {
             Some(path) => {
-                terminal::status("Next", &format!("retake show {0}\n{1:13}retake replay {0}", quoted(path), ""))
+                terminal::status("Next", &format!("retake show {0}\n{1:13}retake debug {0}", quoted(path), ""))
             }
             None => terminal::status(
                 "Next",

@@ -373,7 +373,8 @@ impl Walk<'_> {
         let last_member = types.record(block.element).and_then(|record| record.members.last());
         let flexible = last_member.filter(|last| is_flexible(types, last.ty)).and_then(|last| last.name.as_deref());
         let (is_pointer, is_plain) = (types.pointee(block.element).is_some(), !types.holds_pointer(block.element));
-        let is_whole = block.extent.exact && block.extent.at_start && block.extent.bytes % block.element_bytes == 0;
+        let is_whole =
+            block.extent.exact && block.extent.at_start && block.extent.bytes.is_multiple_of(block.element_bytes);
         let count = match (&size, first_zero) {
             _ if block.address.is_none() && (size.is_none() || is_plain) => block.count(),
             (Some(size), _) => size.count,

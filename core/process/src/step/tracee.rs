@@ -1,0 +1,247 @@
+//! One traced process, stopped at a known position of the call.
+
+use std::cell::OnceCell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+use super::{FloatRegisters, Registers, Watch, cache};
+use crate::group::Adopted;
+use crate::{Error, Memory, Result};
+
+pub struct Tracee {
+    /// How many instructions the call has executed.
+    pub position: u64,
+    /// As the program sees them. They reach the process when it next runs.
+    pub registers: Registers,
+    /// The position at which code was last mapped or unmapped.
+    pub code_epoch: u64,
+    pub(super) pid: Pid,
+    /// What its debug registers hold.
+    pub(super) watches: Vec<Watch>,
+    /// Signals that wait for its next system call.
+    pub(super) pending: Vec<Signal>,
+    /// The address after the one `syscall` instruction that confinement lets through.
+    gate: u64,
+    memory_file: OnceCell<File>,
+    _process: Option<Adopted>,
+}
+
+pub(super) const SYSCALL_BYTES: u64 = 2;
+/// The kernel's names for the register sets of `fxsave` and `xsave`.
+const LEGACY_SET: usize = 2;
+const EXTENDED_SET: usize = 0x202;
+
+impl Tracee {
+    /// The process keeps running, and stays its snapshot's to end.
+    pub(super) fn seize(pid: Pid, gate: u64) -> Result<Self> {
+        let options = Options::PTRACE_O_EXITKILL | Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK;
+        ptrace::seize(pid, options).map_err(Error::CannotTrace)?;
+        // SAFETY: the struct is all integers.
+        let registers = Registers(unsafe { std::mem::zeroed() });
+        Ok(Self {
+            position: 0,
+            registers,
+            code_epoch: 0,
+            pid,
+            watches: Vec::new(),
+            pending: Vec::new(),
+            gate,
+            memory_file: OnceCell::new(),
+            _process: None,
+        })
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory(self.pid)
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.pid.as_raw() as u32
+    }
+
+    /// Unlike `memory`, it ignores the pages' protection.
+    pub(super) fn memory_file(&self) -> Result<&File> {
+        if let Some(file) = self.memory_file.get() {
+            return Ok(file);
+        }
+        let file = File::options().read(true).write(true).open(format!("/proc/{}/mem", self.pid))?;
+        Ok(self.memory_file.get_or_init(|| file))
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        Ok(self.memory_file()?.write_all_at(bytes, address)?)
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        let text = std::fs::read_to_string(format!("/proc/{}/statm", self.pid)).unwrap_or_default();
+        text.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0) * retake_agent::protocol::PAGE
+    }
+
+    pub(super) fn load_registers(&mut self) -> Result<()> {
+        /// The trap and resume flags tell how the process was stopped, not what it has computed.
+        const DEBUGGER_FLAGS: u64 = 0x1_0100;
+        self.registers.0 = ptrace::getregs(self.pid).map_err(|_| Error::Gone)?;
+        self.registers.eflags &= !DEBUGGER_FLAGS;
+        self.registers.orig_rax = u64::MAX;
+        Ok(())
+    }
+
+    fn register_set(&self, request: libc::c_uint, set: usize, bytes: &mut [u8]) -> Result<usize> {
+        let mut vector = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+        // SAFETY: the kernel keeps within the vector.
+        Errno::result(unsafe { libc::ptrace(request, self.pid.as_raw(), set, &raw mut vector) })?;
+        Ok(vector.iov_len)
+    }
+
+    pub fn float_registers(&self) -> Result<FloatRegisters> {
+        let mut bytes = [0; 512];
+        self.register_set(libc::PTRACE_GETREGSET, LEGACY_SET, &mut bytes).map(|_| bytes)
+    }
+
+    pub fn set_float_registers(&mut self, mut bytes: FloatRegisters) -> Result<()> {
+        self.register_set(libc::PTRACE_SETREGSET, LEGACY_SET, &mut bytes).map(drop)
+    }
+
+    /// Every register that `Registers` lacks.
+    pub(super) fn extended_state(&self) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; 16 << 10];
+        let length = self.register_set(libc::PTRACE_GETREGSET, EXTENDED_SET, &mut bytes)?;
+        Ok(bytes[..length].to_vec())
+    }
+
+    pub(super) fn set_extended_state(&mut self, bytes: &[u8]) -> Result<()> {
+        self.register_set(libc::PTRACE_SETREGSET, EXTENDED_SET, &mut bytes.to_vec()).map(drop)
+    }
+
+    pub(super) fn go_on(&self, signal: Option<Signal>) -> Result<()> {
+        ptrace::cont(self.pid, signal).map_err(|_| Error::Gone)
+    }
+
+    pub(super) fn start_at(&mut self, address: u64) -> Result<()> {
+        self.registers.rip = address;
+        ptrace::setregs(self.pid, self.registers.0).map_err(|_| Error::Gone)?;
+        self.go_on(None)
+    }
+
+    fn stop_signal(&self, flags: WaitPidFlag) -> Result<Option<Signal>> {
+        match waitpid(self.pid, Some(flags | WaitPidFlag::__WALL)) {
+            Ok(WaitStatus::Stopped(_, signal) | WaitStatus::PtraceEvent(_, signal, _)) => Ok(Some(signal)),
+            Ok(WaitStatus::StillAlive) | Err(Errno::EINTR) => Ok(None),
+            _ => Err(Error::Gone),
+        }
+    }
+
+    /// For when the process is sure to stop.
+    pub(super) fn wait(&self) -> Result<Signal> {
+        loop {
+            if let Some(signal) = self.stop_signal(WaitPidFlag::empty())? {
+                return Ok(signal);
+            }
+        }
+    }
+
+    /// `None` if it was still running when `go_on` said no.
+    pub(super) fn wait_while(&self, go_on: &mut dyn FnMut() -> bool) -> Result<Option<Signal>> {
+        /// Most system calls are done before a sleep would be.
+        const EAGER_TRIES: u32 = 200;
+        for tries in 0.. {
+            match self.stop_signal(WaitPidFlag::WNOHANG)? {
+                None if tries < EAGER_TRIES => std::thread::yield_now(),
+                None if go_on() => std::thread::sleep(Duration::from_micros(200)),
+                outcome => return Ok(outcome),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The code and the address that came with the signal at which it stopped.
+    pub(super) fn signal_details(&self) -> Result<(i32, u64)> {
+        let info = ptrace::getsiginfo(self.pid)?;
+        // SAFETY: every form of the struct has initialised bytes there.
+        Ok((info.si_code, unsafe { info.si_addr() } as u64))
+    }
+
+    /// Executes the program's own instruction at `rip`, or enters the handler of `signal`.
+    pub(super) fn single_step(&mut self, signal: Option<Signal>) -> Result<Signal> {
+        ptrace::setregs(self.pid, self.registers.0)
+            .and_then(|()| ptrace::step(self.pid, signal))
+            .map_err(|_| Error::Gone)?;
+        self.wait()
+    }
+
+    /// Makes a system call of retake's own. Returns the kernel's result.
+    pub(super) fn inject(&mut self, number: i64, arguments: &[u64]) -> Result<i64> {
+        let saved = self.registers;
+        self.registers.set_syscall(number, arguments);
+        self.registers.rip = self.gate - SYSCALL_BYTES;
+        let mut signal = self.single_step(None)?;
+        // A fork stops halfway, and a signal may come first.
+        loop {
+            self.pending.extend((signal != Signal::SIGTRAP).then_some(signal));
+            let now = ptrace::getregs(self.pid)?;
+            if now.rip == self.gate && now.rax as i64 != -i64::from(libc::ENOSYS) {
+                self.registers = saved;
+                return Ok(now.rax as i64);
+            }
+            ptrace::step(self.pid, None)?;
+            signal = self.wait()?;
+        }
+    }
+
+    pub fn fork(&mut self) -> Result<Self> {
+        let result = self.inject(libc::SYS_clone, &[libc::CLONE_PARENT as u64])?;
+        if result < 0 {
+            return Err(Error::Remote { action: "fork", cause: Errno::from_raw(-result as i32) });
+        }
+        let pid = Pid::from_raw(result as i32);
+        let copy = Self {
+            pid,
+            watches: Vec::new(),
+            pending: Vec::new(),
+            memory_file: OnceCell::new(),
+            _process: Some(Adopted(pid)),
+            ..*self
+        };
+        copy.wait().map(|_| copy)
+    }
+
+    /// The kernel writes the current processor's number to the rseq area whenever it likes.
+    pub(super) fn leave_rseq(&mut self) -> Result<()> {
+        const GET_CONFIGURATION: libc::c_uint = 0x420f;
+        const UNREGISTER: u64 = 1;
+        // The area's address, then its size and signature.
+        let mut words = [0u64; 3];
+        // SAFETY: the kernel writes no more than the size given.
+        unsafe { libc::ptrace(GET_CONFIGURATION, self.pid.as_raw(), size_of_val(&words), &raw mut words) };
+        if words[0] != 0 {
+            self.inject(libc::SYS_rseq, &[words[0], words[1] & 0xffff_ffff, UNREGISTER, words[1] >> 32])?;
+        }
+        Ok(())
+    }
+
+    /// Calls a function of a runtime in a throwaway copy, and returns its result.
+    pub fn ask(&mut self, function: u64, arguments: &[u64]) -> Result<u64> {
+        const BELOW_RED_ZONE: u64 = 512;
+        let mut copy = self.fork()?;
+        copy.registers.set_syscall(0, arguments);
+        copy.registers.rcx = copy.registers.r10;
+        copy.registers.rsp = (copy.registers.rsp.wrapping_sub(BELOW_RED_ZONE) & !15).wrapping_sub(8);
+        copy.write(copy.registers.rsp, &cache::TRAP_STUB.to_le_bytes())?;
+        copy.start_at(function)?;
+        let deadline = std::time::Instant::now() + Duration::from_secs(2);
+        loop {
+            match copy.wait_while(&mut || std::time::Instant::now() < deadline)? {
+                Some(Signal::SIGTRAP) => return copy.load_registers().map(|()| copy.registers.rax),
+                Some(Signal::SIGSYS) => copy.go_on(Some(Signal::SIGSYS))?,
+                _ => return Err(Error::Stuck),
+            }
+        }
+    }
+}

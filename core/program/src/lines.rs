@@ -1,0 +1,129 @@
+//! The line table in the direction that addr2line does not offer: from source lines to code.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use gimli::Reader as _;
+
+use crate::{DebugInfo, Function, Reader};
+
+/// A stretch of code that belongs to one line.
+#[derive(Clone, Debug)]
+pub struct LineRow {
+    pub addresses: Range<u64>,
+    /// An index into `LineTable::files`.
+    pub file: usize,
+    /// 0 for code that the compiler made up.
+    pub line: u32,
+    /// Whether the compiler recommends its start as a place to stop.
+    pub is_statement: bool,
+    pub ends_prologue: bool,
+}
+
+#[derive(Default)]
+pub struct LineTable {
+    pub files: Vec<PathBuf>,
+    /// Sorted by address. Several statements may start at one, and all but the last are then empty.
+    pub rows: Vec<LineRow>,
+}
+
+impl LineTable {
+    pub(crate) fn read(debug: &DebugInfo) -> Self {
+        let (mut table, mut known) = (Self::default(), HashMap::new());
+        for unit in debug.units.iter().filter(|unit| !unit.supplement) {
+            // A damaged unit costs only its own lines.
+            _ = debug
+                .dwarf
+                .unit(unit.header.clone())
+                .and_then(|unit| table.add(unit.unit_ref(&debug.dwarf), &mut known));
+        }
+        table.rows.retain(|row| debug.function_at(row.addresses.start).is_some());
+        table.rows.sort_by_key(|row| row.addresses.start);
+        table
+    }
+
+    fn add(&mut self, unit: gimli::UnitRef<Reader>, known: &mut HashMap<PathBuf, usize>) -> gimli::Result<()> {
+        let Some(program) = unit.line_program.clone() else { return Ok(()) };
+        let (mut rows, mut files, mut open) = (program.rows(), HashMap::new(), None::<LineRow>);
+        while let Some((header, row)) = rows.next_row()? {
+            self.rows
+                .extend(open.take().map(|open| LineRow { addresses: open.addresses.start..row.address(), ..open }));
+            if row.end_sequence() {
+                continue;
+            }
+            let file = *files.entry(row.file_index()).or_insert_with(|| {
+                let text = |value| Some(PathBuf::from(&*unit.attr_string(value).ok()?.to_string_lossy().ok()?));
+                let folder =
+                    unit.comp_dir.as_ref().and_then(|folder| Some(PathBuf::from(&*folder.to_string_lossy().ok()?)));
+                let parts =
+                    row.file(header).map(|file| [file.directory(header).and_then(text), text(file.path_name())]);
+                let path = tidy(&folder.into_iter().chain(parts.into_iter().flatten().flatten()).collect::<PathBuf>());
+                *known.entry(path.clone()).or_insert_with(|| {
+                    self.files.push(path);
+                    self.files.len() - 1
+                })
+            });
+            open = Some(LineRow {
+                addresses: row.address()..row.address(),
+                file,
+                line: row.line().map_or(0, |line| line.get() as u32),
+                is_statement: row.is_stmt(),
+                ends_prologue: row.prologue_end(),
+            });
+        }
+        Ok(())
+    }
+
+    pub fn row_at(&self, address: u64) -> Option<&LineRow> {
+        let before = &self.rows[..self.rows.partition_point(|row| row.addresses.start <= address)];
+        before.last().filter(|row| row.addresses.contains(&address))
+    }
+
+    pub fn rows_in(&self, addresses: &Range<u64>) -> &[LineRow] {
+        let index = |address| self.rows.partition_point(|row| row.addresses.start < address);
+        &self.rows[index(addresses.start)..index(addresses.end).max(index(addresses.start))]
+    }
+
+    /// The files whose paths end like `name`, or with which `name` ends, as when it is from another checkout.
+    pub fn files_named(&self, name: &Path) -> Vec<usize> {
+        let name = tidy(name);
+        let shared = |path: &PathBuf| path.iter().rev().zip(name.iter().rev()).take_while(|(a, b)| a == b).count();
+        let most = self.files.iter().map(shared).max().unwrap_or(0).max(1);
+        (0..self.files.len()).filter(|&file| shared(&self.files[file]) == most).collect()
+    }
+
+    /// The first address at which the parameters can be read. For gcc it is where gdb breaks.
+    pub fn prologue_end(&self, function: &Function) -> Option<u64> {
+        let rows = self.rows_in(function.ranges.first()?);
+        // clang's mark comes too soon in instrumented code: at the coverage call, before the parameters are stored.
+        if rows.iter().any(|row| row.ends_prologue) {
+            self.after_prologue(function)
+        } else {
+            rows.get(1).map(|row| row.addresses.start)
+        }
+    }
+
+    /// The first statement of the body.
+    pub fn after_prologue(&self, function: &Function) -> Option<u64> {
+        let first = function.ranges.first()?;
+        let rows = self.rows_in(first);
+        let opening = rows.first().map(|row| (row.file, row.line));
+        let is_body = |row: &&LineRow| row.is_statement && row.line != 0 && Some((row.file, row.line)) != opening;
+        let marked = rows.iter().position(|row| row.ends_prologue).unwrap_or(0);
+        let body = rows[marked..].iter().find(is_body).or(rows.get(marked.max(1)));
+        Some(body.map_or(first.start, |row| row.addresses.start))
+    }
+}
+
+/// Resolves `.` and `..` without asking the file system, which may not have the source.
+fn tidy(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut tidy, part| {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() => _ = tidy.pop(),
+            _ => tidy.push(part),
+        }
+        tidy
+    })
+}

@@ -1,0 +1,146 @@
+//! Finds the first branch at which the edited call leaves the path of the original one.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use iced_x86::{FlowControl, Instruction};
+use retake_log::Log;
+use retake_process::step::Branch;
+use retake_program::code::instructions;
+use retake_replay::Timeline;
+
+use crate::Session;
+use crate::machine_code::callee;
+use crate::points::described;
+use crate::view::{line_at, short_place, sources_at};
+
+/// Where each call goes next: as text, since the original's process is gone by the time that it is shown.
+pub struct Divergence {
+    pub position: u64,
+    pub edited: String,
+    pub original: String,
+}
+
+/// The branches of the user's code, less ASan's checks, which depend on where a buffer lies.
+fn own_branches(timeline: &Timeline) -> BTreeSet<u64> {
+    const SHADOW_OFFSET: u64 = 0x7fff_8000;
+    /// No way from a check to its report is longer.
+    const REACH: usize = 14;
+    let (space, mut branches) = (timeline.space(), BTreeSet::new());
+    let mut reporters = HashMap::new();
+    for (loaded, function) in
+        described(&space).flat_map(|(loaded, debug)| debug.functions.iter().map(move |function| (loaded, function)))
+    {
+        let code: HashMap<u64, Instruction> =
+            instructions(&loaded.module, function).map(|found| (found.ip(), found)).collect();
+        let mut is_report = |call: &Instruction| {
+            *reporters.entry((loaded.bias, call.near_branch_target(), call.memory_displacement64())).or_insert_with(
+                || {
+                    let placed =
+                        crate::machine_code::instruction_at(timeline.tracee(), call.ip().wrapping_add(loaded.bias));
+                    placed
+                        .and_then(|call| callee(timeline.tracee(), &space, &call))
+                        .is_some_and(|name| name.starts_with("__asan_report"))
+                },
+            )
+        };
+        // A check has at most two branches, and reads the shadow before the first.
+        let mut is_check = |branch: &Instruction| {
+            let mut ways = vec![(branch.next_ip(), 0, false), (branch.near_branch_target(), 0, false)];
+            while let Some((address, steps, has_branched)) = ways.pop() {
+                let Some(found) = code.get(&address).filter(|_| steps < REACH) else { continue };
+                let reads_shadow = found.memory_displacement64() == SHADOW_OFFSET
+                    || found.try_immediate(1).is_ok_and(|value| value == SHADOW_OFFSET);
+                match found.flow_control() {
+                    FlowControl::Next if !reads_shadow => ways.push((found.next_ip(), steps + 1, has_branched)),
+                    FlowControl::UnconditionalBranch => {
+                        ways.push((found.near_branch_target(), steps + 1, has_branched))
+                    }
+                    FlowControl::ConditionalBranch if !has_branched => {
+                        ways.extend([found.next_ip(), found.near_branch_target()].map(|next| (next, steps + 1, true)))
+                    }
+                    FlowControl::Call | FlowControl::IndirectCall if is_report(found) => return true,
+                    _ => {}
+                }
+            }
+            false
+        };
+        let chosen = code.values().filter(|found| match found.flow_control() {
+            FlowControl::ConditionalBranch => !is_check(found),
+            flow => matches!(flow, FlowControl::IndirectBranch | FlowControl::IndirectCall),
+        });
+        branches.extend(chosen.map(|found| found.ip().wrapping_add(loaded.bias)));
+    }
+    branches
+}
+
+struct Path<'a> {
+    timeline: &'a mut Timeline,
+    ahead: VecDeque<Branch>,
+}
+
+impl<'a> Path<'a> {
+    fn from_start(timeline: &'a mut Timeline) -> anyhow::Result<Self> {
+        timeline.seek(0)?;
+        timeline.mark_branches(own_branches(timeline));
+        Ok(Self { timeline, ahead: VecDeque::new() })
+    }
+
+    fn next(&mut self) -> anyhow::Result<Option<Branch>> {
+        while self.ahead.is_empty() && self.timeline.position() < self.timeline.length() {
+            anyhow::ensure!((self.timeline.go_on)(), "interrupted");
+            self.ahead = self.timeline.follow_branches(1 << 20)?.into();
+        }
+        Ok(self.ahead.pop_front())
+    }
+
+    /// The same in both processes, wherever their modules are loaded.
+    fn outcome(&self, branch: Option<Branch>) -> Option<[u64; 2]> {
+        let space = self.timeline.space();
+        branch.map(|branch| {
+            [branch.from, branch.to]
+                .map(|address| space.module_at(address).map_or(address, |loaded| loaded.file_address(address)))
+        })
+    }
+
+    /// The first line that it goes on to.
+    fn destination(&mut self, branch: Option<Branch>) -> anyhow::Result<String> {
+        /// Enough to get past the instrumentation at the start of a block.
+        const STEPS: u64 = 64;
+        let Some(branch) = branch else { return Ok("ends before it".into()) };
+        let (space, mut address) = (self.timeline.space(), branch.to);
+        let from = line_at(&space, branch.from);
+        for position in branch.position + 1..(branch.position + STEPS).min(self.timeline.length() + 1) {
+            self.timeline.seek(position)?;
+            let at = self.timeline.tracee().registers.rip;
+            if line_at(&space, at).is_some_and(|line| line.number != 0 && Some(line) != from) {
+                address = at;
+                break;
+            }
+        }
+        Ok(format!(
+            "goes to {}",
+            short_place(&sources_at(&space, address)[0]).unwrap_or_else(|| format!("{address:#x}"))
+        ))
+    }
+}
+
+impl Session {
+    /// `None` if the edited call takes no branch that the original does not. It leaves the timeline anywhere.
+    pub(crate) fn diverge(&mut self) -> anyhow::Result<Option<Divergence>> {
+        let mut unedited = self.timeline_of(&Log { edits: Vec::new(), ..self.log.clone() })?;
+        let mut compare = |timeline| {
+            let (mut edited, mut original) = (Path::from_start(timeline)?, Path::from_start(&mut unedited)?);
+            while let Some(branch) = edited.next()? {
+                let other = original.next()?;
+                if edited.outcome(Some(branch)) != original.outcome(other) {
+                    let (edited, original) = (edited.destination(Some(branch))?, original.destination(other)?);
+                    return Ok(Some(Divergence { position: branch.position, edited, original }));
+                }
+            }
+            Ok(None)
+        };
+        let outcome = compare(&mut self.timeline);
+        self.timeline.mark_branches(BTreeSet::new());
+        outcome
+    }
+}

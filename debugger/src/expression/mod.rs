@@ -1,0 +1,22 @@
+//! C expressions over a stopped tracee, by the types of its debug info.
+
+mod evaluate;
+mod format;
+mod naming;
+mod parse;
+mod value;
+
+pub use format::Style;
+pub use parse::{Expression, unescape};
+use retake_process::AddressSpace;
+use retake_process::step::Tracee;
+pub use value::{Shape, Ty, Value};
+
+use crate::view::Level;
+
+/// Where names are looked up.
+pub struct Scope<'a> {
+    pub tracee: &'a Tracee,
+    pub space: &'a AddressSpace,
+    pub level: Option<Level<'a>>,
+}

@@ -1,0 +1,130 @@
+//! Instructions in a tracee: what they call, and which values they use.
+
+use iced_x86::{Formatter, GasFormatter, Instruction, InstructionInfoFactory, Mnemonic, OpAccess};
+use retake_process::AddressSpace;
+use retake_process::step::{Registers, Tracee};
+use retake_program::STACK_POINTER;
+use retake_program::code::decode;
+
+/// Somewhere that a value is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    /// By DWARF's number.
+    Register(usize),
+    Memory {
+        address: u64,
+        length: u64,
+    },
+}
+
+pub fn instruction_at(tracee: &Tracee, address: u64) -> Option<Instruction> {
+    decode(&tracee.memory().read(address, 15), address).next()
+}
+
+/// The instructions of the function around `address`, the entry first.
+pub fn function_around(tracee: &Tracee, space: &AddressSpace, address: u64) -> Option<Vec<Instruction>> {
+    let loaded = space.module_at(address)?;
+    let by_symbol = || {
+        loaded.module.symbol_at(loaded.file_address(address)).map(|symbol| symbol.address..symbol.address + symbol.size)
+    };
+    let ranges =
+        loaded.function_at(address).map(|function| function.ranges.clone()).or_else(|| Some(vec![by_symbol()?]))?;
+    let read = |range: std::ops::Range<u64>| {
+        let start = range.start.wrapping_add(loaded.bias);
+        decode(&tracee.memory().read(start, (range.end - range.start).min(16 << 20) as usize), start)
+            .collect::<Vec<_>>()
+    };
+    Some(ranges.into_iter().flat_map(read).collect())
+}
+
+/// `parse+12`
+pub fn symbolic(space: &AddressSpace, address: u64) -> Option<String> {
+    let loaded = space.module_at(address)?;
+    let at = loaded.file_address(address);
+    let exact = || loaded.module.symbols().iter().find(|symbol| symbol.address == at);
+    let symbol = loaded.module.symbol_at(at).or_else(exact)?;
+    Some(if at == symbol.address { symbol.name.clone() } else { format!("{}+{}", symbol.name, at - symbol.address) })
+}
+
+/// The function that a call reaches, also through the PLT or the GOT.
+pub fn callee(tracee: &Tracee, space: &AddressSpace, call: &Instruction) -> Option<String> {
+    let through = |jump: &Instruction| {
+        tracee.memory().word(jump.ip_rel_memory_address()).filter(|_| jump.is_ip_rel_memory_operand())
+    };
+    let target = if call.is_call_near() {
+        call.near_branch_target()
+    } else {
+        through(call).filter(|_| call.is_call_near_indirect())?
+    };
+    let first = decode(&tracee.memory().read(target, 16), target).find(|found| found.mnemonic() != Mnemonic::Endbr64);
+    let name = symbolic(
+        space,
+        first.filter(Instruction::is_jmp_near_indirect).and_then(|jump| through(&jump)).unwrap_or(target),
+    )?;
+    Some(name.trim_start_matches("___interceptor_").trim_start_matches("__interceptor_").to_owned())
+}
+
+pub fn text(tracee: &Tracee, space: &AddressSpace, instruction: &Instruction) -> String {
+    let (mut formatter, mut text) = (GasFormatter::new(), String::new());
+    formatter.options_mut().set_first_operand_char_index(7);
+    formatter.options_mut().set_uppercase_hex(false);
+    formatter.options_mut().set_branch_leading_zeros(false);
+    formatter.format(instruction, &mut text);
+    let operand = if instruction.is_ip_rel_memory_operand() {
+        instruction.ip_rel_memory_address()
+    } else {
+        instruction.near_branch_target()
+    };
+    let name = callee(tracee, space, instruction).or_else(|| symbolic(space, operand));
+    text + &name.map(|name| format!(" <{name}>")).unwrap_or_default()
+}
+
+fn reads(access: OpAccess) -> bool {
+    matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+}
+
+pub fn writes_register(instruction: &Instruction, number: usize) -> bool {
+    let mut factory = InstructionInfoFactory::new();
+    let mut used = factory.info(instruction).used_registers().iter();
+    used.any(|used| {
+        Registers::number(used.register()) == Some(number)
+            && !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
+    })
+}
+
+/// The registers from which an instruction forms the address that it accesses.
+pub fn address_inputs(instruction: &Instruction) -> Vec<Holder> {
+    let mut factory = InstructionInfoFactory::new();
+    let registers = factory.info(instruction).used_memory().iter().flat_map(|used| [used.base(), used.index()]);
+    registers.filter_map(Registers::number).filter(|&number| number != STACK_POINTER).map(Holder::Register).collect()
+}
+
+/// What an instruction computes its result from.
+pub fn value_inputs(instruction: &Instruction, registers: Registers) -> Vec<Holder> {
+    let mut factory = InstructionInfoFactory::new();
+    let (info, mut addressing) = (factory.info(instruction), address_inputs(instruction));
+    let mut inputs = Vec::new();
+    for number in info
+        .used_registers()
+        .iter()
+        .filter(|used| reads(used.access()))
+        .filter_map(|used| Registers::number(used.register()))
+    {
+        match addressing.iter().position(|&holder| holder == Holder::Register(number)) {
+            Some(index) => _ = addressing.swap_remove(index),
+            None if number == STACK_POINTER => {}
+            None => inputs.push(Holder::Register(number)),
+        }
+    }
+    inputs.extend(info.used_memory().iter().filter(|used| reads(used.access())).filter_map(|used| {
+        let address = used.virtual_address(0, |register, _, _| registers.in_address(register))?;
+        Some(Holder::Memory { address, length: used.memory_size().size().clamp(1, 8) as u64 })
+    }));
+    inputs
+}
+
+/// Whether it only moves a value.
+pub fn is_copy(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    matches!(instruction.mnemonic(), Mov | Movzx | Movsx | Movsxd | Cdqe | Cwde | Push | Pop)
+}

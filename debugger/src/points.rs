@@ -1,0 +1,135 @@
+//! The REPL's breakpoints and watchpoints.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Context, bail, ensure};
+use retake_process::step::{Tracee, Traps, Watch};
+use retake_process::{AddressSpace, Loaded, near_names};
+use retake_program::DebugInfo;
+
+use crate::expression::{Expression, Scope};
+use crate::view::levels;
+
+type Show = Rc<dyn Fn(&Tracee, &AddressSpace) -> String>;
+
+pub enum Trigger {
+    Code {
+        addresses: Vec<u64>,
+        condition: Option<Expression>,
+    },
+    /// With the means to show the value.
+    Memory {
+        watch: Watch,
+        show: Show,
+    },
+}
+
+pub struct Point {
+    pub text: String,
+    pub trigger: Trigger,
+}
+
+#[derive(Default)]
+pub struct Points {
+    pub by_number: BTreeMap<u32, Point>,
+    last_number: u32,
+}
+
+impl Points {
+    pub fn add(&mut self, point: Point) -> anyhow::Result<u32> {
+        if let Trigger::Memory { watch, .. } = &point.trigger {
+            let all = [self.traps([]).watches, vec![*watch]].concat();
+            ensure!(
+                Watch::fit(&all),
+                "the processor watches at most four aligned words; watch one member, or delete a watchpoint"
+            );
+        }
+        self.last_number += 1;
+        self.by_number.insert(self.last_number, point);
+        Ok(self.last_number)
+    }
+
+    pub fn traps(&self, more: impl IntoIterator<Item = u64>) -> Traps {
+        let (mut breakpoints, mut watches) = (BTreeSet::from_iter(more), Vec::new());
+        for point in self.by_number.values() {
+            match &point.trigger {
+                Trigger::Code { addresses, .. } => breakpoints.extend(addresses),
+                Trigger::Memory { watch, .. } => watches.push(*watch),
+            }
+        }
+        Traps { breakpoints: Rc::new(breakpoints), watches }
+    }
+
+    /// The breakpoint that the tracee is at. A condition that cannot be evaluated counts as true.
+    pub fn reached(&self, tracee: &Tracee, space: &AddressSpace) -> Option<u32> {
+        let holds = |condition: &Expression| {
+            let scope = Scope { tracee, space, level: levels(tracee, space).next() };
+            scope.evaluate(condition).and_then(|value| scope.is_true(&value)).unwrap_or(true)
+        };
+        self.by_number.iter().find_map(|(&number, point)| match &point.trigger {
+            Trigger::Code { addresses, condition } if addresses.contains(&tracee.registers.rip) => {
+                condition.as_ref().is_none_or(holds).then_some(number)
+            }
+            _ => None,
+        })
+    }
+}
+
+pub fn described(space: &AddressSpace) -> impl Iterator<Item = (&Loaded, &DebugInfo)> {
+    space.modules.iter().filter_map(|loaded| Some((loaded, loaded.module.user_debug_info()?)))
+}
+
+pub fn function_addresses(space: &AddressSpace, name: &str) -> anyhow::Result<Vec<u64>> {
+    let mut addresses = Vec::new();
+    for (loaded, debug) in described(space) {
+        let bodies = debug
+            .functions
+            .iter()
+            .filter(|function| function.name == name)
+            .filter_map(|f| debug.line_table().after_prologue(f));
+        addresses.extend(bodies.map(|address| address.wrapping_add(loaded.bias)));
+    }
+    if addresses.is_empty() {
+        addresses.extend(space.symbols(name).next());
+    }
+    if addresses.is_empty() {
+        let names = described(space)
+            .flat_map(|(_, debug)| &debug.functions)
+            .filter(|f| f.entry().is_some())
+            .map(|function| function.name.as_str());
+        bail!("no function `{name}`{}", suggestion(name, names));
+    }
+    Ok(addresses)
+}
+
+pub fn suggestion<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
+    near_names(wanted, names).first().map(|near| format!("; did you mean `{near}`?")).unwrap_or_default()
+}
+
+/// In each function, the first statement of that line or of the next line that has code.
+pub fn line_addresses(space: &AddressSpace, file: &str, line: u32) -> anyhow::Result<Vec<u64>> {
+    let mut candidates = Vec::new();
+    let mut is_known = false;
+    for (loaded, debug) in described(space) {
+        let (table, files) = (debug.line_table(), debug.line_table().files_named(Path::new(file)));
+        is_known |= !files.is_empty();
+        for row in table.rows.iter().filter(|row| row.is_statement && row.line >= line && files.contains(&row.file)) {
+            let Some(function) = debug.function_at(row.addresses.start) else { continue };
+            let address = if Some(row.addresses.start) == function.entry() {
+                table.after_prologue(function)
+            } else {
+                Some(row.addresses.start)
+            };
+            candidates.extend(
+                address.map(|address| (row.line, (loaded.bias, function.entry()), address.wrapping_add(loaded.bias))),
+            );
+        }
+    }
+    ensure!(is_known, "no source file `{file}` in the debug info");
+    candidates.sort_by_key(|&(line, function, _)| (line, function));
+    candidates.dedup_by_key(|&mut (line, function, _)| (line, function));
+    let nearest = candidates.first().with_context(|| format!("`{file}` has no code at or after line {line}"))?.0;
+    Ok(candidates.into_iter().filter(|&(line, ..)| line == nearest).map(|(.., address)| address).collect())
+}

@@ -1,0 +1,174 @@
+//! The REPL: reads commands from a terminal or a script, and never ends because of one.
+
+mod buckets;
+mod commands;
+mod complete;
+mod explaining;
+mod looking;
+mod memory;
+mod moving;
+mod stopping;
+
+use std::io::{BufRead, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Context;
+use buckets::Buckets;
+use console::style;
+use retake_log::harmless;
+use retake_replay::{ReplayOptions, describe_call};
+use rustyline::error::ReadlineError;
+
+use crate::Session;
+use crate::expression::Scope;
+use crate::view::levels;
+
+type Outcome = anyhow::Result<()>;
+
+pub struct Repl {
+    session: Option<Session>,
+    buckets: Buckets,
+    options: ReplayOptions,
+    /// Set by Ctrl-C.
+    interrupted: Arc<AtomicBool>,
+    /// The selected level of the stack.
+    level: usize,
+    /// The file and line at which `list` goes on.
+    listed: Option<(String, u32)>,
+    /// Where the last `why` has led, and the earlier event that it named.
+    why: Option<(u64, Option<u64>)>,
+    /// What an empty line does.
+    repeat: String,
+    is_done: bool,
+}
+
+/// Everything that the REPL prints may hold text from the target.
+fn say(text: impl AsRef<str>) {
+    print_styled(&harmless(text.as_ref()));
+}
+
+fn print_styled(text: &str) {
+    _ = writeln!(std::io::stdout(), "{text}");
+}
+
+impl Repl {
+    /// `path` is a log, or a folder of findings.
+    pub fn open(path: &Path, options: ReplayOptions, interrupted: Arc<AtomicBool>) -> anyhow::Result<Self> {
+        let buckets = Buckets::read(path)?;
+        let only = buckets.only().map(Path::to_owned);
+        let mut repl = Self {
+            session: None,
+            buckets,
+            options,
+            interrupted,
+            level: 0,
+            listed: None,
+            why: None,
+            repeat: String::new(),
+            is_done: false,
+        };
+        if only.as_deref() != Some(path) {
+            buckets::list(&mut repl, "")?;
+        }
+        only.map_or(Ok(()), |log| repl.start(&log))?;
+        Ok(repl)
+    }
+
+    fn start(&mut self, log: &Path) -> Outcome {
+        let interrupted = self.interrupted.clone();
+        let session = Session::open(log, &self.options, Rc::new(move || !interrupted.load(Ordering::Relaxed)))?;
+        for (label, text) in describe_call(&session.log) {
+            print_styled(&format!("{} {}", style(format!("{label:>12}")).green().bold(), harmless(&text)));
+        }
+        self.session = Some(session);
+        self.introduce()
+    }
+
+    /// Says how the call ends, and where it stands.
+    fn introduce(&mut self) -> Outcome {
+        let session = self.session()?;
+        say(format!("\nAfter {} instructions the call {}.", session.timeline.length(), session.ending()));
+        session.timeline.thread_notice().into_iter().for_each(|notice| say(format!("Note: {notice}.")));
+        say("Stopped at its entry. `continue` runs to the end, `why` explains a crash, `help` lists the rest.\n");
+        self.show_place()
+    }
+
+    fn session(&mut self) -> anyhow::Result<&mut Session> {
+        self.session.as_mut().context("no finding is open; `buckets` lists them, and `open NUMBER` opens one")
+    }
+
+    /// Runs `look` with the names of the selected level.
+    fn in_scope<T>(&self, look: impl FnOnce(&Scope) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let timeline = &self.session.as_ref().context("no finding is open; `open NUMBER` opens one")?.timeline;
+        let (tracee, space) = (timeline.tracee(), timeline.space());
+        look(&Scope { tracee, space: &space, level: levels(tracee, &space).nth(self.level) })
+    }
+
+    fn execute(&mut self, line: &str) {
+        self.interrupted.store(false, Ordering::Relaxed);
+        if let Err(error) = commands::execute(self, line) {
+            _ = writeln!(
+                std::io::stderr(),
+                "{}: {}",
+                style("error").red().bold().for_stderr(),
+                harmless(&error.to_string())
+            );
+        }
+    }
+
+    pub fn run(self) -> Outcome {
+        if std::io::stdin().is_terminal() { self.converse() } else { self.follow_script() }
+    }
+
+    fn follow_script(mut self) -> Outcome {
+        for line in std::io::stdin().lock().split(b'\n') {
+            let line = String::from_utf8_lossy(&line?).trim_start_matches('\u{feff}').trim().to_owned();
+            if !line.is_empty() && !line.starts_with('#') {
+                say(format!("(retake) {line}"));
+                self.execute(&line);
+            }
+            if self.is_done {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn converse(self) -> Outcome {
+        let config =
+            rustyline::Config::builder().completion_type(rustyline::CompletionType::List).auto_add_history(true);
+        let (mut editor, history) = (rustyline::Editor::with_config(config.build())?, history_file());
+        editor.set_helper(Some(self));
+        // History is a convenience, so a home folder that cannot be written is no error.
+        _ = history.as_ref().map(|path| editor.load_history(path));
+        loop {
+            let line = match editor.readline("(retake) ") {
+                Ok(line) => line,
+                Err(ReadlineError::Eof) => return Ok(()),
+                Err(ReadlineError::Io(error)) if error.kind() != std::io::ErrorKind::InvalidData => {
+                    return Err(error.into());
+                }
+                Err(ReadlineError::Errno(error)) => return Err(error.into()),
+                Err(_) => continue,
+            };
+            _ = history.as_ref().map(|path| editor.append_history(path));
+            let repl: &mut Self = editor.helper_mut().expect("it was set above");
+            let line = if line.trim().is_empty() { repl.repeat.clone() } else { line };
+            repl.execute(line.trim());
+            if repl.is_done {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn history_file() -> Option<PathBuf> {
+    let state = std::env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    std::fs::create_dir_all(state.join("retake")).ok()?;
+    Some(state.join("retake/history"))
+}
