@@ -11,7 +11,7 @@ use retake_replay::Timeline;
 use crate::Session;
 use crate::machine_code::callee;
 use crate::points::described;
-use crate::view::{line_at, short_place, sources_at};
+use crate::view::{short_place, sources_at};
 
 /// Where each call goes next: as text, since the original's process is gone by the time that it is shown.
 pub struct Divergence {
@@ -102,25 +102,20 @@ impl<'a> Path<'a> {
         })
     }
 
-    /// The first line that it goes on to.
-    fn destination(&mut self, branch: Option<Branch>) -> anyhow::Result<String> {
-        /// Enough to get past the instrumentation at the start of a block.
-        const STEPS: u64 = 64;
-        let Some(branch) = branch else { return Ok("ends before it".into()) };
-        let (space, mut address) = (self.timeline.space(), branch.to);
-        let from = line_at(&space, branch.from);
+    /// The next few lines that it goes through.
+    fn lines_after(&mut self, branch: Option<Branch>) -> anyhow::Result<Vec<String>> {
+        /// Enough to get past the instrumentation of a few lines.
+        const STEPS: u64 = 256;
+        let Some(branch) = branch else { return Ok(Vec::new()) };
+        let (space, mut addresses) = (self.timeline.space(), vec![branch.from]);
         for position in branch.position + 1..(branch.position + STEPS).min(self.timeline.length() + 1) {
             self.timeline.seek(position)?;
-            let at = self.timeline.tracee().registers.rip;
-            if line_at(&space, at).is_some_and(|line| line.number != 0 && Some(line) != from) {
-                address = at;
-                break;
-            }
+            addresses.push(self.timeline.tracee().registers.rip);
         }
-        Ok(format!(
-            "goes to {}",
-            short_place(&sources_at(&space, address)[0]).unwrap_or_else(|| format!("{address:#x}"))
-        ))
+        let mut lines: Vec<_> =
+            addresses.into_iter().filter_map(|address| short_place(&sources_at(&space, address)[0])).collect();
+        lines.dedup();
+        Ok(lines)
     }
 }
 
@@ -133,7 +128,11 @@ impl Session {
             while let Some(branch) = edited.next()? {
                 let other = original.next()?;
                 if edited.outcome(Some(branch)) != original.outcome(other) {
-                    let (edited, original) = (edited.destination(Some(branch))?, original.destination(other)?);
+                    let lines = [edited.lines_after(Some(branch))?, original.lines_after(other)?];
+                    let shared = lines[0].iter().zip(&lines[1]).take_while(|(left, right)| left == right).count();
+                    let [edited, original] = lines.map(|lines| {
+                        lines.get(shared).map_or("goes no further".into(), |line| format!("goes to {line}"))
+                    });
                     return Ok(Some(Divergence { position: branch.position, edited, original }));
                 }
             }

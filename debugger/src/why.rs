@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{bail, ensure};
-use iced_x86::{FlowControl, Instruction, Mnemonic};
+use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 use nix::sys::signal::Signal;
 use retake_process::step::{End, Registers, Traps, Watch, WatchKind};
 use retake_process::{Result, shadow_of};
@@ -179,8 +179,10 @@ impl Session {
                 Some(function.entry()?..loaded.module.debug_info()?.line_table().after_prologue(function)?)
                     .map(|prologue| prologue.contains(&loaded.file_address(at)))
             });
+            let is_spill =
+                || matches!(instruction.memory_base(), Register::RSP | Register::RBP) && self.name_of(holder).is_none();
             let is_moved = is_copy(&instruction)
-                && (matches!(holder, Holder::Register(_)) || instruction.mnemonic() == Mnemonic::Push);
+                && (matches!(holder, Holder::Register(_)) || instruction.mnemonic() == Mnemonic::Push || is_spill());
             match body {
                 Some(in_prologue)
                     if in_prologue || (!inputs.is_empty() && (is_moved || tracee.position >= line_start)) =>
@@ -209,6 +211,9 @@ impl Session {
         let what = match (name.map(str::to_owned).or(found), holder) {
             (Some(name), Holder::Memory { .. }) if before != after => format!("`{name}` went from {before} to {after}"),
             (Some(name), _) => format!("`{name}` was set to {after}"),
+            (None, Holder::Memory { address, .. }) if before == after => {
+                format!("the value at {address:#x} was set to {after}")
+            }
             (None, Holder::Memory { address, .. }) => {
                 format!("the value at {address:#x} went from {before} to {after}")
             }

@@ -67,6 +67,10 @@ pub struct Bits {
 pub struct Types(pub(crate) Vec<Type>);
 
 impl Types {
+    pub fn all(&self) -> impl Iterator<Item = &Type> {
+        self.0.iter()
+    }
+
     /// The type itself, then whatever its typedefs and qualifiers lead to.
     pub fn layers(&self, id: TypeId) -> impl Iterator<Item = &Type> {
         let next = |ty: &&Type| match ty {

@@ -140,9 +140,15 @@ impl Walk<'_> {
         let is_only_capacity = scope.kind == Kind::Members
             && capacity.is_none()
             && length.is_some_and(|tie| tie.measure == Measure::Capacity);
+        // A container's own storage: code that doubles it, or that keeps room in reserve, relies on its size.
+        let is_storage = scope.kind == Kind::Members
+            && length.is_none()
+            && !self.types.is_const(block.element)
+            && block.extent.writable
+            && binding.cursors.len() > 1;
         let is_argc = length.is_some_and(|tie| scope.fields[tie.field].name == "argc");
         let bounds = Bounds {
-            min: if (has_index && capacity.is_none()) || is_only_capacity {
+            min: if (has_index && capacity.is_none()) || is_only_capacity || is_storage {
                 count
             } else {
                 usize::from(is_argc || end_position == Position::Last).min(count)
@@ -380,6 +386,7 @@ impl Walk<'_> {
             (Some(size), _) => size.count,
             _ if flexible.is_some() => block.count().min(1),
             (None, Some(zero)) if is_pointer || (is_whole && zero > 0 && zero + 1 == block.count()) => zero,
+            _ if block.count() > 1 && types.record(block.element).is_some_and(|record| self.is_base(record)) => 1,
             _ if is_whole && (is_plain || is_pointer) => block.count(),
             _ => block.count().min(1),
         };

@@ -8,6 +8,7 @@ mod breaches;
 mod extent;
 mod field;
 mod names;
+mod ownership;
 mod scope;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -97,7 +98,7 @@ pub fn capture(snapshot: &Snapshot, cautions: &mut Cautions) -> Model {
             bytes_read: 0,
             model: Model::default(),
         };
-        walk.scope(walk.parameters(), scope::Kind::Parameters);
+        walk.scope(walk.parameters(), scope::Kind::Parameters, scope::Owner::Caller);
         while let Some((field, block)) = walk.queue.pop_front().filter(|_| !walk.is_full()) {
             walk.value(field, block.as_ref());
         }

@@ -130,6 +130,17 @@ pub fn is_output(name: &str) -> bool {
     has_word(name, &["out", "output", "dst", "dest", "result", "outbuf"])
 }
 
+pub fn sets_up(function: &str) -> bool {
+    has_word(function, &["init", "initialize", "initialise", "create", "new", "open", "setup", "alloc"])
+}
+
+pub fn tears_down(function: &str) -> bool {
+    has_word(
+        function,
+        &["delete", "destroy", "free", "end", "close", "cleanup", "fini", "deinit", "release", "dispose"],
+    )
+}
+
 pub fn is_tag(name: &str) -> bool {
     has_word(name, &["type", "kind", "tag", "variant", "which", "is"])
 }

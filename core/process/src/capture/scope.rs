@@ -17,6 +17,16 @@ pub enum Kind {
     Members,
 }
 
+/// Who decides the values of a struct's members.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    Caller,
+    /// The caller, except for the tag.
+    TaggedHead,
+    /// The library, except for buffers that have a length: that is how a stream takes its input.
+    Library,
+}
+
 /// What has been decided about an integer.
 #[derive(Clone, Default)]
 pub enum Role {
@@ -43,9 +53,25 @@ impl Walk<'_> {
             }
             Some(record) => {
                 let members = self.members(&field, record, block);
-                self.scope(members, Kind::Members);
+                let owner = match block {
+                    Some(block) if self.is_library_state(record, block) => Owner::Library,
+                    Some(block)
+                        if members.iter().any(|member| names::is_tag(&member.name))
+                            && self.is_head_of_object(record, block) =>
+                    {
+                        Owner::TaggedHead
+                    }
+                    _ => Owner::Caller,
+                };
+                if owner == Owner::Library {
+                    self.model.untouched.push((
+                        field.reached_by.unwrap_or(field.place.path),
+                        "but for its input and output buffers, it is the library's own state",
+                    ));
+                }
+                self.scope(members, Kind::Members, owner);
             }
-            None => self.scope(vec![field], Kind::Members),
+            None => self.scope(vec![field], Kind::Members, Owner::Caller),
         }
     }
 
@@ -97,23 +123,29 @@ impl Walk<'_> {
         (is_wanted && self.claim(block.address?, block.element_bytes, None)).then_some(inner)
     }
 
-    pub(super) fn scope(&mut self, mut fields: Vec<Field>, kind: Kind) {
+    pub(super) fn scope(&mut self, mut fields: Vec<Field>, kind: Kind, owner: Owner) {
         for index in (0..fields.len()).filter(|_| kind == Kind::Parameters) {
             if let Some(inner) = self.lift(&fields, index) {
                 fields[index] = inner;
             }
         }
-        let mut roles = self.first_roles(&fields, kind);
+        let mut roles = self.first_roles(&fields, kind, owner);
         let mut reasons = vec![None; fields.len()];
-        let blocks: Vec<_> = (0..fields.len())
+        let mut blocks: Vec<_> = (0..fields.len())
             .map(|index| match (&roles[index], fields[index].place.form) {
                 (Role::Frozen(_), _) => None,
                 (_, Form::Flexible { offset, .. }) => self.flexible_block(&fields[index], offset),
                 _ => self.block(&fields[index]).unwrap_or_else(|reason| reasons[index].replace(reason).and(None)),
             })
             .collect();
+        let bindings = self.bind(&Scope { fields: &fields, blocks: &blocks, kind });
+        for index in (0..fields.len()).filter(|_| owner == Owner::Library) {
+            let is_stream = |block: &Block| {
+                block.address.is_some() && block.element_bytes == 1 && !bindings.blocks[index].ties.is_empty()
+            };
+            blocks[index].take_if(|block| !is_stream(block));
+        }
         let scope = Scope { fields: &fields, blocks: &blocks, kind };
-        let bindings = self.bind(&scope);
         for &index in &bindings.capped {
             roles[index] = Role::Within(0..=fields[index].number().unwrap_or(0));
         }
@@ -124,6 +156,7 @@ impl Walk<'_> {
         for (index, (field, role)) in fields.iter().zip(roles).enumerate() {
             match (role, reasons[index]) {
                 (Role::Tied, _) => {}
+                _ if owner == Owner::Library => {}
                 (Role::Frozen(reason), _) | (_, Some(reason)) => self.leave(field, reason),
                 _ if self.is_full() => {}
                 (role, _) if field.scalar.is_some() => self.add_scalar(field, role),
@@ -191,7 +224,7 @@ impl Walk<'_> {
     }
 
     /// Freezes what is known not to be data before any block is looked at.
-    fn first_roles(&self, fields: &[Field], kind: Kind) -> Vec<Role> {
+    fn first_roles(&self, fields: &[Field], kind: Kind, owner: Owner) -> Vec<Role> {
         let types = self.types;
         let is_va_list = |field: &Field| {
             types.pointee(field.ty).and_then(|ty| types.record(ty)?.name.as_deref()) == Some("__va_list_tag")
@@ -210,7 +243,7 @@ impl Walk<'_> {
             _ => false,
         };
         let has_union = fields.iter().any(|field| is_variant(field) && types.record(field.ty).is_some());
-        let has_variant = fields.iter().any(is_variant);
+        let has_variant = owner == Owner::TaggedHead || fields.iter().any(is_variant);
         let role = |(index, field): (usize, &Field)| {
             let is_enum = field.scalar.as_ref().is_some_and(|ty| matches!(ty.kind, ScalarKind::Enum { .. }));
             let is_last_before_tail =
