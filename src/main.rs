@@ -38,6 +38,8 @@ enum Command {
     Serve(commands::serve::Arguments),
     /// Record a log's call with rr, and open rr's replay at it
     Rr(commands::debug::Arguments),
+    /// Group crash reports into one bucket per bug, worst first
+    Dedup(commands::dedup::Arguments),
     /// Find the bug in a built-in example, in ./retake-demo
     Demo,
 }
@@ -75,6 +77,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Gdb(arguments) => commands::gdb::run(&arguments),
         Command::Serve(arguments) => commands::serve::run(&arguments),
         Command::Rr(arguments) => commands::rr::run(&arguments),
+        Command::Dedup(arguments) => commands::dedup::run(&arguments),
         Command::Demo => commands::demo::run(),
     };
     status.map(|status| status as u8)

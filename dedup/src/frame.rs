@@ -1,6 +1,7 @@
 //! One frame of a stack, and whether it is the user's code.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 /// Stands in retake's own reports between the fuzzed function and its real caller.
 pub const CALL_MARKER: &str = "<retake>";
@@ -149,6 +150,17 @@ impl Frame {
         self.file.as_deref().map(base_name)
     }
 
+    /// The source file on this machine: at its own path, or at the end of that below the current folder. A report
+    /// can name any file, so only sources count.
+    pub fn source_here(&self) -> Option<PathBuf> {
+        const ENDINGS: [&str; 12] = ["c", "h", "cc", "cpp", "cxx", "hh", "hpp", "hxx", "inc", "y", "l", "rs"];
+        const MAX_BYTES: u64 = 64 << 20;
+        let path = Path::new(self.file.as_ref()?);
+        path.extension().filter(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))?;
+        let mut endings = (0..path.iter().count()).map(|skipped| path.iter().skip(skipped).collect::<PathBuf>());
+        endings.find(|path| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_BYTES))
+    }
+
     pub fn module_name(&self) -> Option<&str> {
         self.module.as_deref().map(base_name)
     }
@@ -195,7 +207,7 @@ impl Ignored {
         }
         let function = frame.plain_function();
         let names = [function.as_deref(), frame.file.as_deref(), frame.file_name(), frame.module_name()];
-        self.0.iter().any(|pattern| names.iter().flatten().any(|name| matches_pattern(pattern, name)))
+        self.0.iter().any(|pattern| names.iter().flatten().any(|name| wildmatch::WildMatch::new(pattern).matches(name)))
     }
 
     /// The user's frames, innermost first. In retake's own reports they end at the fuzzed function.
@@ -212,13 +224,6 @@ impl Ignored {
             .take_while(|frame| !frame.is_marker())
             .filter(|frame| !frame.is_runtime() && !self.covers(frame))
     }
-}
-
-fn matches_pattern(pattern: &str, text: &str) -> bool {
-    let mut pieces = pattern.split('*');
-    let Some(mut rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
-    let Some(last) = pieces.next_back() else { return rest.is_empty() };
-    pieces.all(|piece| rest.split_once(piece).map(|(_, after)| rest = after).is_some()) && rest.ends_with(last)
 }
 
 /// `parse_string cJSON.c:787`, or as much of that as is known.

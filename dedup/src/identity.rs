@@ -22,6 +22,8 @@ pub struct Identity {
     pub frames: Vec<Frame>,
     /// A variable, where that names the bug better than any frame.
     pub object: Option<String>,
+    /// See `distant_owner`. It is part of the id only where it tells two buckets apart.
+    pub owner: Option<String>,
     /// Whether the report lacks the part that would name its bug, and stands on its first stack instead.
     pub is_partial: bool,
 }
@@ -37,7 +39,7 @@ pub(crate) fn site(frame: &Frame) -> String {
 }
 
 /// Where a frame is, in terms that also survive edits to its file.
-fn loose_site(frame: &Frame) -> String {
+pub(crate) fn loose_site(frame: &Frame) -> String {
     frame.plain_function().or(frame.file_name().map(str::to_owned)).unwrap_or_else(|| frame.to_string()).to_lowercase()
 }
 
@@ -99,7 +101,14 @@ impl Report {
     }
 
     pub fn identity(&self, ignored: &Ignored) -> Identity {
-        let on = |basis, frames| Identity { class: self.class(), basis, frames, object: None, is_partial: false };
+        let on = |basis, frames| Identity {
+            class: self.class(),
+            basis,
+            frames,
+            object: None,
+            owner: None,
+            is_partial: false,
+        };
         let crash = on("stack", top(&self.stack, ignored, &[], FRAMES));
         let or_partial = |better: Identity| {
             if better.frames.is_empty() && better.object.is_none() {
@@ -108,15 +117,15 @@ impl Report {
                 better
             }
         };
+        let by_other = |basis, stack: &[Frame], wrappers| {
+            let frames = top(stack, ignored, wrappers, FRAMES);
+            or_partial(Identity { is_partial: was_cut(stack, &frames), ..on(basis, frames) })
+        };
         let variable = self.variable.as_ref();
         match self.kind.as_str() {
             // One early free shows at every later use.
-            "heap-use-after-free" | "double-free" => {
-                or_partial(on("freed at", top(&self.freed, ignored, FREEING, FRAMES)))
-            }
-            "use-of-uninitialized-value" => {
-                or_partial(on("allocated at", top(&self.allocated, ignored, ALLOCATING, FRAMES)))
-            }
+            "heap-use-after-free" | "double-free" => by_other("freed at", &self.freed, FREEING),
+            "use-of-uninitialized-value" => by_other("allocated at", &self.allocated, ALLOCATING),
             "alloc-dealloc-mismatch" => or_partial(on("allocated at", top(&self.allocated, ignored, &["alloc"], 1))),
             Self::LEAK | "allocation-size-too-big" | "out-of-memory" => {
                 on("stack", top(&self.stack, ignored, ALLOCATING, FRAMES))
@@ -146,14 +155,39 @@ impl Report {
                 top(&self.stack, ignored, &[], 1).into_iter().map(|frame| Frame { line: None, ..frame }).collect(),
             ),
             _ => {
-                let was_cut = crash.frames.len() < FRAMES
-                    && self.stack.last().is_none_or(|last| {
-                        crash.frames.last() == Some(last) && last.plain_function().as_deref() != Some("main")
-                    });
-                Identity { is_partial: was_cut, ..crash }
+                let lacks_owner = match self.kind.as_str() {
+                    "heap-buffer-overflow" => was_cut(&self.allocated, &top(&self.allocated, ignored, ALLOCATING, 1)),
+                    "stack-buffer-overflow" => self.other.is_empty(),
+                    _ => false,
+                };
+                let owner = self.distant_owner(ignored);
+                Identity {
+                    is_partial: was_cut(&self.stack, &crash.frames) || (lacks_owner && owner.is_none()),
+                    owner,
+                    ..crash
+                }
             }
         }
     }
+
+    /// The function that made the overrun buffer and passed it down through helpers. The size is its mistake as
+    /// likely as theirs, so two such functions that also enter the helpers apart are two buckets.
+    fn distant_owner(&self, ignored: &Ignored) -> Option<String> {
+        const HELPERS: usize = 4;
+        let stack = if self.allocated.is_empty() { &self.other } else { &self.allocated };
+        let owner =
+            top(stack, ignored, ALLOCATING, 1).pop().filter(|_| self.is_overrun()).map(|frame| loose_site(&frame))?;
+        let depth = telling(&self.stack, ignored).take(HELPERS + 1).position(|frame| loose_site(frame) == owner)?;
+        (depth >= FRAMES).then_some(owner)
+    }
+}
+
+/// Whether a stack ends too soon to be sure of the frames that were taken from its top.
+fn was_cut(stack: &[Frame], taken: &[Frame]) -> bool {
+    let ends_there = |last: &Frame| {
+        taken.last().is_none_or(|taken| taken == last) && last.plain_function().as_deref() != Some("main")
+    };
+    taken.len() < FRAMES && stack.last().is_none_or(ends_there)
 }
 
 impl Identity {
@@ -173,8 +207,20 @@ impl Identity {
         self.hash(site)
     }
 
+    pub(crate) fn id_with_owner(&self) -> String {
+        self.owner.as_ref().map_or_else(|| self.id(), |owner| Self { object: Some(owner.clone()), ..self.clone() }.id())
+    }
+
     /// An id that stays when an edit moves the lines, and so may cover more than one bug.
     pub fn loose_id(&self) -> String {
         self.hash(loose_site)
+    }
+}
+
+/// `use after free, freed at: drop conf.c:12 < reload conf.c:40`
+impl std::fmt::Display for Identity {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let parts: Vec<_> = self.frames.iter().map(Frame::to_string).chain(self.object.clone()).collect();
+        write!(formatter, "{}, {}: {}", self.class, self.basis, parts.join(" < "))
     }
 }

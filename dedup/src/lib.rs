@@ -1,15 +1,25 @@
 //! Crash reports to stacks, stacks to buckets, and buckets to a severity.
 
+mod baseline;
+mod bucket;
 mod frame;
 mod identity;
+pub mod input;
+mod merge;
+mod output;
 mod parse;
 mod report;
+mod resolve;
 mod severity;
 mod symbolize;
 
+pub use baseline::{Baseline, Comparison};
+pub use bucket::{Bucket, Collector, Grouping};
 pub use frame::{CALL_MARKER, Frame, Ignored};
 pub use identity::Identity;
+pub use output::Outcome;
 pub use parse::{Parser, parse_text};
 pub use report::{Access, Report, Variable};
+pub use resolve::Resolver;
 pub use severity::{Rating, Severity};
 pub use symbolize::{format_frames, symbolize_text};

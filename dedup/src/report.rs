@@ -42,6 +42,17 @@ impl Report {
     pub const UNDEFINED: &str = "undefined-behavior";
     pub const LEAK: &str = "memory-leaks";
 
+    /// `heap-buffer-overflow (read)`
+    pub fn title(&self) -> String {
+        let access = match self.access {
+            Some(Access::Read) => " (read)",
+            Some(Access::Write) => " (write)",
+            Some(Access::Execute) => " (jump)",
+            None => "",
+        };
+        format!("{}{access}", self.kind)
+    }
+
     /// Each stack that the report has, with a title.
     pub fn stacks(&self) -> impl Iterator<Item = (&'static str, &[Frame])> {
         let other = if self.kind == "data-race" { "raced with" } else { "in the frame of" };

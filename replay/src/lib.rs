@@ -1,6 +1,7 @@
 //! Runs a log again, and keeps the folder of findings.
 
 mod folder;
+mod inputs;
 mod reach;
 mod report;
 mod run;
@@ -8,6 +9,7 @@ mod show;
 mod timeline;
 
 pub use folder::{Finding, FolderError, OutputFolder, Verdict, logs_in};
+pub use inputs::{Tried, try_inputs};
 pub use reach::{Reached, ReplayOptions};
 pub use report::Crash;
 pub use run::{Outcome, Replayed, replay};

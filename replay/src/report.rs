@@ -18,7 +18,7 @@ impl Crash {
             Cause::Asan(_) if !parse_text(&finished.sanitizer_text).is_empty() => {
                 symbolize_text(&finished.sanitizer_text, |address| resolve(space, address))
             }
-            _ => own_report(stop, finished, space, log),
+            _ => own_report(stop, &finished.sanitizer_text, &finished.output[1], space, log.timeout_ms),
         };
         let mut crash = Self::from_text(text)?;
         // ASan's own summary has only an address.
@@ -50,13 +50,7 @@ impl Crash {
 
     /// `heap-buffer-overflow (read) in parse_string cJSON.c:787`
     pub fn title(&self) -> String {
-        let access = match self.report.access {
-            Some(retake_dedup::Access::Read) => " (read)",
-            Some(retake_dedup::Access::Write) => " (write)",
-            Some(retake_dedup::Access::Execute) => " (jump)",
-            None => "",
-        };
-        format!("{}{access}{}", self.report.kind, self.place().map(|frame| format!(" in {frame}")).unwrap_or_default())
+        format!("{}{}", self.report.title(), self.place().map(|frame| format!(" in {frame}")).unwrap_or_default())
     }
 }
 
@@ -74,18 +68,24 @@ fn resolve(space: &AddressSpace, address: u64) -> (Vec<SourceFrame>, String) {
     }
 }
 
-fn own_report(stop: &Stop, finished: &Finished, space: &AddressSpace, log: &Log) -> String {
+pub(crate) fn own_report(
+    stop: &Stop,
+    sanitizer_text: &str,
+    stderr: &[u8],
+    space: &AddressSpace,
+    timeout_ms: u64,
+) -> String {
     let counter = stop.frames.first().copied().unwrap_or(0);
     let heading = match &stop.cause {
-        Cause::Ubsan if !finished.sanitizer_text.is_empty() => finished.sanitizer_text.clone(),
+        Cause::Ubsan if !sanitizer_text.is_empty() => sanitizer_text.to_owned(),
         Cause::Ubsan => format!("ERROR: retake: {}", Report::UNDEFINED),
         Cause::Asan(kind) => format!("ERROR: retake: {kind}"),
         Cause::StackOverflow { address } => format!("ERROR: retake: stack-overflow on address {address:#014x}"),
         Cause::OutOfBlocks | Cause::OutOfTime => {
-            format!("ERROR: retake: hang: the call outran its timeout of {} ms", log.timeout_ms)
+            format!("ERROR: retake: hang: the call outran its timeout of {timeout_ms} ms")
         }
         Cause::Signal { signal, access: None, .. } => {
-            format!("{}ERROR: retake: {} (pc {counter:#014x})", last_words(finished), &signal.as_str()[3..])
+            format!("{}ERROR: retake: {} (pc {counter:#014x})", last_words(stderr), &signal.as_str()[3..])
         }
         Cause::Signal { signal, address, access: Some(access) } => {
             let access = if *access == Access::Write { "WRITE" } else { "READ" };
@@ -104,8 +104,8 @@ fn own_report(stop: &Stop, finished: &Finished, space: &AddressSpace, log: &Log)
 }
 
 /// What glibc prints before it aborts, which says more than the signal does.
-fn last_words(finished: &Finished) -> String {
-    let stderr = String::from_utf8_lossy(&finished.output[1]);
+fn last_words(stderr: &[u8]) -> String {
+    let stderr = String::from_utf8_lossy(stderr);
     let is_libcs =
         |line: &&str| (line.contains(": Assertion `") && line.ends_with("' failed.")) || line.starts_with("*** ");
     stderr

@@ -1,6 +1,7 @@
 """The measurements. Each prints one Markdown table."""
 
 import json
+import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -150,6 +151,29 @@ def debugger(bench: Bench, plan: Plan) -> None:
         row(name, f"{took[0]:.1f}", f"{took[3]:.2f}", f"{1000 * median(took[5:]):.0f}", f"{1000 * max(took[5:]):.0f}")
 
 
+def dedup(bench: Bench, plan: Plan) -> None:
+    """CPU time and memory to bucket copies of real reports"""
+    heading("Reports", "Buckets", "CPU seconds", "Peak MB")
+    out = bench.fresh()
+    for library in Library.every():
+        program = bench.driver(library, "old")
+        bench.execute([RETAKE, "fuzz", "-f", library.function, "-o", str(out), "--time", "5", "--", str(program)])
+    reports = [path.read_text() for path in out.glob("findings/*/report.txt")]
+    for count, variants in [(10_000, 10), (100_000, 10), (100_000, 100_000)]:
+        folder = bench.fresh()
+        for number in range(count):
+            # Other line numbers make another bug.
+            text = reports[number % len(reports)].replace(".c:", f".c:{1 + number % variants}")
+            (folder / f"{number}.log").write_text(text)
+        command = bench.pinned([RETAKE, "dedup", "--json", str(folder)])
+        with (bench.folder / "buckets.json").open("w+") as result:
+            child = subprocess.Popen(command, stdout=result, stderr=subprocess.DEVNULL)
+            usage = os.wait4(child.pid, 0)[2]
+            result.seek(0)
+            buckets = sum(line.startswith('{"id"') for line in result)
+        row(f"{count:,}", f"{buckets:,}", f"{usage.ru_utime + usage.ru_stime:.2f}", usage.ru_maxrss // 1024)
+
+
 def megabytes_below(pid: int) -> float:
     """The proportional set size of a process and its descendants."""
     try:
@@ -177,5 +201,5 @@ def memory(bench: Bench, plan: Plan) -> None:
 
 
 PARTS: dict[str, Callable[[Bench, Plan], None]] = {
-    part.__name__: part for part in (bugs, clean, speed, fork, crashes, debugger, memory)
+    part.__name__: part for part in (bugs, clean, speed, fork, crashes, debugger, dedup, memory)
 }

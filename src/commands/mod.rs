@@ -2,6 +2,7 @@
 
 pub mod cc;
 pub mod debug;
+pub mod dedup;
 pub mod demo;
 pub mod fuzz;
 pub mod gdb;

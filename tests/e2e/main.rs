@@ -4,6 +4,7 @@ mod bad_input;
 mod building;
 mod calls;
 mod debuggers;
+mod dedup;
 mod isolation;
 mod logs;
 mod project;

@@ -25,6 +25,7 @@ pub mod stack;
 pub mod step;
 mod stop;
 mod streams;
+mod trial;
 
 pub use arena::{Arena, Comparison, Execution, OperandKind};
 pub use arguments::scalar_type;
@@ -45,3 +46,4 @@ pub use snapshot::{Snapshot, Target};
 pub use space::{AddressSpace, Loaded, Modules};
 pub use stop::{Access, Cause, Ending, Stop};
 pub use streams::Input;
+pub use trial::{INPUT_PLACEHOLDER, Trial, TrialEnd, run_trial};

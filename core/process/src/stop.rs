@@ -107,19 +107,24 @@ impl Stop {
 }
 
 fn signal_cause(stop: &protocol::Stop) -> Cause {
-    /// A fault this near the stack pointer is the end of the stack; ASan draws the same line.
-    const STACK_REACH: std::ops::Range<i64> = -4096..0xffff;
-    let (address, code) = (stop.fault_address.get(), stop.fault_code.get());
-    let access = match code {
+    let access = match stop.fault_code.get() {
         u64::MAX => None,
-        _ if code & 0x10 != 0 => Some(Access::Execute),
-        _ if code & 0x2 != 0 => Some(Access::Write),
+        code if code & 0x10 != 0 => Some(Access::Execute),
+        code if code & 0x2 != 0 => Some(Access::Write),
         _ => Some(Access::Read),
     };
     let signal = Signal::try_from(stop.signal.get() as i32).unwrap_or(Signal::SIGSEGV);
-    let near_stack = STACK_REACH.contains(&(address.wrapping_sub(stop.stack_pointer.get()) as i64));
-    if near_stack && matches!(access, Some(Access::Read | Access::Write)) {
-        return Cause::StackOverflow { address };
+    Cause::of_signal(signal, stop.fault_address.get(), access, stop.stack_pointer.get())
+}
+
+impl Cause {
+    pub(crate) fn of_signal(signal: Signal, address: u64, access: Option<Access>, stack_pointer: u64) -> Self {
+        /// A fault this near the stack pointer is the end of the stack; ASan draws the same line.
+        const STACK_REACH: std::ops::Range<i64> = -4096..0xffff;
+        let near_stack = STACK_REACH.contains(&(address.wrapping_sub(stack_pointer) as i64));
+        if near_stack && matches!(access, Some(Access::Read | Access::Write)) {
+            return Self::StackOverflow { address };
+        }
+        Self::Signal { signal, address, access }
     }
-    Cause::Signal { signal, address, access }
 }

@@ -183,6 +183,13 @@ impl Module {
             outermost.function =
                 self.symbol_at(address).and_then(|symbol| symbol.name.split('.').next()).map(str::to_owned);
         }
+        for name in frames.iter_mut().filter_map(|frame| frame.function.as_mut()).filter(|name| name.starts_with("_Z"))
+        {
+            *name = cpp_demangle::Symbol::new(name.as_bytes())
+                .ok()
+                .and_then(|symbol| symbol.demangle().ok())
+                .unwrap_or(name.clone());
+        }
         frames
     }
 

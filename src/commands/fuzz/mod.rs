@@ -71,6 +71,10 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| "give a time above zero, such as 500ms, 30s or 10m".to_owned())
 }
 
+pub fn every_core() -> std::num::NonZeroUsize {
+    std::thread::available_parallelism().unwrap_or(std::num::NonZeroUsize::MIN)
+}
+
 fn start(arguments: &Arguments) -> anyhow::Result<Start> {
     let bytes = |text: OsString| Bytes(text.into_vec());
     let variable = |name: &String| {

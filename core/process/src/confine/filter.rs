@@ -22,15 +22,19 @@ pub enum Profile {
 }
 
 // Offsets in the kernel's `seccomp_data`.
-const NUMBER: u32 = 0;
-const ARCHITECTURE: u32 = 4;
+pub(super) const NUMBER: u32 = 0;
+pub(super) const ARCHITECTURE: u32 = 4;
 const ADDRESS: u32 = 8;
 const ARGUMENTS: u32 = 16;
-const X86_64: u32 = 0xc000_003e;
+pub(super) const X86_64: u32 = 0xc000_003e;
+
+pub(super) fn argument(index: u32) -> u32 {
+    ARGUMENTS + 8 * index
+}
 
 /// One condition on a word of `seccomp_data`.
 #[derive(Clone, Copy)]
-enum Test {
+pub(super) enum Test {
     Is(u32, u32),
     IsNot(u32, u32),
     HasAny(u32, u32),
@@ -38,11 +42,11 @@ enum Test {
 }
 
 #[derive(Default)]
-struct Filter(Vec<sock_filter>);
+pub(super) struct Filter(pub Vec<sock_filter>);
 
 impl Filter {
     /// Returns `verdict` if all tests hold.
-    fn rule(&mut self, tests: &[Test], verdict: u32) {
+    pub(super) fn rule(&mut self, tests: &[Test], verdict: u32) {
         for (index, test) in tests.iter().enumerate() {
             let to_next_rule = (2 * (tests.len() - index) - 1) as u8;
             let (offset, k, jump, jt, jf) = match *test {
@@ -57,7 +61,7 @@ impl Filter {
         self.0.push(sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k: verdict });
     }
 
-    fn allow(&mut self, number: c_long, condition: Option<Test>) {
+    pub(super) fn allow(&mut self, number: c_long, condition: Option<Test>) {
         let tests: Vec<_> = [Test::Is(NUMBER, number as u32)].into_iter().chain(condition).collect();
         self.rule(&tests, libc::SECCOMP_RET_ALLOW);
     }
@@ -78,7 +82,7 @@ fn needs(rule: &SyscallRule) -> Option<Profile> {
 
 pub fn install(link: &Link, space: &AddressSpace, profile: Profile) -> Result<()> {
     let gate = space.agent_symbol("retake_gate")?;
-    let argument = |index: u32| ARGUMENTS + 8 * index;
+
     let not_there = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
     let mut filter = Filter::default();
     filter.rule(&[Test::IsNot(ARCHITECTURE, X86_64)], not_there);

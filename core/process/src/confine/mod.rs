@@ -4,6 +4,7 @@
 mod descriptors;
 pub mod filter;
 pub mod rules;
+pub mod whole_program;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;

@@ -5,15 +5,17 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
+use iced_x86::{Instruction, InstructionInfoFactory, OpAccess, UsedMemory};
 use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
+use retake_program::code::decode;
 
 use super::{FloatRegisters, Registers, Watch, cache};
 use crate::group::Adopted;
-use crate::{Error, Memory, Result};
+use crate::{Access, Cause, Error, Memory, Result};
 
 pub struct Tracee {
     /// How many instructions the call has executed.
@@ -43,9 +45,13 @@ impl Tracee {
     pub(super) fn seize(pid: Pid, gate: u64) -> Result<Self> {
         let options = Options::PTRACE_O_EXITKILL | Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK;
         ptrace::seize(pid, options).map_err(Error::CannotTrace)?;
+        Ok(Self::unloaded(pid, gate))
+    }
+
+    fn unloaded(pid: Pid, gate: u64) -> Self {
         // SAFETY: the struct is all integers.
         let registers = Registers(unsafe { std::mem::zeroed() });
-        Ok(Self {
+        Self {
             position: 0,
             registers,
             code_epoch: 0,
@@ -55,7 +61,38 @@ impl Tracee {
             gate,
             memory_file: OnceCell::new(),
             _process: None,
-        })
+        }
+    }
+
+    /// A process that someone else traces and has stopped, to be looked at.
+    pub(crate) fn stopped(pid: Pid) -> Result<Self> {
+        let mut tracee = Self::unloaded(pid, 0);
+        tracee.load_registers().map(|()| tracee)
+    }
+
+    /// The kernel tells a tracer the address of a fault but not the kind of access, which the instruction shows.
+    pub(crate) fn cause_of(&self, signal: Signal) -> Result<Cause> {
+        let ((code, address), at) = (self.signal_details()?, self.registers.rip);
+        let mut factory = InstructionInfoFactory::new();
+        let mut writes = |instruction: Instruction| {
+            let is_there = |used: &&UsedMemory| {
+                used.virtual_address(0, |register, _, _| self.registers.in_address(register))
+                    .is_some_and(|start| address.wrapping_sub(start) < 64)
+            };
+            factory
+                .info(&instruction)
+                .used_memory()
+                .iter()
+                .filter(is_there)
+                .any(|used| !matches!(used.access(), OpAccess::Read | OpAccess::CondRead))
+        };
+        let is_page_fault = matches!(signal, Signal::SIGSEGV | Signal::SIGBUS) && code > 0 && code != libc::SI_KERNEL;
+        let access = is_page_fault.then(|| match decode(&self.memory().read(at, 15), at).next() {
+            _ if address == at => Access::Execute,
+            Some(instruction) if writes(instruction) => Access::Write,
+            _ => Access::Read,
+        });
+        Ok(Cause::of_signal(signal, address, access, self.registers.rsp))
     }
 
     pub fn memory(&self) -> Memory {

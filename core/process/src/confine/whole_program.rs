@@ -1,0 +1,87 @@
+//! Confines a program from its first instruction, with no agent in it: for running it on someone else's inputs.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use libc::*;
+use nix::errno::Errno;
+use retake_agent::protocol::Action;
+
+use super::filter::{ARCHITECTURE, Filter, NUMBER, Test, X86_64, argument};
+use super::{landlock_ruleset, rules};
+
+/// What a program needs beyond a mutated call: to start, to start others, and for LeakSanitizer to stop its threads.
+const ALSO_ALLOWED: &[c_long] = &[
+    SYS_execve,
+    SYS_fork,
+    SYS_vfork,
+    SYS_waitid,
+    SYS_personality,
+    SYS_setrlimit,
+    SYS_rt_sigsuspend,
+    SYS_close_range,
+    SYS_timer_create,
+    SYS_timer_settime,
+    SYS_timer_delete,
+];
+
+/// The version of Landlock that first guards truncation, and that first guards signals.
+const GUARDS_FILES: c_long = 3;
+const GUARDS_SIGNALS: c_long = 6;
+
+fn filter(landlock: c_long) -> Filter {
+    let mut filter = Filter::default();
+    filter.rule(&[Test::IsNot(ARCHITECTURE, X86_64)], SECCOMP_RET_ERRNO | ENOSYS as u32);
+    filter.rule(&[Test::Is(NUMBER, SYS_clone3 as u32)], SECCOMP_RET_ERRNO | ENOSYS as u32);
+    ALSO_ALLOWED.iter().chain((landlock > 0).then_some(&SYS_ptrace)).for_each(|&number| filter.allow(number, None));
+    let reading = |index| Some(Test::HasNone(argument(index), (O_ACCMODE | O_CREAT | O_TRUNC) as u32));
+    for (number, rule) in (0..).zip(&rules::table()) {
+        match rule.action {
+            Action::Refuse => {}
+            Action::Open if landlock < GUARDS_FILES && number != SYS_creat => {
+                filter.allow(number, reading(if number == SYS_open { 1 } else { 2 }))
+            }
+            Action::Open | Action::ChangePath if landlock < GUARDS_FILES => {}
+            // `abort` needs this one, and it takes a thread's id that nothing would guess.
+            Action::Kill if landlock < GUARDS_SIGNALS && number != SYS_tgkill => {}
+            Action::Ioctl => filter.allow(number, Some(Test::Is(argument(1), TCGETS as u32))),
+            Action::Limits => filter.allow(number, Some(Test::Is(argument(0), 0))),
+            _ => filter.allow(number, None),
+        }
+    }
+    filter.rule(&[], SECCOMP_RET_ERRNO | EPERM as u32);
+    filter
+}
+
+/// The program may then write only below `scratch`. With `traced`, it starts stopped under `ptrace`.
+pub fn confine_command(command: &mut Command, scratch: &Path, traced: bool) -> crate::Result<()> {
+    const ASK_VERSION: c_long = 1;
+    // SAFETY: with this flag it reads no memory.
+    let version = unsafe { syscall(SYS_landlock_create_ruleset, 0, 0, ASK_VERSION) };
+    let (ruleset, mut filter): (Option<OwnedFd>, _) = (landlock_ruleset(scratch)?, filter(version).0);
+    let restrict = move || {
+        use nix::sys::resource::{Resource, setrlimit};
+        setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+        _ = setrlimit(Resource::RLIMIT_FSIZE, super::MAX_FILE_BYTES, super::MAX_FILE_BYTES);
+        // Old sanitizers fail at random under some layouts.
+        _ = nix::sys::personality::set(nix::sys::personality::Persona::ADDR_NO_RANDOMIZE);
+        nix::sys::prctl::set_no_new_privs()?;
+        if traced {
+            nix::sys::ptrace::traceme()?;
+        }
+        let program = sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+        // SAFETY: the ruleset is open, and the program points to its whole filter.
+        unsafe {
+            ruleset.iter().try_for_each(|ruleset| {
+                Errno::result(syscall(SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)).map(drop)
+            })?;
+            Errno::result(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &raw const program))?;
+        }
+        Ok(())
+    };
+    // SAFETY: the closure only makes system calls.
+    unsafe { command.pre_exec(restrict) };
+    Ok(())
+}

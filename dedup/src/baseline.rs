@@ -1,0 +1,101 @@
+//! Compares buckets with those of an earlier run, also when an edit has moved their lines.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bucket, Grouping};
+
+/// A bucket as `--json` wrote it.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Earlier {
+    pub id: String,
+    #[serde(default)]
+    pub kind: String,
+    #[serde(default)]
+    pub place: String,
+    #[serde(default, skip_serializing)]
+    loose_id: String,
+    #[serde(default, skip_serializing)]
+    line: Option<u32>,
+    #[serde(default, skip_serializing)]
+    merged: Vec<(String, String)>,
+}
+
+#[derive(Deserialize)]
+pub struct Baseline {
+    buckets: Vec<Earlier>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {path} as a baseline: {cause}; make one with `retake dedup --json PATH > FILE`")]
+pub struct BaselineError {
+    path: PathBuf,
+    cause: String,
+}
+
+pub struct Comparison {
+    /// For each bucket.
+    pub is_new: Vec<bool>,
+    pub gone: Vec<Earlier>,
+}
+
+impl Baseline {
+    pub fn read(path: &Path) -> Result<Self, BaselineError> {
+        let error = |cause: String| BaselineError { path: path.into(), cause };
+        let file = std::fs::File::open(path).map_err(|cause| error(cause.to_string()))?;
+        serde_json::from_reader(std::io::BufReader::new(encoding_rs_io::DecodeReaderBytes::new(file)))
+            .map_err(|cause| error(cause.to_string()))
+    }
+
+    pub fn compare(&self, grouping: &Grouping) -> Comparison {
+        let (mut by_id, mut by_loose_id) = (HashMap::new(), HashMap::<&str, Vec<usize>>::new());
+        for (index, earlier) in self.buckets.iter().enumerate() {
+            for (id, loose_id) in
+                earlier.merged.iter().map(|(id, loose_id)| (id, loose_id)).chain([(&earlier.id, &earlier.loose_id)])
+            {
+                by_id.insert(id.as_str(), index);
+                by_loose_id.entry(loose_id).or_default().push(index);
+            }
+        }
+        let (mut is_seen, mut is_new) = (vec![false; self.buckets.len()], vec![true; grouping.buckets.len()]);
+        let names = |bucket: &Bucket| {
+            bucket.merged.iter().cloned().chain([(bucket.id.clone(), bucket.identity.loose_id())]).collect::<Vec<_>>()
+        };
+        for (bucket, is_new) in grouping.buckets.iter().zip(&mut is_new) {
+            for &earlier in names(bucket).iter().filter_map(|(id, _)| by_id.get(id.as_str())) {
+                (is_seen[earlier], *is_new) = (true, false);
+            }
+        }
+        // Each earlier bucket explains one that has moved, the nearest first; a second bug in that function is new.
+        /// Bounds the pairs for a function with thousands of buckets.
+        const CANDIDATES: usize = 64;
+        let mut pairs = Vec::new();
+        for (index, bucket) in grouping.buckets.iter().enumerate().filter(|&(index, _)| is_new[index]) {
+            let line = bucket.identity.frames.first().and_then(|frame| frame.line).unwrap_or(0);
+            for (_, loose_id) in names(bucket) {
+                let candidates = by_loose_id.get(loose_id.as_str()).into_iter().flatten().take(CANDIDATES);
+                pairs.extend(
+                    candidates.map(|&earlier| (line.abs_diff(self.buckets[earlier].line.unwrap_or(0)), index, earlier)),
+                );
+            }
+        }
+        pairs.sort_unstable();
+        for (_, index, earlier) in pairs {
+            if is_new[index] && !is_seen[earlier] {
+                (is_seen[earlier], is_new[index]) = (true, false);
+            }
+        }
+        Comparison {
+            is_new,
+            gone: self
+                .buckets
+                .iter()
+                .zip(is_seen)
+                .filter(|(_, is_seen)| !is_seen)
+                .map(|(earlier, _)| earlier.clone())
+                .collect(),
+        }
+    }
+}

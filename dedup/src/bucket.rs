@@ -1,0 +1,142 @@
+//! Gathers reports into buckets as they come, keeping only one report of each.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use crate::merge::{Clue, clues, merge};
+use crate::{Frame, Identity, Ignored, Rating, Report};
+
+/// What a representative keeps of each stack.
+const KEPT_FRAMES: usize = 32;
+
+pub struct Bucket {
+    pub id: String,
+    pub identity: Identity,
+    /// The ids and loose ids of the buckets that were merged into this one.
+    pub merged: Vec<(String, String)>,
+    /// The worst among its reports.
+    pub rating: Rating,
+    pub report: Report,
+    pub representative: Rc<str>,
+    /// Sorted, and each once.
+    pub members: Vec<Rc<str>>,
+    /// A log may hold the same report many times.
+    pub reports: u64,
+    pub(crate) clues: Vec<Clue>,
+}
+
+pub struct Skipped {
+    pub path: String,
+    pub reason: String,
+}
+
+pub struct Grouping {
+    /// Worst first.
+    pub buckets: Vec<Bucket>,
+    pub skipped: Vec<Skipped>,
+    pub ignored: Ignored,
+}
+
+#[derive(Default)]
+pub struct Collector {
+    pub ignored: Ignored,
+    buckets: Vec<Bucket>,
+    by_id: HashMap<String, usize>,
+    skipped: Vec<Skipped>,
+}
+
+/// The best to show is the worst, then the one with most to say; the name settles the rest, whatever the order.
+fn rank<'a>(report: &Report, name: &'a str) -> impl Ord + use<'a> {
+    (report.rating(), report.stacks().count(), report.stack.iter().any(|frame| frame.line.is_some()), Reverse(name))
+}
+
+impl Bucket {
+    /// The innermost frame in the user's code.
+    pub fn place(&self, ignored: &Ignored) -> Option<&Frame> {
+        ignored.own(&self.report.stack).next()
+    }
+
+    pub(crate) fn absorb(&mut self, mut other: Self) {
+        self.merged.push((other.id, other.identity.loose_id()));
+        self.merged.append(&mut other.merged);
+        self.members.append(&mut other.members);
+        (self.reports, self.rating) = (self.reports + other.reports, self.rating.max(other.rating));
+        if rank(&other.report, &other.representative) > rank(&self.report, &self.representative) {
+            (self.report, self.representative) = (other.report, other.representative);
+        }
+    }
+}
+
+fn trimmed(mut report: Report) -> Report {
+    for stack in report.stacks_mut() {
+        stack.truncate(KEPT_FRAMES);
+        stack.shrink_to_fit();
+        stack.iter_mut().for_each(|frame| frame.build_id = None);
+    }
+    report
+}
+
+impl Collector {
+    pub fn new(ignored: Ignored) -> Self {
+        Self { ignored, ..Self::default() }
+    }
+
+    pub fn skip(&mut self, path: &str, reason: impl ToString) {
+        self.skipped.push(Skipped { path: path.into(), reason: reason.to_string() });
+    }
+
+    pub fn add(&mut self, member: &Rc<str>, report: Report) {
+        let identity = report.identity(&self.ignored);
+        let (id, clues) = (identity.id_with_owner(), clues(&report, &identity, &self.ignored));
+        let Some(&index) = self.by_id.get(&id) else {
+            self.by_id.insert(id.clone(), self.buckets.len());
+            let (rating, representative, members) = (report.rating(), member.clone(), vec![member.clone()]);
+            return self.buckets.push(Bucket {
+                id,
+                identity,
+                merged: Vec::new(),
+                rating,
+                report: trimmed(report),
+                representative,
+                members,
+                reports: 1,
+                clues,
+            });
+        };
+        let bucket = &mut self.buckets[index];
+        (bucket.reports, bucket.rating) = (bucket.reports + 1, bucket.rating.max(report.rating()));
+        bucket.identity.is_partial &= identity.is_partial;
+        bucket.members.extend((bucket.members.last() != Some(member)).then(|| member.clone()));
+        for clue in clues {
+            if let Err(at) = bucket.clues.binary_search(&clue) {
+                bucket.clues.insert(at, clue);
+            }
+        }
+        if rank(&report, member) > rank(&bucket.report, &bucket.representative) {
+            (bucket.identity.frames, bucket.report, bucket.representative) =
+                (identity.frames, trimmed(report), member.clone());
+        }
+    }
+
+    pub fn finish(mut self) -> Grouping {
+        let mut buckets = merge(self.buckets);
+        let mut sharing = HashMap::new();
+        buckets.iter().for_each(|bucket| *sharing.entry(bucket.identity.id()).or_insert(0) += 1);
+        for bucket in &mut buckets {
+            match bucket.identity.id() {
+                id if sharing[&id] == 1 => bucket.id = id,
+                _ => {
+                    bucket.identity.object = bucket.identity.owner.as_ref().map(|owner| format!("a buffer of {owner}"))
+                }
+            }
+            bucket.members.sort();
+            bucket.members.dedup();
+            bucket.merged.sort();
+        }
+        buckets
+            .sort_by_cached_key(|bucket| (Reverse((bucket.rating.severity, bucket.members.len())), bucket.id.clone()));
+        self.skipped.sort_by(|left, right| left.path.cmp(&right.path));
+        Grouping { buckets, skipped: self.skipped, ignored: self.ignored }
+    }
+}

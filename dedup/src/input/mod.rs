@@ -1,0 +1,57 @@
+//! Finds reports in files, folders and streams. Nothing here writes.
+
+mod casrep;
+mod lines;
+mod walk;
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+pub use walk::{Entry, Kind, walk};
+
+use crate::Report;
+
+/// Why a file gave no report.
+#[derive(Debug, thiserror::Error)]
+pub enum Skip {
+    #[error("it is empty")]
+    Empty,
+    #[error("it has no sanitizer report or backtrace")]
+    NoReport,
+    #[error("it is binary data with no report; to run inputs, end the command with `-- PROGRAM @@`")]
+    Binary,
+    #[error("it is not a valid CASR report: {0}")]
+    Casrep(serde_json::Error),
+    #[error("it cannot be read: {0}")]
+    Unreadable(#[from] io::Error),
+}
+
+pub fn read_file(path: &Path, found: &mut dyn FnMut(Report)) -> Result<(), Skip> {
+    let file = File::open(path)?;
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("casrep")) {
+        return read_stream(casrep::text(file)?.as_bytes(), found);
+    }
+    read_stream(file, found)
+}
+
+pub fn read_stream(stream: impl Read, found: &mut dyn FnMut(Report)) -> Result<(), Skip> {
+    // Windows shells save redirected output as UTF-16.
+    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).build(stream);
+    let (mut parser, mut count) = (crate::Parser::default(), 0);
+    let mut hand_on = |report| {
+        count += 1;
+        found(report);
+    };
+    let summary = lines::for_each(BufReader::new(decoded), |line| {
+        parser.line(line);
+        parser.take().into_iter().for_each(&mut hand_on);
+    });
+    parser.finish().into_iter().for_each(&mut hand_on);
+    match summary? {
+        _ if count > 0 => Ok(()),
+        lines::Summary { is_empty: true, .. } => Err(Skip::Empty),
+        lines::Summary { starts_binary: true, .. } => Err(Skip::Binary),
+        _ => Err(Skip::NoReport),
+    }
+}

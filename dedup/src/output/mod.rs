@@ -1,0 +1,32 @@
+//! The forms in which buckets are shown.
+
+mod html;
+mod json;
+mod sarif;
+mod text;
+
+use crate::{Bucket, Comparison, Grouping};
+
+/// Buckets, and how they stand to a baseline if there is one.
+pub struct Outcome {
+    pub grouping: Grouping,
+    pub comparison: Option<Comparison>,
+}
+
+impl Outcome {
+    fn buckets(&self) -> impl Iterator<Item = (&Bucket, Option<&'static str>)> {
+        let status = |index: usize| {
+            self.comparison.as_ref().map(|comparison| if comparison.is_new[index] { "new" } else { "known" })
+        };
+        self.grouping.buckets.iter().enumerate().map(move |(index, bucket)| (bucket, status(index)))
+    }
+
+    fn place(&self, bucket: &Bucket) -> String {
+        bucket.place(&self.grouping.ignored).map_or_else(|| "(no stack)".into(), ToString::to_string)
+    }
+
+    /// Whether there is a bucket that the baseline does not explain.
+    pub fn has_news(&self) -> bool {
+        self.buckets().any(|(_, status)| status != Some("known"))
+    }
+}
