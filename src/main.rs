@@ -25,11 +25,21 @@ enum Command {
     /// List a program's functions, and say why any cannot be fuzzed
     List(commands::list::Arguments),
     /// Mutate the arguments of a function as a program calls it
-    Fuzz(commands::fuzz::Arguments),
+    Fuzz(Box<commands::fuzz::Arguments>),
     /// Show a log's call, its edits and its report
     Show(commands::show::Arguments),
     /// Run logs again, or every finding of an output folder
     Replay(commands::replay::Arguments),
+    /// Find the fewest and plainest edits with the same crash
+    Minimize(commands::minimize::Arguments),
+    /// Print a log as a C test that needs no retake
+    Export(commands::debug::Arguments),
+    /// Show the line coverage of a corpus
+    Cov(commands::cov::Arguments),
+    /// Learn a program's input tokens, and valid inputs, from nothing
+    Learn(commands::fuzz::Common),
+    /// Print the skeleton of a hook that repairs a function's arguments
+    Hook(commands::hook::Arguments),
     /// Step through a log's call, forwards and backwards, in a REPL
     Debug(commands::debug::Arguments),
     /// Start gdb on a log's call, able to go backwards
@@ -78,6 +88,11 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Serve(arguments) => commands::serve::run(&arguments),
         Command::Rr(arguments) => commands::rr::run(&arguments),
         Command::Dedup(arguments) => commands::dedup::run(&arguments),
+        Command::Minimize(arguments) => commands::minimize::run(&arguments),
+        Command::Export(arguments) => commands::export::run(&arguments),
+        Command::Cov(arguments) => commands::cov::run(&arguments),
+        Command::Learn(arguments) => commands::learn::run(&arguments),
+        Command::Hook(arguments) => commands::hook::run(&arguments),
         Command::Demo => commands::demo::run(),
     };
     status.map(|status| status as u8)

@@ -8,7 +8,8 @@ use crate::terminal;
 
 pub struct ProgressLine {
     terminal: Term,
-    is_drawn: bool,
+    /// How many lines it takes up now.
+    drawn: usize,
     due: Duration,
 }
 
@@ -16,19 +17,30 @@ impl ProgressLine {
     pub fn new() -> Self {
         let terminal = Term::stderr();
         let due = Duration::from_millis(if terminal.is_term() { 200 } else { 1000 });
-        Self { terminal, is_drawn: false, due }
+        Self { terminal, drawn: 0, due }
     }
 
     pub fn is_due(&self, elapsed: Duration) -> bool {
         elapsed >= self.due
     }
 
-    pub fn update(&mut self, elapsed: Duration, label: &str, text: &str) {
+    /// On a terminal, `details` gives the lines above it, for the terminal's rows and columns.
+    pub fn update(
+        &mut self,
+        elapsed: Duration,
+        label: &str,
+        text: &str,
+        details: impl FnOnce((u16, u16)) -> Vec<String>,
+    ) {
         if self.terminal.is_term() {
-            self.clear();
-            let width = usize::from(self.terminal.size().1).saturating_sub(1);
-            _ = self.terminal.write_str(&console::truncate_str(&terminal::status_line(label, text), width, ""));
-            (self.is_drawn, self.due) = (true, elapsed + Duration::from_millis(200));
+            let (size, mut lines) = (self.terminal.size(), details(self.terminal.size()));
+            lines.push(
+                console::truncate_str(&terminal::status_line(label, text), usize::from(size.1).saturating_sub(1), "")
+                    .into_owned(),
+            );
+            // In one write, or it would flicker.
+            _ = self.terminal.write_str(&format!("{}{}", self.erasing(), lines.join("\n")));
+            (self.drawn, self.due) = (lines.len(), elapsed + Duration::from_millis(200));
         } else {
             terminal::status(label, text);
             self.due = elapsed + elapsed.min(Duration::from_secs(30));
@@ -37,8 +49,15 @@ impl ProgressLine {
 
     /// Makes way for a line that stays.
     pub fn clear(&mut self) {
-        if std::mem::take(&mut self.is_drawn) {
-            _ = self.terminal.clear_line();
+        _ = self.terminal.write_str(&self.erasing());
+        self.drawn = 0;
+    }
+
+    fn erasing(&self) -> String {
+        match self.drawn {
+            0 => String::new(),
+            1 => "\r\x1b[J".into(),
+            lines => format!("\r\x1b[{}A\x1b[J", lines - 1),
         }
     }
 }

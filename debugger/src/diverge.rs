@@ -11,7 +11,7 @@ use retake_replay::Timeline;
 use crate::Session;
 use crate::machine_code::callee;
 use crate::points::described;
-use crate::view::{short_place, sources_at};
+use crate::view::sources_at;
 
 /// Where each call goes next: as text, since the original's process is gone by the time that it is shown.
 pub struct Divergence {
@@ -113,7 +113,7 @@ impl<'a> Path<'a> {
             addresses.push(self.timeline.tracee().registers.rip);
         }
         let mut lines: Vec<_> =
-            addresses.into_iter().filter_map(|address| short_place(&sources_at(&space, address)[0])).collect();
+            addresses.into_iter().filter_map(|address| sources_at(&space, address)[0].place()).collect();
         lines.dedup();
         Ok(lines)
     }

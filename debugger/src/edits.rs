@@ -47,7 +47,7 @@ impl Session {
             bound.breaks = Some(format!("{path} goes with its buffer"));
             bound.change = change;
         } else {
-            log.edits.push(Edit { path, change, was: None, breaks: None, with: Vec::new() });
+            log.edits.push(Edit::new(path, change));
         }
         self.run_with(log, switched_off)
     }

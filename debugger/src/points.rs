@@ -110,26 +110,25 @@ pub fn suggestion<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Str
 
 /// In each function, the first statement of that line or of the next line that has code.
 pub fn line_addresses(space: &AddressSpace, file: &str, line: u32) -> anyhow::Result<Vec<u64>> {
-    let mut candidates = Vec::new();
-    let mut is_known = false;
-    for (loaded, debug) in described(space) {
-        let (table, files) = (debug.line_table(), debug.line_table().files_named(Path::new(file)));
-        is_known |= !files.is_empty();
-        for row in table.rows.iter().filter(|row| row.is_statement && row.line >= line && files.contains(&row.file)) {
-            let Some(function) = debug.function_at(row.addresses.start) else { continue };
-            let address = if Some(row.addresses.start) == function.entry() {
-                table.after_prologue(function)
-            } else {
-                Some(row.addresses.start)
-            };
-            candidates.extend(
-                address.map(|address| (row.line, (loaded.bias, function.entry()), address.wrapping_add(loaded.bias))),
-            );
-        }
-    }
-    ensure!(is_known, "no source file `{file}` in the debug info");
-    candidates.sort_by_key(|&(line, function, _)| (line, function));
-    candidates.dedup_by_key(|&mut (line, function, _)| (line, function));
-    let nearest = candidates.first().with_context(|| format!("`{file}` has no code at or after line {line}"))?.0;
-    Ok(candidates.into_iter().filter(|&(line, ..)| line == nearest).map(|(.., address)| address).collect())
+    ensure!(
+        described(space).any(|(_, debug)| !debug.line_table().files_named(Path::new(file)).is_empty()),
+        "no source file `{file}` in the debug info"
+    );
+    let found = described(space).filter_map(|(loaded, debug)| {
+        Some((debug.line_table().statements_from(Path::new(file), line)?, loaded, debug))
+    });
+    let ((_, mut addresses), loaded, debug) = found
+        .min_by_key(|((line, _), ..)| *line)
+        .with_context(|| format!("`{file}` has no code at or after line {line}"))?;
+    addresses.dedup_by_key(|address| debug.function_at(*address).map(|function| function.entry()));
+    let past_prologue = |address: u64| {
+        debug
+            .function_at(address)
+            .filter(|function| function.entry() == Some(address))
+            .and_then(|function| debug.line_table().after_prologue(function))
+    };
+    Ok(addresses
+        .into_iter()
+        .map(|address| past_prologue(address).unwrap_or(address).wrapping_add(loaded.bias))
+        .collect())
 }

@@ -1,7 +1,6 @@
 //! The stack as the source sees it: one level for each function, inlined or not.
 
 use std::fmt;
-use std::path::Path;
 
 use retake_process::AddressSpace;
 use retake_process::stack::{Frame, frames};
@@ -83,11 +82,6 @@ impl<'a> Level<'a> {
     }
 }
 
-/// `parse.c:12`
-pub fn short_place(source: &SourceFrame) -> Option<String> {
-    Some(format!("{}:{}", Path::new(source.file.as_ref()?).file_name()?.display(), source.line?))
-}
-
 /// `parse at parse.c:12`
 impl fmt::Display for Level<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -95,7 +89,7 @@ impl fmt::Display for Level<'_> {
             Some(function) => write!(formatter, "{function}")?,
             None => write!(formatter, "{:#x}", self.frame.program_counter())?,
         }
-        match (short_place(&self.source), self.frame.loaded) {
+        match (self.source.place(), self.frame.loaded) {
             (Some(place), _) => write!(formatter, " at {place}"),
             (None, Some(loaded)) => write!(formatter, " in {}", loaded.module.file_name()),
             (None, None) => Ok(()),

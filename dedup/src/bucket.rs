@@ -68,8 +68,13 @@ impl Bucket {
     }
 }
 
-fn trimmed(mut report: Report) -> Report {
+fn trimmed(mut report: Report, buckets: usize, ignored: &Ignored) -> Report {
+    /// Past this many, nobody reads whole stacks, and they would fill the memory.
+    const MANY_BUCKETS: usize = 10_000;
     for stack in report.stacks_mut() {
+        if buckets > MANY_BUCKETS {
+            *stack = ignored.own(stack).take(3).cloned().collect();
+        }
         stack.truncate(KEPT_FRAMES);
         stack.shrink_to_fit();
         stack.iter_mut().for_each(|frame| frame.build_id = None);
@@ -97,7 +102,7 @@ impl Collector {
                 identity,
                 merged: Vec::new(),
                 rating,
-                report: trimmed(report),
+                report: trimmed(report, self.by_id.len(), &self.ignored),
                 representative,
                 members,
                 reports: 1,
@@ -115,7 +120,7 @@ impl Collector {
         }
         if rank(&report, member) > rank(&bucket.report, &bucket.representative) {
             (bucket.identity.frames, bucket.report, bucket.representative) =
-                (identity.frames, trimmed(report), member.clone());
+                (identity.frames, trimmed(report, self.by_id.len(), &self.ignored), member.clone());
         }
     }
 

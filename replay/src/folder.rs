@@ -1,18 +1,19 @@
 //! The output folder: the corpus, one verified finding for each bucket, and what could not be confirmed.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use retake_log::storage::{UNFINISHED, write_atomically};
 use retake_log::{Log, LogError};
 
-use crate::{Crash, Error, Outcome, ReplayOptions, Replayed, replay};
+use crate::Crash;
 
 const CORPUS: &str = "corpus";
-const FINDINGS: &str = "findings";
-const UNCONFIRMED: &str = "unconfirmed";
-const REPORT: &str = "report.txt";
+pub(crate) const FINDINGS: &str = "findings";
+pub(crate) const UNCONFIRMED: &str = "unconfirmed";
+pub(crate) const REPORT: &str = "report.txt";
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {path} as the output folder: {cause}; choose another with --out")]
@@ -23,21 +24,14 @@ pub struct FolderError {
 
 pub struct OutputFolder {
     root: PathBuf,
+    /// The findings that have crashed in this run.
+    verified: RefCell<HashSet<PathBuf>>,
 }
 
 pub struct Finding {
     pub path: PathBuf,
     pub crash: Crash,
     pub log: Log,
-}
-
-pub enum Verdict {
-    Confirmed(Box<Finding>),
-    /// It is kept at this path, but is no finding.
-    Unconfirmed {
-        path: PathBuf,
-        reason: String,
-    },
 }
 
 /// A folder's finished entries, in the order of their names.
@@ -66,6 +60,10 @@ pub fn logs_in(path: &Path) -> Vec<PathBuf> {
 }
 
 impl Finding {
+    pub fn read(path: &Path) -> Option<Self> {
+        Some(Self { path: path.into(), crash: Self::stored_crash(path)?, log: Log::read(path).ok()? })
+    }
+
     /// The report that is stored beside a log, if there is one.
     pub fn stored_crash(log: &Path) -> Option<Crash> {
         let folder = if log.is_dir() { log } else { log.parent().filter(|_| log.ends_with(Log::FILE_NAME))? };
@@ -82,105 +80,62 @@ impl OutputFolder {
             .find(|path| path.exists());
         let probe = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(nearest.unwrap_or(root));
         probe.map_err(|cause| FolderError { path: root.into(), cause: cause.kind().into() })?;
-        Ok(Self { root: root.into() })
+        Ok(Self::at(root))
     }
 
-    fn part(&self, name: &str) -> io::Result<PathBuf> {
+    /// For reading.
+    pub fn at(root: &Path) -> Self {
+        Self { root: root.into(), verified: RefCell::default() }
+    }
+
+    pub(crate) fn part(&self, name: &str) -> io::Result<PathBuf> {
         [FINDINGS, name].iter().try_for_each(|name| std::fs::create_dir_all(self.root.join(name)))?;
         Ok(self.root.join(name))
     }
 
-    pub fn corpus(&self) -> impl Iterator<Item = Result<Log, LogError>> {
-        entries(&self.root.join(CORPUS)).into_iter().map(|path| Log::read(&path))
+    pub fn corpus(&self) -> impl Iterator<Item = (PathBuf, Result<Log, LogError>)> + use<> {
+        entries(&self.root.join(CORPUS)).into_iter().map(|path| (path.clone(), Log::read(&path)))
     }
 
     pub fn finding_paths(&self) -> Vec<PathBuf> {
         entries(&self.root.join(FINDINGS))
     }
 
-    pub fn add_to_corpus(&self, log: &Log) -> io::Result<()> {
+    pub fn add_to_corpus(&self, log: &Log) -> io::Result<PathBuf> {
         let path = self.part(CORPUS)?.join(format!("{}.json", log.content_name()));
-        if path.exists() { Ok(()) } else { write_atomically(&path, &log.to_json()) }
+        if path.exists() { Ok(path) } else { write_atomically(&path, &log.to_json()).map(|()| path) }
     }
 
-    /// Writes the log, reads it back, and replays it in a fresh process. `refused` is what confinement kept the call
-    /// from doing when the search saw it crash.
-    pub fn verify(
-        &self,
-        log: &Log,
-        refused: Option<&str>,
-        options: &ReplayOptions,
-        go_on: &mut dyn FnMut() -> bool,
-    ) -> io::Result<Verdict> {
-        let mut staging = tempfile::Builder::new();
-        let staging = staging
-            .prefix(UNFINISHED)
-            .permissions(std::fs::Permissions::from_mode(0o777))
-            .tempdir_in(self.part("")?)?;
-        std::fs::write(staging.path().join(Log::FILE_NAME), log.to_json())?;
-        let replayed = Log::read(staging.path()).map_err(Error::from).and_then(|log| replay(&log, options, go_on));
-        if let Ok(Replayed { outcome, output: [stdout, stderr], .. }) = &replayed {
-            std::fs::write(staging.path().join("stdout"), stdout)?;
-            std::fs::write(staging.path().join("stderr"), stderr)?;
-            outcome.crash().map_or(Ok(()), |crash| std::fs::write(staging.path().join(REPORT), &crash.text))?;
+    /// Returns the target's folder. It keeps only so many logs of each outcome.
+    pub fn add_to_target(&self, target: &str, outcome: &str, log: &Log) -> io::Result<PathBuf> {
+        const MOST_LOGS: usize = 32;
+        let name: String = target
+            .rsplit('/')
+            .next()
+            .unwrap_or(target)
+            .replace(|letter: char| !letter.is_alphanumeric() && !"._".contains(letter), "-");
+        let folder = self.part(&format!("targets/{name}"))?;
+        if entries(&folder)
+            .iter()
+            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(outcome)))
+            .count()
+            < MOST_LOGS
+        {
+            write_atomically(&folder.join(format!("{outcome}-{}.json", log.content_name())), &log.to_json())?;
         }
-        match judge(replayed, refused) {
-            Ok(crash) => {
-                let path = self.part(FINDINGS)?.join(&crash.bucket);
-                // The bucket keeps the log that it has, unless this one shows the bug within the contracts, or the
-                // old one has stopped showing it.
-                let is_better = |old: Log| {
-                    log.broken_contracts().len() < old.broken_contracts().len()
-                        || (old.start.command != log.start.command || old.start.folder != log.start.folder)
-                            && old != *log
-                            && !still_crashes(&old, &crash, options, go_on)
-                };
-                if Log::read(&path).map_or(true, is_better) {
-                    replace_folder(staging.path(), &path)?;
-                }
-                let log = Log::read(&path).unwrap_or_else(|_| log.clone());
-                Ok(Verdict::Confirmed(Box::new(Finding {
-                    crash: Finding::stored_crash(&path).unwrap_or(*crash),
-                    path,
-                    log,
-                })))
-            }
-            Err(reason) => {
-                let path = self.part(UNCONFIRMED)?.join(log.content_name());
-                std::fs::write(staging.path().join("reason.txt"), format!("{reason}\n"))?;
-                replace_folder(staging.path(), &path)?;
-                Ok(Verdict::Unconfirmed { path, reason })
-            }
-        }
+        Ok(folder)
     }
-}
 
-fn still_crashes(old: &Log, crash: &Crash, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> bool {
-    replay(old, options, go_on)
-        .is_ok_and(|replayed| replayed.outcome.crash().is_some_and(|again| again.bucket == crash.bucket))
-}
-
-/// The crash, or why it is no finding.
-fn judge(replayed: Result<Replayed, Error>, refused: Option<&str>) -> Result<Box<Crash>, String> {
-    let after_refusal = |deed: &str| format!("it crashed only after retake did not let it {deed}");
-    let replayed = replayed.map_err(|error| format!("it could not be replayed: {error}"))?;
-    match (replayed.outcome, replayed.refused) {
-        (Outcome::Clean, _) => Err(refused.map_or("it ran clean in a fresh process".into(), after_refusal)),
-        (_, Some(deed)) => Err(after_refusal(&deed)),
-        (Outcome::Hung(_), _) if replayed.had_threads => {
-            Err("it may only be waiting for another thread, which does not run".into())
-        }
-        (Outcome::Crashed(crash) | Outcome::Hung(crash), None) => Ok(crash),
+    /// Keeps two runs that share the folder from each giving way to the other's finding. Some file systems cannot.
+    pub(crate) fn lock(&self) -> Option<std::fs::File> {
+        std::fs::File::open(&self.root).ok().filter(|folder| folder.lock().is_ok())
     }
-}
 
-/// A new folder appears whole. Into one that exists the files move one by one, so that it always has a log.
-fn replace_folder(staged: &Path, path: &Path) -> io::Result<()> {
-    if std::fs::rename(staged, path).is_ok() {
-        return Ok(());
+    pub(crate) fn has_verified(&self, finding: &Path) -> bool {
+        self.verified.borrow().contains(finding)
     }
-    std::fs::read_dir(staged)?.try_for_each(|entry| {
-        let entry = entry?;
-        std::fs::rename(entry.path(), path.join(entry.file_name()))
-    })
+
+    pub(crate) fn note_verified(&self, finding: &Path) {
+        self.verified.borrow_mut().insert(finding.into());
+    }
 }

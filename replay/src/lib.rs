@@ -1,5 +1,8 @@
 //! Runs a log again, and keeps the folder of findings.
 
+mod blame;
+mod coverage;
+mod export;
 mod folder;
 mod inputs;
 mod reach;
@@ -7,14 +10,18 @@ mod report;
 mod run;
 mod show;
 mod timeline;
+mod verify;
 
-pub use folder::{Finding, FolderError, OutputFolder, Verdict, logs_in};
+pub use coverage::{Counts, Coverage};
+pub use export::{Export, export, hook_skeleton};
+pub use folder::{Finding, FolderError, OutputFolder, logs_in};
 pub use inputs::{Tried, try_inputs};
-pub use reach::{Reached, ReplayOptions};
+pub use reach::{Reached, ReplayOptions, pause_at};
 pub use report::Crash;
 pub use run::{Outcome, Replayed, replay};
 pub use show::{describe_call, describe_crash, diff_edits};
 pub use timeline::{Arrival, BadAccess, Direction, Filter, Timeline};
+pub use verify::{Verdict, write_beside_log};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -28,6 +35,8 @@ pub enum Error {
     CallNotReached { wanted: String, seen: String },
     #[error("the call's process was killed before the call ended")]
     Lost,
+    #[error("the log cannot become a C test: {0}")]
+    NoExport(&'static str),
     #[error("interrupted")]
     Interrupted,
 }

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use retake_log::{Bytes, CallId, Log, Start};
-use retake_process::{Event, Input, Launch, Modules, Purpose, Run, SingleCall, find_program};
+use retake_process::{
+    Event, Input, Launch, Modules, PausedCall, Purpose, Run, Selection, Setting, SingleCall, find_program,
+};
 
 use crate::Error;
 
@@ -30,7 +32,7 @@ pub struct Reached {
 }
 
 /// A log may have come from another machine. If its folder is not here, the current one stands in.
-fn start_here(log: &Log, program: Option<&Path>) -> Result<Start, retake_process::Error> {
+pub(crate) fn start_here(log: &Log, program: Option<&Path>) -> Result<Start, retake_process::Error> {
     let (mut start, here) = (log.start.clone(), std::env::current_dir()?);
     if !Path::new(OsStr::from_bytes(&start.folder.0)).is_dir() {
         start.folder = Bytes(here.clone().into_os_string().into_vec());
@@ -50,35 +52,50 @@ impl Reached {
         purpose: Purpose,
         go_on: &mut dyn FnMut() -> bool,
     ) -> Result<Self, Error> {
-        let launch = Launch {
-            start: start_here(log, options.program.as_deref())?,
-            input: Input::Recorded(log.start.stdin.0.clone()),
-            purpose: options.under.clone().map_or(purpose, Purpose::Under),
+        let (paused, run) = pause_at(log, options, purpose, go_on)?;
+        Ok(Self { call: SingleCall::prepare(paused, log)?, run })
+    }
+}
+
+pub fn pause_at(
+    log: &Log,
+    options: &ReplayOptions,
+    purpose: Purpose,
+    go_on: &mut dyn FnMut() -> bool,
+) -> Result<(PausedCall, Run), Error> {
+    let launch = Launch {
+        start: start_here(log, options.program.as_deref())?,
+        input: Input::Recorded(log.start.stdin.0.clone()),
+        purpose: options.under.clone().map_or(purpose, Purpose::Under),
+        setting: Setting::of(log),
+    };
+    let mut run = Run::start(
+        &launch,
+        &Selection { names: vec![log.call.function.clone()], ..Selection::default() },
+        &options.modules,
+    )?;
+    let (started, mut seen) = (Instant::now(), BTreeMap::new());
+    loop {
+        let ending = match run.next_event(Duration::from_millis(20))? {
+            _ if !go_on() => return Err(Error::Interrupted),
+            Event::Call(call) if call.id == log.call => {
+                return Ok((*call, run));
+            }
+            Event::Call(call) => {
+                let is_callers = call.id.caller == log.call.caller;
+                *seen.entry(call.id.caller.clone()).or_default() = call.id.ordinal;
+                call.resume(if is_callers { 0 } else { u64::MAX });
+                continue;
+            }
+            Event::Quiet if options.under.is_some() || started.elapsed() < PATIENCE => continue,
+            Event::Quiet => None,
+            Event::Ended(status) => Some(status),
         };
-        let mut run = Run::start(&launch, std::slice::from_ref(&log.call.function), &options.modules)?;
-        let (started, mut seen) = (Instant::now(), BTreeMap::new());
-        loop {
-            let ending = match run.next_event(Duration::from_millis(20))? {
-                _ if !go_on() => return Err(Error::Interrupted),
-                Event::Call(call) if call.id == log.call => {
-                    return Ok(Self { call: SingleCall::prepare(*call, log)?, run });
-                }
-                Event::Call(call) => {
-                    let is_callers = call.id.caller == log.call.caller;
-                    *seen.entry(call.id.caller.clone()).or_default() = call.id.ordinal;
-                    call.resume(if is_callers { 0 } else { u64::MAX });
-                    continue;
-                }
-                Event::Quiet if options.under.is_some() || started.elapsed() < PATIENCE => continue,
-                Event::Quiet => None,
-                Event::Ended(status) => Some(status),
-            };
-            return Err(if seen.is_empty() {
-                run.explain_no_call(&log.call.function, ending).into()
-            } else {
-                not_reached(&log.call, &seen)
-            });
-        }
+        return Err(if seen.is_empty() {
+            run.explain_no_call(&log.call.function, ending).into()
+        } else {
+            not_reached(&log.call, &seen)
+        });
     }
 }
 

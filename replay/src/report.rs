@@ -5,6 +5,8 @@ use retake_log::Log;
 use retake_process::{Access, AddressSpace, Cause, Finished, Snapshot, Stop};
 use retake_program::SourceFrame;
 
+const BLAME: &str = "Blame: ";
+
 pub struct Crash {
     pub text: String,
     pub report: Report,
@@ -29,7 +31,9 @@ impl Crash {
                 None => format!("{line}\n"),
             }
         });
-        crash.text = lines.collect();
+        let faults = log.faults().map(|fault| format!("Fault: {fault}\n"));
+        let culprit = crate::blame::culprit(log, stop, space).map(|culprit| format!("{BLAME}{culprit}\n"));
+        crash.text = faults.chain(culprit).chain(lines).collect();
         Some(crash)
     }
 
@@ -41,6 +45,11 @@ impl Crash {
     /// The text up to ASan's map of shadow bytes, which few readers need.
     pub fn without_shadow_map(&self) -> &str {
         self.text.split("Shadow bytes around").next().unwrap_or_default().trim_end()
+    }
+
+    /// After faults: the program, or a library.
+    pub fn culprit(&self) -> Option<&str> {
+        self.text.lines().find_map(|line| line.strip_prefix(BLAME))
     }
 
     /// The innermost frame in the user's code.
@@ -79,6 +88,7 @@ pub(crate) fn own_report(
     let heading = match &stop.cause {
         Cause::Ubsan if !sanitizer_text.is_empty() => sanitizer_text.to_owned(),
         Cause::Ubsan => format!("ERROR: retake: {}", Report::UNDEFINED),
+        Cause::Leak => "ERROR: retake: detected memory leaks\nDirect leak of a block allocated from:".into(),
         Cause::Asan(kind) => format!("ERROR: retake: {kind}"),
         Cause::StackOverflow { address } => format!("ERROR: retake: stack-overflow on address {address:#014x}"),
         Cause::OutOfBlocks | Cause::OutOfTime => {
@@ -97,10 +107,32 @@ pub(crate) fn own_report(
     };
     let mut number = 0;
     let stack = stop.frames.iter().map(|&address| {
-        let (sources, module) = resolve(space, address);
+        let (mut sources, module) = resolve(space, address);
+        name_without_debug_info(&mut sources[0], space, address, stop.is_hang());
         format_frames(&mut number, address, &sources, &module)
     });
     format!("{heading}\n{}", stack.collect::<String>())
+}
+
+/// With no line to tell two bugs in one function apart, the offset has to. In a hang it is mere chance.
+fn name_without_debug_info(source: &mut SourceFrame, space: &AddressSpace, address: u64, is_hang: bool) {
+    let Some(loaded) = space.module_at(address).filter(|loaded| source.line.is_none() && !loaded.is_agent) else {
+        return;
+    };
+    match loaded.function_at(address) {
+        Some(function) if is_hang => source.function = Some(function.name.clone()),
+        Some(function) => {
+            source.function = Some(format!(
+                "{}+{:#x}",
+                function.name,
+                loaded.file_address(address).wrapping_sub(function.entry().unwrap_or(0))
+            ))
+        }
+        None if !loaded.module.is_dynamic => {
+            source.function = Some(format!("__libc_{}", source.function.as_deref().unwrap_or("code")))
+        }
+        None => {}
+    }
 }
 
 /// What glibc prints before it aborts, which says more than the signal does.

@@ -17,6 +17,8 @@ pub struct Replayed {
     pub refused: Option<String>,
     /// Whether the program had other threads, which did not run.
     pub had_threads: bool,
+    /// Why a crash is no bug of the program's.
+    pub excuse: Option<String>,
     /// The process that made the call.
     pub process_id: u32,
     /// Standard output and error, from the program's start to the end of the call.
@@ -44,7 +46,7 @@ pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> boo
     let Reached { call, mut run } = Reached::reach(log, options, Purpose::Replay, go_on)?;
     let mut output = run.output();
     let mut was_cancelled = false;
-    let finished = call.run(&mut || {
+    let finished = call.run(log, &mut || {
         was_cancelled |= !go_on();
         !was_cancelled
     })?;
@@ -63,6 +65,7 @@ pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> boo
     Ok(Replayed {
         outcome,
         refused: finished.refused,
+        excuse: finished.stop.as_ref().and_then(|stop| crate::blame::excuse(log, stop, &call.snapshot.space)),
         had_threads: call.snapshot.had_threads,
         process_id: call.snapshot.process_id(),
         output,

@@ -20,6 +20,10 @@ pub fn describe_call(log: &Log) -> Vec<(&'static str, String)> {
     if !log.start.stdin.0.is_empty() {
         lines.push(("Input", format!("{} bytes", log.start.stdin.0.len())));
     }
+    lines.extend(
+        log.internal
+            .then(|| ("Internal", "only the library calls this function, and may never pass such arguments".into())),
+    );
     lines.extend(log.broken_contracts().into_iter().map(|contract| ("Breaks", contract)));
     lines
 }
@@ -45,6 +49,7 @@ pub fn diff_edits(edits: &[&Edit]) -> Vec<String> {
     let mut lines = Vec::new();
     for edit in edits {
         let note = match &edit.change {
+            Change::Replace { data, .. } if edit.path == retake_log::ValuePath::input() => data.count(),
             Change::Replace { data, zeros: 0 } => format!("in a block of exactly {}", data.count()),
             _ => String::new(),
         };
@@ -57,6 +62,7 @@ pub fn diff_edits(edits: &[&Edit]) -> Vec<String> {
                 let [before, after] = compare(was, &now);
                 lines.extend([line('-', before, ""), line('+', after, &note)]);
             }
+            None if edit.fault().is_some() => lines.push(line('+', vec![(now, false)], "")),
             None => lines.push(line('+', vec![(shorten(&tokens(&now)), false)], &note)),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use retake_process::faults::{Point, is_library, points_in};
 use retake_process::{Error, libraries_of};
 use retake_program::Module;
 use serde_json::json;
@@ -13,6 +14,12 @@ use crate::terminal::{self, harmless};
 pub struct Arguments {
     /// A program or shared library
     program: PathBuf,
+    /// List the calls that --faults can make fail, or for a shared library its own error exits too
+    #[arg(long)]
+    faults: bool,
+    /// List the error exits of this library of the program
+    #[arg(long, value_name = "LIB")]
+    faults_in: Vec<String>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -46,6 +53,9 @@ fn rows(module: &Module) -> Vec<Row> {
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let program = Module::open(&arguments.program)?;
     let libraries = libraries_of(&program);
+    if arguments.faults || !arguments.faults_in.is_empty() {
+        return list_faults(arguments, &program, libraries);
+    }
     let rows: Vec<_> = std::iter::once(&program).chain(&libraries).flat_map(rows).collect();
     if rows.is_empty() {
         return Err(Error::NoDebugInfo { subject: format!("in {}", arguments.program.display()) }.into());
@@ -66,5 +76,41 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         ));
     }
     terminal::status("Next", "retake fuzz -f FUNCTION -- PROGRAM");
+    Ok(Status::NothingFound)
+}
+
+fn list_faults(arguments: &Arguments, program: &Module, mut libraries: Vec<Module>) -> anyhow::Result<Status> {
+    for wanted in &arguments.faults_in {
+        if !libraries.iter().any(|library| is_library(library, wanted)) {
+            let installed = retake_process::installed_library(program, wanted);
+            libraries.push(
+                installed
+                    .ok_or_else(|| anyhow::anyhow!("{} needs no library `{wanted}`", arguments.program.display()))?,
+            );
+        }
+    }
+    let mut points = Vec::new();
+    for module in std::iter::once(program).chain(&libraries) {
+        let has_exits = if arguments.faults_in.is_empty() {
+            module.file_name().contains(".so")
+        } else {
+            arguments.faults_in.iter().any(|wanted| is_library(module, wanted))
+        };
+        points.extend(
+            [(arguments.faults, false), (has_exits, true)]
+                .into_iter()
+                .filter(|&(is_wanted, _)| is_wanted)
+                .flat_map(|(_, exits)| points_in(module, exits)),
+        );
+    }
+    if arguments.json {
+        let entry = |point: &Point| json!({"function": point.function, "place": point.place, "what": point.what});
+        terminal::print(&json!({"points": points.iter().map(entry).collect::<Vec<_>>()}).to_string());
+    } else {
+        let width = points.iter().map(|point| point.place.len()).max().unwrap_or(0);
+        points.iter().for_each(|Point { function, place, what }| {
+            terminal::print(&harmless(&format!("{place:width$}  {function}: {what}")))
+        });
+    }
     Ok(Status::NothingFound)
 }

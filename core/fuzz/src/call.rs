@@ -1,27 +1,47 @@
 //! One kept call of a function: the process that runs its mutants, and which of its values matter.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rand::RngExt;
-use retake_log::{Log, Model, Mutant, Repair, Slot, SlotKind, Start};
+use retake_log::{Log, Model, Mutant, Repair, Slot, SlotKind, Steering};
 use retake_process::{Execution, Executor, Limits};
 
 use crate::Random;
+use crate::aim::Aim;
+use crate::search::Team;
 
-pub struct Call {
-    pub executor: Executor,
+/// What every job knows of one call.
+#[derive(Clone)]
+pub struct Plan {
+    /// In the order in which the campaign has kept its calls.
+    pub number: usize,
+    pub subject: usize,
     pub model: Model,
-    pub repair: Repair,
+    pub steering: Steering,
     /// What nearly every case runs under.
     pub quick: Limits,
     /// What a case must exceed to count as hung.
     pub full: Limits,
+    pub aim: Aim,
+}
+
+pub struct Call {
+    pub executor: Executor,
+    pub plan: Arc<Plan>,
+    pub repair: Repair,
     pub slots: SlotChooser,
 }
 
 impl Call {
-    pub fn new(executor: Executor, model: Model, quick: Limits, full: Limits) -> Self {
-        Self { repair: Repair::new(&model), slots: SlotChooser::new(&model), executor, model, quick, full }
+    pub fn new(executor: Executor, plan: Arc<Plan>) -> Self {
+        Self { repair: Repair::new(&plan.model), slots: SlotChooser::new(&plan.model), executor, plan }
+    }
+
+    /// The log's standard input is left for whoever writes it out, by when the program has read more.
+    pub fn log(&self, team: &Team, mutant: &Mutant) -> Log {
+        let timeout_ms = team.options.timeout.as_millis().clamp(1, u64::MAX.into()) as u64;
+        self.executor.snapshot.log(&team.start, timeout_ms, self.plan.model.edits(mutant))
     }
 
     pub fn function(&self) -> &str {
@@ -34,23 +54,9 @@ impl Call {
         mutant: &Mutant,
         go_on: &mut dyn FnMut() -> bool,
     ) -> retake_process::Result<Option<Execution>> {
-        let ran =
-            self.executor.arena().store(0, &self.model, mutant) && self.executor.run(0..1, &self.full, go_on)? == 1;
+        let ran = self.executor.arena().store(0, &self.plan.model, mutant)
+            && self.executor.run(0..1, &self.plan.full, go_on)? == 1;
         Ok(ran.then(|| self.executor.arena().execution(0)))
-    }
-}
-
-/// What all logs of a campaign have in common.
-pub struct Recipe {
-    pub start: Start,
-    pub timeout: Duration,
-}
-
-impl Recipe {
-    /// The log's standard input is left for whoever writes it out, by when the program has read more.
-    pub fn log(&self, call: &Call, mutant: &Mutant) -> Log {
-        let timeout_ms = self.timeout.as_millis().clamp(1, u64::MAX.into()) as u64;
-        call.executor.snapshot.log(&self.start, timeout_ms, call.model.edits(mutant))
     }
 }
 

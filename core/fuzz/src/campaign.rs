@@ -1,89 +1,102 @@
-//! One fuzzing run: collect calls from the program, then run batches of their mutants.
+//! One fuzzing run: it collects calls from the program, searches with the crew, and tells the observer.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use rand::SeedableRng;
-use retake_log::{Log, Mutant};
-use retake_process::{Event, Launch, MAX_CASES, Modules, Run};
+use retake_log::Log;
+use retake_process::{Event, Launch, Modules, Run};
 
-use crate::batch::Case;
-use crate::call::{Call, Recipe};
-use crate::corpus::Corpus;
-use crate::mutate::{Dictionary, Hints};
-use crate::triage::Triage;
-use crate::{Error, Observer, Options, Progress, Random};
+use crate::aim::Aiming;
+use crate::crew::{Crew, Order};
+use crate::resume::Earlier;
+use crate::search::{GoOn, News, Search, Team};
+use crate::{Error, Observer, Options, Progress};
 
 pub struct Campaign<'a, O> {
     pub(crate) options: &'a Options,
     pub(crate) observer: &'a mut O,
-    pub(crate) calls: Vec<Call>,
-    pub(crate) run: Run,
-    pub(crate) recipe: Recipe,
+    pub(crate) search: Search<'a>,
+    pub(crate) crew: Crew,
+    pub(crate) run: &'a mut Run,
+    pub(crate) aiming: Aiming,
+    pub(crate) earlier: Earlier,
     ending: Option<ExitStatus>,
-    started: Instant,
+    /// Its functions are the subjects, in their order.
     pub(crate) progress: Progress,
-    pub(crate) random: Random,
-    pub(crate) corpus: Corpus,
-    pub(crate) dictionary: Dictionary,
-    /// Kept between batches for their buffers.
-    pub(crate) cases: Vec<Case>,
-    pub(crate) triage: Triage,
+    /// For each subject, how many of its calls have been looked at.
+    pub(crate) looks: Vec<usize>,
     /// For each function, why its last call that was of no use was skipped.
     pub(crate) skipped: HashMap<String, String>,
-    pub(crate) has_warned_of_fork: bool,
-    pub(crate) batches: u64,
 }
 
-impl<'a, O: Observer> Campaign<'a, O> {
+impl<O: Observer> Campaign<'_, O> {
     /// Fuzzes until the observer or the number of runs says stop. `earlier` is the corpus of a run to resume.
     pub fn run(
         launch: &Launch,
         modules: &Modules,
-        options: &'a Options,
-        earlier: Vec<Log>,
-        observer: &'a mut O,
+        options: &Options,
+        earlier: Vec<(PathBuf, Log)>,
+        observer: &mut O,
     ) -> Result<Progress, Error> {
-        let mut campaign = Self {
-            started: Instant::now(),
-            run: Run::start(launch, &options.functions, modules)?,
-            recipe: Recipe { start: launch.start.clone(), timeout: options.timeout },
-            random: Random::seed_from_u64(options.seed),
-            cases: std::iter::repeat_with(Case::default).take(MAX_CASES).collect(),
-            corpus: Corpus::new(),
-            options,
-            observer,
-            calls: Vec::new(),
-            ending: None,
-            progress: Progress::default(),
-            dictionary: Dictionary::default(),
-            triage: Triage::default(),
-            skipped: HashMap::new(),
-            has_warned_of_fork: false,
-            batches: 0,
-        };
-        campaign.collect_calls()?;
-        campaign.triage.hand_over(&campaign.run, campaign.observer)?;
-        if campaign.ending.is_some() {
-            campaign.require_calls()?;
-        }
-        campaign.resume(earlier)?;
-        campaign.search()?;
-        campaign.require_calls()?;
-        Ok(campaign.progress)
+        let (team, mut run) =
+            (Team::new(options, launch.start.clone()), Run::start(launch, &options.selection, modules)?);
+        std::thread::scope(|scope| {
+            let mut campaign = Campaign {
+                crew: Crew::start(scope, &team, &run.shared)?,
+                search: Search::new(&team, run.shared.clone(), 0),
+                run: &mut run,
+                earlier: Earlier::new(earlier),
+                aiming: Aiming::default(),
+                options,
+                observer,
+                ending: None,
+                progress: Progress::default(),
+                looks: Vec::new(),
+                skipped: HashMap::new(),
+            };
+            let outcome = campaign.collect_calls().and_then(|()| campaign.fuzz());
+            team.is_over.store(true, Relaxed);
+            // What the others have found in their last batches must not be lost, whatever has ended the run.
+            let told = campaign.hear(true);
+            outcome.and(told).and_then(|()| campaign.require_calls())?;
+            campaign.prune();
+            campaign.go_on();
+            Ok(campaign.progress)
+        })
     }
 
-    fn go_on(&mut self) -> bool {
-        self.progress.edges = self.run.arena().edges();
-        self.observer.go_on(self.progress)
+    /// Gives `work` the search, and the means to ask the observer meanwhile.
+    pub(crate) fn with_search<T>(&mut self, work: impl FnOnce(&mut Search, GoOn) -> T) -> T {
+        let (observer, progress, team) = (&mut *self.observer, &mut self.progress, self.search.team);
+        work(&mut self.search, &mut || {
+            progress.executions = team.executions.load(Relaxed);
+            observer.go_on(progress)
+        })
+    }
+
+    pub(crate) fn go_on(&mut self) -> bool {
+        let arena = self.run.arena();
+        self.progress.edges = arena.edges();
+        self.progress
+            .functions
+            .iter_mut()
+            .enumerate()
+            .for_each(|(map, function)| function.edges = arena.edges_in_map(map));
+        self.with_search(|_, go_on| go_on())
     }
 
     /// Returns whether the program made a call.
     fn poll_program(&mut self, timeout: Duration) -> Result<bool, Error> {
         match self.run.next_event(timeout)? {
-            Event::Call(paused) => return self.consider(*paused).map(|()| true),
-            Event::Ended(status) => self.ending = Some(status),
+            Event::Call(paused) => return self.consider(*paused).and_then(|()| self.hear(false)).map(|()| true),
+            Event::Ended(status) => {
+                self.ending = Some(status);
+                self.require_calls()?;
+                self.resume_the_rest()?;
+            }
             Event::Quiet => {}
         }
         Ok(false)
@@ -95,7 +108,7 @@ impl<'a, O: Observer> Campaign<'a, O> {
         let is_exact = self.options.runs.is_some();
         let patience = if is_exact { Duration::from_secs(10) } else { Duration::from_millis(300) };
         let mut since = Instant::now();
-        while self.ending.is_none() && (self.calls.is_empty() || since.elapsed() < patience) && self.go_on() {
+        while self.ending.is_none() && (self.search.calls.is_empty() || since.elapsed() < patience) && self.go_on() {
             if self.poll_program(Duration::from_millis(10))? && is_exact {
                 since = Instant::now();
             }
@@ -103,76 +116,89 @@ impl<'a, O: Observer> Campaign<'a, O> {
         Ok(())
     }
 
+    fn fuzz(&mut self) -> Result<(), Error> {
+        /// The program waits while a batch runs, so it gets a few turns for each.
+        const CALLS_PER_BATCH: usize = 4;
+        while self.go_on() && !self.search.team.has_run_enough() {
+            let has_worked = self.with_search(|search, go_on| search.step(go_on))?;
+            let patience = Duration::from_millis(if has_worked { 0 } else { 2 });
+            for _ in 0..CALLS_PER_BATCH {
+                if self.ending.is_some() || !self.poll_program(patience)? {
+                    break;
+                }
+            }
+            let was_over = !has_worked && self.ending.is_some() && self.crew.is_idle();
+            self.hear(false)?;
+            if was_over
+                && !self.search.faults.has_candidates()
+                && !self.with_search(|search, go_on| search.step(go_on))?
+            {
+                break;
+            }
+            if self.ending.is_some() {
+                std::thread::sleep(patience);
+            }
+        }
+        Ok(())
+    }
+
     fn require_calls(&self) -> Result<(), Error> {
-        for function in &self.options.functions {
-            match self.skipped.get(function) {
-                _ if self.calls.iter().any(|call| call.function() == function) => {}
-                Some(_) if self.triage.has_confirmed() => {}
-                Some(reason) => return Err(Error::NoUsableCall { function: function.clone(), reason: reason.clone() }),
-                None => return Err(self.run.explain_no_call(function, self.ending).into()),
+        let (selection, calls) = (&self.options.selection, &self.search.calls);
+        self.aiming.require_a_way(self.options, !calls.is_empty())?;
+        self.options.config.check_functions(self.run.modules())?;
+        let has_share = selection.share.is_none()
+            || !selection.patterns.iter().any(|pattern| self.run.has_found(pattern) || self.run.has_debug_info());
+        for wanted in selection.names.iter().chain(selection.patterns.iter().filter(|_| has_share)) {
+            let fits = |function: &str| wildmatch::WildMatch::new(wanted).matches(function);
+            match self.skipped.iter().filter(|(function, _)| fits(function)).min() {
+                _ if calls.iter().any(|call| fits(call.function())) => {}
+                Some(_) if self.search.team.triage().has_confirmed() => {}
+                Some((function, reason)) => {
+                    return Err(Error::NoUsableCall { function: function.clone(), reason: reason.clone() });
+                }
+                None => return Err(self.run.explain_no_call(wanted, self.ending).into()),
             }
         }
         Ok(())
     }
 
-    fn resume(&mut self, earlier: Vec<Log>) -> Result<(), Error> {
-        for log in earlier {
-            let same = self.calls.iter().position(|call| call.executor.snapshot.id == log.call);
-            let Some(index) = same.or_else(|| self.calls.iter().position(|call| call.function() == log.call.function))
-            else {
-                continue;
-            };
-            if !self.go_on() {
-                break;
+    /// Passes on what this thread and the others have to tell. Crashes come first, in case the disk is nearly full.
+    pub(crate) fn hear(&mut self, to_the_end: bool) -> Result<(), Error> {
+        let mut all: Vec<_> =
+            self.search.news.drain(..).map(|news| (0, news)).chain(self.crew.gather(to_the_end)).collect();
+        all.sort_by_key(|(_, news)| !matches!(news, News::Suspect(..)));
+        let mut outcome = Ok(());
+        for (from, news) in all {
+            outcome = outcome.and(self.pass_on(from, news, to_the_end));
+        }
+        outcome
+    }
+
+    fn pass_on(&mut self, from: usize, news: News, is_ending: bool) -> Result<(), Error> {
+        match news {
+            News::Ran { subject, executions } => self.progress.functions[subject].executions += executions,
+            News::Warning(text) => self.observer.warn(&text),
+            News::Arrived(mut arrival) => {
+                arrival.log.start.stdin.0 = self.run.input()?;
+                self.observer.arrived(*arrival)?;
             }
-            let call = &self.calls[index];
-            let mut mutant = call.model.adopt(&log.edits);
-            call.repair.apply(&call.model, &mut mutant);
-            if self.run.arena().store(0, &call.model, &mutant) {
-                self.cases[0] = Case { mutant, parent: None, only_slot: None };
-                self.run_batch(index, 1)?;
+            News::Suspect(key, mut suspect) => {
+                suspect.log.start.stdin.0 = self.run.input()?;
+                let is_confirmed = self.observer.suspect(*suspect)?;
+                self.search.team.triage().settle(key, is_confirmed);
+            }
+            News::Grew { call, mutant, mut log } => {
+                log.start.stdin.0 = self.run.input()?;
+                self.earlier.keep(self.observer.corpus_grew(&log)?);
+                self.progress.corpus += 1;
+                for number in (1..self.options.jobs).filter(|&number| number != from) {
+                    self.crew.order(number, Order::Import { call, mutant: mutant.clone() });
+                }
+                if from != 0 && !is_ending {
+                    self.with_search(|search, go_on| search.import(call, mutant, crate::search::Origin::Peer, go_on))?;
+                }
             }
         }
-        self.progress.executions = 0;
         Ok(())
-    }
-
-    fn search(&mut self) -> Result<(), Error> {
-        while !self.corpus.entries.is_empty() && self.go_on() {
-            let left = self.options.runs.map_or(u64::MAX, |runs| runs.saturating_sub(self.progress.executions));
-            if left == 0 {
-                break;
-            }
-            let (call, count) = self.make_batch(left.min(MAX_CASES as u64) as usize);
-            self.run_batch(call, count)?;
-            if self.ending.is_none() {
-                self.poll_program(Duration::ZERO)?;
-            }
-            self.triage.hand_over(&self.run, self.observer)?;
-        }
-        self.triage.hand_over(&self.run, self.observer)
-    }
-
-    /// Adds a mutant to the corpus, with what one more run shows of its edges and comparisons.
-    pub(crate) fn admit(&mut self, index: usize, mutant: Mutant, is_seed: bool) -> Result<(), Error> {
-        let (call, mut execution) = (&mut self.calls[index], None);
-        let comparisons = self.run.arena().log_comparisons(|| {
-            execution = call.run_alone(&mutant, &mut || self.observer.go_on(self.progress))?;
-            Ok(())
-        })?;
-        let Some(execution) = execution else { return Ok(()) };
-        let hints = Hints::find(&call.model, &mutant, &comparisons, &mut self.random);
-        self.dictionary.add_comparisons(&comparisons);
-        let mut log = self.recipe.log(call, &mutant);
-        log.start.stdin.0 = self.run.input()?;
-        self.observer.corpus_grew(&log)?;
-        self.corpus.add(index, mutant, &execution, &self.run.arena().last_edges(), hints, is_seed);
-        self.progress.corpus = self.corpus.entries.len();
-        Ok(())
-    }
-
-    /// The executions and the seconds so far.
-    pub(crate) fn now(&self) -> (u64, f64) {
-        (self.progress.executions, self.started.elapsed().as_secs_f64())
     }
 }

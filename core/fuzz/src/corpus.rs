@@ -1,10 +1,14 @@
 //! The mutants worth mutating further, and how the effort is shared among them.
 
+use std::collections::HashMap;
+use std::rc::Rc;
+
 use rand::RngExt;
 use retake_log::Mutant;
-use retake_process::{Execution, MAP_SIZE};
+use retake_process::Execution;
 
 use crate::Random;
+use crate::formats::Outline;
 use crate::mutate::Hints;
 
 pub struct Entry {
@@ -14,6 +18,10 @@ pub struct Entry {
     pub path: u32,
     pub cost: u64,
     pub hints: Hints,
+    /// For each buffer that has been looked at, its outline if it is in a known format.
+    pub outlines: Vec<(usize, Option<Rc<Outline>>)>,
+    /// How far it gets towards each target.
+    depths: Vec<u32>,
     /// Whether it is a call as the program made it.
     pub is_seed: bool,
     /// How many edges no cheaper entry reaches.
@@ -28,50 +36,77 @@ pub fn cost(execution: &Execution, mutant: &Mutant) -> u64 {
     OVERHEAD + execution.blocks() + execution.mapped_bytes() / 32 + mutant.size() as u64
 }
 
+#[derive(Default)]
 pub struct Corpus {
     pub entries: Vec<Entry>,
     /// For each edge, the cheapest entry that reaches it.
-    best: Vec<Option<u32>>,
+    best: HashMap<u16, u32>,
     /// Running sums of the entries' weights.
     sums: Vec<f64>,
     picks_until_refresh: usize,
+    picks: u32,
 }
 
-impl Corpus {
-    pub fn new() -> Self {
-        Self { entries: Vec::new(), best: vec![None; MAP_SIZE], sums: Vec::new(), picks_until_refresh: 0 }
-    }
-
-    pub fn add(
-        &mut self,
+impl Entry {
+    pub fn new(
         call: usize,
         mutant: Mutant,
         execution: &Execution,
-        edges: &[u16],
         hints: Hints,
+        depths: Vec<u32>,
         is_seed: bool,
-    ) {
-        let (cost, mut best_for) = (cost(execution, &mutant), 0);
+    ) -> Self {
+        Self {
+            call,
+            path: execution.path(),
+            cost: cost(execution, &mutant),
+            mutant,
+            hints,
+            outlines: Vec::new(),
+            depths,
+            is_seed,
+            best_for: 0,
+            idle_picks: 0,
+        }
+    }
+}
+
+impl Corpus {
+    pub fn add(&mut self, mut entry: Entry, edges: &[u16]) {
         for &edge in edges {
-            let best = &mut self.best[usize::from(edge)];
-            if best.is_none_or(|other| self.entries[other as usize].cost > cost) {
-                if let Some(other) = best.replace(self.entries.len() as u32) {
+            if self.best.get(&edge).is_none_or(|&other| self.entries[other as usize].cost > entry.cost) {
+                if let Some(other) = self.best.insert(edge, self.entries.len() as u32) {
                     self.entries[other as usize].best_for = self.entries[other as usize].best_for.saturating_sub(1);
                 }
-                best_for += 1;
+                entry.best_for += 1;
             }
         }
-        self.entries.push(Entry {
-            call,
-            mutant,
-            path: execution.path(),
-            cost,
-            hints,
-            is_seed,
-            best_for,
-            idle_picks: 0,
-        });
+        self.entries.push(entry);
         self.picks_until_refresh = 0;
+    }
+
+    /// For each entry, a factor that moves the effort from all entries to the nearest as the picks go by.
+    fn nearness(&self) -> impl Fn(&Entry) -> f64 + use<> {
+        /// After this many picks, half of the way from exploring to aiming has been gone.
+        const HALF_WAY_PICKS: f64 = 16.0;
+        /// In the end, being one step short of the nearest entry costs this factor.
+        const PER_STEP: f64 = 0.02;
+        const LEAST: f64 = 0.002;
+        let mut deepest: Vec<u32> = Vec::new();
+        for entry in &self.entries {
+            deepest.resize(deepest.len().max(entry.depths.len()), 0);
+            deepest.iter_mut().zip(&entry.depths).for_each(|(deepest, &depth)| *deepest = depth.max(*deepest));
+        }
+        let focus = 1.0 - 0.5f64.powf(f64::from(self.picks) / HALF_WAY_PICKS);
+        move |entry| {
+            let behind = deepest
+                .iter()
+                .zip(&entry.depths)
+                .filter(|(deepest, _)| **deepest > 0)
+                .map(|(deepest, depth)| deepest - depth)
+                .min();
+            PER_STEP.powf(f64::from(behind.unwrap_or(0)).sqrt()).max(LEAST).powf(focus)
+        }
     }
 
     pub fn reward(&mut self, entry: usize) {
@@ -88,17 +123,19 @@ impl Corpus {
         {
             entry.mutant.values.clone_from(&mutant.values);
             entry.cost = cost(execution, mutant);
+            entry.outlines.clear();
         }
     }
 
     fn refresh(&mut self) {
         let mut costs: Vec<_> = self.entries.iter().map(|entry| entry.cost).collect();
         let median = *costs.select_nth_unstable(self.entries.len() / 2).1 as f64;
-        let mut total = 0.0;
+        let (mut total, nearness) = (0.0, self.nearness());
         self.sums.clear();
         self.sums.extend(self.entries.iter().map(|entry| {
             let merit = if entry.best_for > 0 || entry.is_seed { 4.0 } else { 1.0 };
-            total += merit * (median / entry.cost as f64).min(2.0).sqrt() / f64::from(1 + entry.idle_picks).sqrt();
+            total += merit * nearness(entry) * (median / entry.cost as f64).min(2.0).sqrt()
+                / f64::from(1 + entry.idle_picks).sqrt();
             total
         }));
         self.picks_until_refresh = 1 + self.entries.len() / 8;
@@ -110,7 +147,7 @@ impl Corpus {
         if self.picks_until_refresh == 0 {
             self.refresh();
         }
-        self.picks_until_refresh -= 1;
+        (self.picks_until_refresh, self.picks) = (self.picks_until_refresh - 1, self.picks.saturating_add(1));
         let total = *self.sums.last()?;
         let draws = std::iter::repeat_with(|| random.random::<f64>() * total).take(TRIES);
         let mut entries = draws.map(|point| self.sums.partition_point(|&sum| sum <= point).min(self.sums.len() - 1));

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::{ScalarType, ValuePath};
+use crate::{Fault, ScalarType, ValuePath};
 
 /// Any bytes, written as readable text: UTF-8 stays as it is, the rest is escaped as in `\x00`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -108,6 +108,8 @@ pub enum Change {
     },
     /// Makes a pointer equal to another plus a number of bytes, or NULL.
     Point(Option<Pointee>),
+    /// Makes a library call fail.
+    Fail(Fault),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,6 +126,7 @@ impl fmt::Display for Change {
             Self::Fill(data) | Self::Replace { data, .. } => data.fmt(formatter),
             Self::Resize { to, .. } => write!(formatter, "{to} element{}", if *to == 1 { "" } else { "s" }),
             Self::Point(Some(Pointee { into, bytes })) => write!(formatter, "(char *){into} + {bytes}"),
+            Self::Fail(fault) => fault.fmt(formatter),
             Self::Point(None) => formatter.write_str("NULL"),
         }
     }
@@ -144,4 +147,14 @@ pub struct Edit {
     /// What must change with it to keep a contract, such as a buffer's length.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub with: Vec<Edit>,
+}
+
+impl Edit {
+    pub fn new(path: ValuePath, change: Change) -> Self {
+        Self { path, change, was: None, breaks: None, with: Vec::new() }
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        if let Change::Fail(fault) = &self.change { Some(fault) } else { None }
+    }
 }

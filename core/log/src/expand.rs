@@ -54,7 +54,15 @@ impl Model {
                     emit(place, Action::Resize { element_bytes, from: array.original, to: kept, zeros }, cause);
                     expand_bounds(place, &array.bounds, [to, to, element_bytes], emit);
                 }
-                SlotKind::Breach(Breach::Null) => emit(place, Action::Point(None), cause),
+                SlotKind::Breach(Breach::Null { is_allowed }) => {
+                    emit(place, Action::Point(None), cause);
+                    // Where NULL is allowed, it stands for an empty buffer.
+                    let block =
+                        self.slots.iter().filter(|slot| *is_allowed && slot.place == *place).find_map(Slot::bounds);
+                    for length in block.iter().flat_map(|bounds| bounds.lengths.iter().chain(&bounds.capacities)) {
+                        emit(&length.place, Action::Set { ty: &length.ty, number: 0 }, Cause::Contract(Some(length)));
+                    }
+                }
                 SlotKind::Breach(Breach::Unterminated(string)) => {
                     if let SlotKind::Buffer(Buffer { element, .. }) = &self.slots[*string].kind {
                         emit(place, Action::Replace { element, data: mutant.bytes(self, *string), zeros: 0 }, cause);
@@ -68,8 +76,7 @@ impl Model {
     pub fn edits(&self, mutant: &Mutant) -> Vec<Edit> {
         let mut edits: Vec<Edit> = Vec::new();
         self.expand(mutant, &mut |place, action, cause| {
-            let mut edit =
-                Edit { path: place.path.clone(), change: action.into(), was: None, breaks: None, with: Vec::new() };
+            let mut edit = Edit::new(place.path.clone(), action.into());
             match cause {
                 Cause::Slot(slot) => {
                     (edit.was, edit.breaks) = (self.original_text(slot), self.broken_by(mutant, slot));
@@ -81,6 +88,7 @@ impl Model {
                 }
             }
         });
+        edits.extend(mutant.faults.iter().map(|fault| Edit::new(ValuePath::fault(), Change::Fail((**fault).clone()))));
         edits
     }
 
@@ -92,7 +100,7 @@ impl Model {
                 Change::Set(ty.to_json(*original)).to_string()
             }
             // What an output buffer held is left over from anything at all, and logs get shared.
-            SlotKind::Buffer(buffer) if buffer.is_blanked => return None,
+            SlotKind::Buffer(buffer) if buffer.is_blanked || self.slots[slot].place.form == Form::Input => return None,
             SlotKind::Buffer(buffer) => {
                 let shown = &buffer.original[..buffer.original.len().min(MOST_BYTES)];
                 format!(
@@ -113,7 +121,7 @@ impl Model {
         };
         let number = mutant.get(slot)?.number;
         match breach {
-            Breach::Null => Some(format!("{path} is not NULL")),
+            Breach::Null { is_allowed } => (!is_allowed).then(|| format!("{path} is not NULL")),
             Breach::Unterminated(_) => Some(format!("{path} is a NUL-terminated string")),
             Breach::Free { rule: Rule::Fits { slot, per_element, extra }, .. } => {
                 let most = (mutant.count(self, *slot) * per_element + extra) as Number;

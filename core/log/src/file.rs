@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Edit};
+use crate::{Bytes, Change, Edit, Elements, Fault, ValuePath};
 
 pub const FORMAT_VERSION: u64 = 1;
 pub const MAX_LOG_BYTES: u64 = 512 << 20;
@@ -25,7 +25,33 @@ pub struct Log {
     pub parameters: Vec<String>,
     /// The time after which the call counts as hung.
     pub timeout_ms: u64,
+    #[serde(default, skip_serializing_if = "Until::is_return")]
+    pub until: Until,
+    /// Whether only the library itself calls the function, so that its callers may never pass such arguments.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub internal: bool,
+    /// The C source of the hook that runs after the edits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook: Option<String>,
+    /// For a leak: the functions that allocate the block, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leak: Vec<String>,
     pub edits: Vec<Edit>,
+}
+
+/// How far a mutated call runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Until {
+    #[default]
+    Return,
+    Exit,
+}
+
+impl Until {
+    fn is_return(&self) -> bool {
+        *self == Self::Return
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +66,9 @@ pub struct Start {
     /// The standard input that the program read.
     #[serde(default)]
     pub stdin: Bytes,
+    /// Set where the program's input is what is edited: the name of the file that `@@` stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_name: Option<String>,
 }
 
 /// Names a call in a way that survives a rebuild.
@@ -113,6 +142,14 @@ impl Log {
             () if version == 0 => Err(invalid("versions start at 1".into())),
             () if log.start.command.is_empty() => Err(invalid("its command is empty".into())),
             () if log.call.ordinal == 0 => Err(invalid("calls are counted from 1".into())),
+            () if log
+                .start
+                .input_name
+                .as_ref()
+                .is_some_and(|name| Path::new(name).file_name() != Some(name.as_ref())) =>
+            {
+                Err(invalid("its input_name is no plain file name".into()))
+            }
             () if log.timeout_ms == 0 => Err(invalid("its timeout is 0".into())),
             () => Ok(log),
         }
@@ -127,7 +164,7 @@ impl Log {
     /// A name that two logs share only if they make the same call with the same edits.
     pub fn content_name(&self) -> String {
         let identity = serde_json::to_vec(&(&self.call, &self.edits)).expect("a log has only string keys");
-        blake3::hash(&identity).to_hex()[..16].to_owned()
+        crate::storage::content_name(&identity)
     }
 
     /// Every edit, each followed by those that go with it.
@@ -136,6 +173,21 @@ impl Log {
             std::iter::once(edit).chain(edit.with.iter().flat_map(flatten)).collect()
         }
         self.edits.iter().flat_map(flatten).collect()
+    }
+
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.edits.iter().filter_map(Edit::fault)
+    }
+
+    /// The bytes that the program gets as input, if that is what is edited.
+    pub fn input(&self) -> Option<&[u8]> {
+        let bytes = self.edits.iter().find_map(|edit| match &edit.change {
+            Change::Replace { data: Elements::Bytes(bytes), .. } if edit.path == ValuePath::input() => {
+                Some(&bytes.0[..])
+            }
+            _ => None,
+        });
+        self.start.input_name.as_ref().map(|_| bytes.unwrap_or_default())
     }
 
     pub fn broken_contracts(&self) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Number, ScalarKind, ScalarType, ValuePath};
+use crate::{Number, ScalarKind, ScalarType, ValuePath, float_number, number_float};
 
 /// Where a value is, in terms that stay true when the blocks on the way to it are replaced.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,8 @@ pub enum Form {
     Inline {
         bytes: u32,
     },
+    /// No memory, but the program's input.
+    Input,
     /// A struct's last member, which ends where its block does. The offsets lead to the pointer to that struct.
     Flexible {
         offset: u32,
@@ -60,7 +62,7 @@ pub enum SlotKind {
     Scalar(Scalar),
     Buffer(Buffer),
     Array(Array),
-    /// Exists only under `--break-contracts`.
+    /// Exists only under `--break-contracts`, or for a pointer that may be NULL.
     Breach(Breach),
 }
 
@@ -71,6 +73,8 @@ pub struct Scalar {
     pub limits: Option<RangeInclusive<Number>>,
     /// The buffer or array whose size this never exceeds.
     pub at_most: Option<usize>,
+    /// If there are any, it is one of these.
+    pub choices: Vec<Number>,
 }
 
 /// An integer that states the size of a block.
@@ -133,6 +137,12 @@ pub struct Buffer {
     pub writable: bool,
     /// Whether `original` is zeros in place of what looks like uninitialised memory.
     pub is_blanked: bool,
+    /// Whether only retake's own limit bounds its size.
+    pub is_unbounded: bool,
+    /// Whether every mutant gives it new contents.
+    pub is_always_edited: bool,
+    /// What it always starts with.
+    pub prefix: Vec<u8>,
 }
 
 /// A block of structs or pointers, whose elements have slots of their own.
@@ -146,15 +156,14 @@ pub struct Array {
 
 #[derive(Clone, Debug)]
 pub enum Breach {
-    Null,
+    Null {
+        /// Whether the user has said that the function takes NULL, so that this breaks nothing.
+        is_allowed: bool,
+    },
     /// Takes the terminator from the string in this slot.
     Unterminated(usize),
     /// Frees a number from its contract.
-    Free {
-        ty: ScalarType,
-        original: Number,
-        rule: Rule,
-    },
+    Free { ty: ScalarType, original: Number, rule: Rule },
 }
 
 /// What a number has to satisfy.
@@ -170,7 +179,46 @@ pub enum Rule {
     OfItsType,
 }
 
+impl Scalar {
+    /// The nearest value that its contracts allow.
+    pub fn fitted(&self, number: Number) -> Number {
+        let number = match (&self.limits, self.ty.wrap(number)) {
+            (Some(limits), number) if self.ty.kind == ScalarKind::Float => {
+                float_number(number_float(number).max(number_float(*limits.start())).min(number_float(*limits.end())))
+            }
+            (Some(limits), number) => number.clamp(*limits.start(), *limits.end()),
+            (None, number) => number,
+        };
+        match &self.choices[..] {
+            [] if self.ty.allows(number) => number,
+            [] => self.original,
+            choices if choices.contains(&number) => number,
+            choices => choices[number as usize % choices.len()],
+        }
+    }
+}
+
 impl Buffer {
+    /// An empty one, of no size.
+    pub fn of(element: ScalarType) -> Self {
+        Self {
+            element,
+            original: Vec::new(),
+            bounds: Bounds::default(),
+            is_string: false,
+            zeros: 0,
+            room: 0,
+            in_place: false,
+            follows: Vec::new(),
+            extent: None,
+            writable: true,
+            is_blanked: false,
+            is_unbounded: false,
+            is_always_edited: false,
+            prefix: Vec::new(),
+        }
+    }
+
     pub fn original_count(&self) -> usize {
         self.original.len() / self.element.bytes
     }
@@ -202,6 +250,15 @@ impl Slot {
 }
 
 impl Model {
+    /// A whole program's one value: its input, of up to so many bytes.
+    pub fn of_input(most_bytes: usize) -> Self {
+        let bounds = Bounds { max: most_bytes, ..Bounds::default() };
+        let buffer = Buffer { bounds, is_unbounded: true, is_always_edited: true, ..Buffer::of(ScalarType::BYTE) };
+        let place = Place { path: ValuePath::input(), offsets: Vec::new(), form: Form::Input };
+        let slot = Slot { place, kind: SlotKind::Buffer(buffer), within: Vec::new(), needs_copy: None, depth: 0 };
+        Self { slots: vec![slot], ..Self::default() }
+    }
+
     /// The contracts in words, one for each value that has any.
     pub fn contracts(&self) -> Vec<String> {
         let real = |slot: &&Slot| slot.within.iter().all(|&(array, index)| index < self.slots[array].original_count());
@@ -220,9 +277,16 @@ impl Model {
             SlotKind::Scalar(Scalar { at_most: Some(block), .. }) => {
                 parts.push(format!("stays within {}", path(*block)))
             }
-            SlotKind::Scalar(Scalar { limits: Some(limits), .. }) => {
-                parts.push(format!("stays from {} to {}", limits.start(), limits.end()));
+            SlotKind::Scalar(Scalar { limits: Some(limits), ty, .. }) => {
+                parts.push(format!("stays from {} to {}", ty.to_json(*limits.start()), ty.to_json(*limits.end())));
             }
+            SlotKind::Scalar(Scalar { choices, ty, .. }) if !choices.is_empty() => {
+                parts.push(format!(
+                    "is one of {}",
+                    serde_json::Value::from_iter(choices.iter().map(|&choice| ty.to_json(choice)))
+                ));
+            }
+            SlotKind::Breach(Breach::Null { is_allowed: true }) => parts.push("may be NULL".into()),
             SlotKind::Scalar(Scalar { ty: ScalarType { kind: ScalarKind::Enum { .. }, .. }, .. }) => {
                 parts.push("is one of its enumerators".into());
             }
@@ -234,6 +298,9 @@ impl Model {
                     parts.push("is followed by a zero".into());
                 } else if !tied && buffer.follows.is_empty() && slot.place.form == Form::Stored {
                     parts.push("keeps its size".into());
+                }
+                if !buffer.prefix.is_empty() {
+                    parts.push(format!("starts with \"{}\"", buffer.prefix.escape_ascii()));
                 }
                 if !buffer.follows.is_empty() {
                     let inputs: Vec<_> = buffer.follows.iter().map(|&input| path(input)).collect();

@@ -1,6 +1,8 @@
 //! A set of changed values for one call, and the repairs that keep it within the contracts.
 
-use crate::{Breach, Change, Edit, Model, Number, Pointee, Slot, SlotKind};
+use std::sync::Arc;
+
+use crate::{Breach, Change, Edit, Fault, Model, Number, Pointee, Slot, SlotKind};
 
 /// A slot's new value. A buffer uses the bytes; everything else the number, which for an array is its count.
 #[derive(Debug, Default, PartialEq)]
@@ -26,6 +28,8 @@ impl Clone for Value {
 pub struct Mutant {
     /// Sorted by slot.
     pub values: Vec<Value>,
+    /// In the order in which they happen.
+    pub faults: Vec<Arc<Fault>>,
 }
 
 impl Mutant {
@@ -81,7 +85,7 @@ impl Mutant {
     }
 
     pub fn size(&self) -> usize {
-        self.values.iter().map(|value| 1 + value.bytes.len()).sum()
+        self.values.iter().map(|value| 1 + value.bytes.len()).sum::<usize>() + self.faults.len()
     }
 }
 
@@ -94,8 +98,10 @@ pub struct Repair {
 impl Repair {
     pub fn new(model: &Model) -> Self {
         let depends = |slot: &Slot| match &slot.kind {
-            SlotKind::Scalar(scalar) => scalar.at_most.is_some(),
-            SlotKind::Buffer(buffer) => !buffer.follows.is_empty() || is_added_string(model, slot),
+            SlotKind::Scalar(scalar) => scalar.at_most.is_some() || scalar.fitted(scalar.original) != scalar.original,
+            SlotKind::Buffer(buffer) => {
+                !buffer.follows.is_empty() || buffer.is_always_edited || is_added_string(model, slot)
+            }
             _ => false,
         };
         Self { dependent: (0..model.slots.len()).filter(|&index| depends(&model.slots[index])).collect() }
@@ -129,17 +135,12 @@ fn is_added_string(model: &Model, slot: &Slot) -> bool {
 
 fn fit(slot: &Slot, value: &mut Value) {
     match &slot.kind {
-        SlotKind::Scalar(scalar) => {
-            value.number = scalar.ty.wrap(value.number);
-            if let Some(limits) = &scalar.limits {
-                value.number = value.number.clamp(*limits.start(), *limits.end());
-            }
-            if !scalar.ty.allows(value.number) {
-                value.number = scalar.original;
-            }
-        }
+        SlotKind::Scalar(scalar) => value.number = scalar.fitted(value.number),
         SlotKind::Buffer(buffer) => {
             let size = buffer.element.bytes;
+            if !value.bytes.starts_with(&buffer.prefix) {
+                value.bytes.splice(..buffer.prefix.len().min(value.bytes.len()), buffer.prefix.iter().copied());
+            }
             let mut count = value.bytes.len() / size;
             if buffer.is_string {
                 count = value.bytes.chunks_exact(size).take_while(|unit| unit.iter().any(|&byte| byte != 0)).count();
@@ -168,11 +169,13 @@ fn follow(model: &Model, mutant: &mut Mutant, index: usize) {
         _ if !mutant.has(model, slot) => {}
         SlotKind::Scalar(scalar) => {
             let most = scalar.at_most.map_or(Number::MAX, |block| mutant.count(model, block) as Number);
-            if mutant.get(index).map_or(scalar.original, |value| value.number) > most {
-                mutant.edit(model, index).number = most;
+            let number = mutant.get(index).map_or(scalar.original, |value| value.number);
+            if scalar.fitted(number).min(most) != number {
+                mutant.edit(model, index).number = scalar.fitted(number).min(most);
             }
         }
-        SlotKind::Buffer(buffer) if buffer.follows.is_empty() => _ = mutant.edit(model, index),
+        SlotKind::Buffer(buffer) if buffer.follows.is_empty() && mutant.get(index).is_some() => {}
+        SlotKind::Buffer(buffer) if buffer.follows.is_empty() => fit(slot, mutant.edit(model, index)),
         SlotKind::Buffer(buffer) => {
             let wanted = model.followed_count(mutant, buffer);
             if buffer.is_string {
@@ -202,7 +205,10 @@ impl Model {
 
     /// The mutant that makes these edits, as far as this model has their paths.
     pub fn adopt(&self, edits: &[Edit]) -> Mutant {
-        let mut mutant = Mutant::default();
+        let mut mutant = Mutant {
+            faults: edits.iter().filter_map(Edit::fault).cloned().map(Arc::new).collect(),
+            values: Vec::new(),
+        };
         for edit in edits {
             let read = |slot: &Slot| match (&slot.kind, &edit.change, &edit.breaks) {
                 _ if slot.place.path != edit.path => None,
@@ -210,7 +216,7 @@ impl Model {
                 (SlotKind::Breach(Breach::Free { ty, .. }), Change::Set(json), _) => {
                     Some((ty.from_json(json)?, Vec::new()))
                 }
-                (SlotKind::Breach(Breach::Null), Change::Point(None::<Pointee>), _) => Some((0, Vec::new())),
+                (SlotKind::Breach(Breach::Null { .. }), Change::Point(None::<Pointee>), _) => Some((0, Vec::new())),
                 (SlotKind::Array(_), Change::Resize { to, .. }, _) => Some(((*to).into(), Vec::new())),
                 (SlotKind::Buffer(buffer), Change::Fill(data) | Change::Replace { data, .. }, _) => {
                     Some((0, data.encode(&buffer.element)?))

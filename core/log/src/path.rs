@@ -16,6 +16,16 @@ pub enum Step<'a> {
 }
 
 impl ValuePath {
+    /// Standard input, or the file at `@@`.
+    pub fn input() -> Self {
+        Self("<input>".into())
+    }
+
+    /// What a fault's edit has for a path.
+    pub fn fault() -> Self {
+        Self("<fault>".into())
+    }
+
     pub fn parameter(name: &str) -> Self {
         Self(name.to_owned())
     }

@@ -1,7 +1,7 @@
 //! Numbers: how C stores them, and how a log writes them.
 
 use std::ops::RangeInclusive;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::Value as Json;
 
@@ -15,7 +15,7 @@ pub enum ScalarKind {
     Bool,
     Enum {
         signed: bool,
-        enumerators: Rc<[(String, Number)]>,
+        enumerators: Arc<[(String, Number)]>,
     },
     /// `float`, `double`, or at 16 bytes `long double`.
     Float,

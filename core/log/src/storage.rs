@@ -8,6 +8,10 @@ use std::path::Path;
 /// Starts the name of everything that is still being written. Readers skip such names.
 pub const UNFINISHED: &str = ".unfinished-";
 
+pub fn content_name(contents: &[u8]) -> String {
+    blake3::hash(contents).to_hex()[..16].to_owned()
+}
+
 pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut file =

@@ -22,7 +22,7 @@ pub struct Arena {
 }
 
 /// What one call did.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Execution(pub(crate) CaseResult);
 
 impl Execution {
@@ -49,6 +49,16 @@ impl Execution {
 
     pub fn ran_out_of_memory(&self) -> bool {
         [libc::SYS_mmap, libc::SYS_mremap, libc::SYS_brk].contains(&(i64::from(self.0.refused) - 1))
+    }
+
+    /// The low byte of the function's result, or the program's exit status.
+    pub fn status(&self) -> u8 {
+        self.0.status
+    }
+
+    /// How many of its faults have happened.
+    pub fn faults(&self) -> usize {
+        self.0.faults.into()
     }
 
     pub fn was_refused(&self) -> bool {
@@ -93,6 +103,11 @@ impl Arena {
         let mut ops = self.ops.borrow_mut();
         ops.clear();
         model.expand(mutant, &mut |place, action, _| lower::encode(place, action, &mut ops));
+        mutant.faults.iter().for_each(|fault| crate::faults::encode(fault, &mut ops));
+        self.store_ops(case, &ops)
+    }
+
+    pub(crate) fn store_ops(&self, case: usize, ops: &[u8]) -> bool {
         let batch = &self.shared().batch;
         let start = if case == 0 { 0 } else { batch.starts[case].get() as usize };
         let Some(room) = batch.ops.get(start..start + ops.len()).filter(|_| case < MAX_CASES) else { return false };
@@ -112,6 +127,20 @@ impl Arena {
         u64::from(seen.edges.get()) + u64::from(seen.breakpoints.get())
     }
 
+    pub fn edges_in_map(&self, map: usize) -> u64 {
+        self.shared().seen.edges_in_map[map].get().into()
+    }
+
+    /// In a run for coverage, the addresses of the module's lines that have been reached.
+    pub fn reached_lines(&self, module: &retake_program::Module) -> Vec<u64> {
+        let ids = self.breakpoint_ids.borrow().get(&module.path).cloned().unwrap_or_default();
+        let addresses = ids.zip(crate::instrument::breakpoint_addresses(module, &crate::Purpose::Cover));
+        addresses
+            .filter(|&(id, _)| self.shared().seen.breakpoint_ids[id as usize].get() != 0)
+            .map(|(_, address)| address)
+            .collect()
+    }
+
     /// The edges of the last call.
     pub fn last_edges(&self) -> Vec<u16> {
         let trace = &self.shared().trace;
@@ -126,12 +155,13 @@ impl Arena {
     }
 
     /// Returns the comparisons of the calls that `run` makes.
-    pub fn log_comparisons(&self, run: impl FnOnce() -> Result<()>) -> Result<Vec<Comparison>> {
+    /// Unless `every_one` is wanted, a busy site gets only a few entries.
+    pub fn log_comparisons(&self, every_one: bool, run: impl FnOnce() -> Result<()>) -> Result<Vec<Comparison>> {
         let protocol::Shared { trace, comparisons: log, .. } = self.shared();
         log.count.set(0);
         log.per_site.iter().for_each(|count| count.set(0));
         log.known.iter().for_each(|hash| hash.set(0));
-        trace.log_comparisons.set(1);
+        trace.log_comparisons.set(1 + u32::from(every_one));
         let outcome = run();
         trace.log_comparisons.set(0);
         let read = |entry: protocol::Comparison| Comparison {

@@ -18,7 +18,7 @@ pub enum Error {
     NoProgram(PathBuf),
     #[error("{0} is not executable; name the compiled program, or `chmod +x` it")]
     NotExecutable(PathBuf),
-    #[error("{0} is linked statically, so retake cannot load into it; link it without -static")]
+    #[error("{0} is linked statically, so only its input can be fuzzed; use --input, or link it without -static")]
     Static(PathBuf),
     #[error("cannot start {program}: {cause}")]
     CannotStart { program: PathBuf, cause: std::io::Error },
@@ -28,10 +28,16 @@ pub enum Error {
     NoDebugInfo { subject: String },
     #[error("`{function}` cannot be fuzzed: {obstacle}")]
     Unfuzzable { function: String, obstacle: Obstacle },
-    #[error("{program} {ending} before it called `{function}`; {remedy}{stderr}")]
+    #[error("{program} {ending} before it called {function}; {remedy}{stderr}")]
     NeverCalled { program: String, function: String, ending: String, remedy: &'static str, stderr: String },
     #[error("the program has read over {0} MiB of standard input, more than a log holds; pass it a file instead")]
     TooMuchInput(usize),
+    #[error("the hook of `{function}` {problem}")]
+    Hook { function: String, problem: String },
+    #[error("the program has loaded no library `{wanted}`; it has: {loaded}")]
+    NoLibrary { wanted: String, loaded: String },
+    #[error("{0}")]
+    Steering(String),
     #[error("the target process has gone")]
     Gone,
     #[error("the target does not answer; another of its threads may have held a lock at the call")]

@@ -69,6 +69,10 @@ impl Executor {
         Self { worker: None, snapshot, isolation, needs_malloc: false, fallback_reason: None }
     }
 
+    pub fn job(&self) -> std::rc::Rc<crate::Job> {
+        self.snapshot.shared.clone()
+    }
+
     pub fn arena(&self) -> &Arena {
         &self.snapshot.shared.arena
     }
@@ -111,11 +115,25 @@ impl Executor {
 
     /// Where a case that crashed or did not finish was stopped.
     pub fn stop(&self, case: usize) -> Option<Stop> {
-        Stop::read(
-            self.arena().execution(case).0.ending,
-            &self.arena().shared().batch.stops[case],
-            self.snapshot.memory(),
-        )
+        self.snapshot.stop(case)
+    }
+
+    /// Stores a log's edits as case 0.
+    pub fn store_log(&self, log: &retake_log::Log) -> Result<()> {
+        self.arena().store_ops(0, &crate::resolve::lower_log(&self.snapshot, log)?);
+        Ok(())
+    }
+
+    /// Runs case 0 in a fork. Returns, for each of the first `count` probes, whether it was passed.
+    pub fn probe(&mut self, count: usize, limits: &Limits) -> Result<Vec<bool>> {
+        let shared = self.snapshot.shared.clone();
+        let batch = &shared.arena.shared().batch;
+        batch.is_probing.set(1);
+        let (worker, isolation) = (self.worker.take(), std::mem::replace(&mut self.isolation, Isolation::Fork));
+        let outcome = self.run(0..1, limits, &mut || true);
+        (self.worker, self.isolation) = (worker, isolation);
+        batch.is_probing.set(0);
+        outcome.map(|_| batch.probe_hits.iter().take(count).map(|hit| hit.replace(0) != 0).collect())
     }
 
     /// Returns the number after the last case that started, and whether `go_on` said no.
@@ -184,7 +202,7 @@ impl Executor {
     }
 
     fn empty_scratch(&self) -> Result<()> {
-        for entry in std::fs::read_dir(self.snapshot.shared.group.scratch())? {
+        for entry in std::fs::read_dir(&self.snapshot.shared.scratch)? {
             let path = entry?.path();
             std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path))?;
         }

@@ -4,6 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
@@ -23,6 +24,9 @@ impl Group {
     pub fn new() -> Result<Self> {
         // Snapshots are orphans by design, and must become this process's children.
         nix::sys::prctl::set_child_subreaper(true)?;
+        // Each kept call costs each job a few descriptors.
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(1 << 16).max(soft), hard);
         let folder = tempfile::Builder::new().prefix("retake-").tempdir()?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", WARDEN, "retake-warden"]).arg(folder.path()).process_group(0);

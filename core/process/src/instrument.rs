@@ -3,11 +3,13 @@
 use std::mem::offset_of;
 
 use retake_agent::protocol::*;
+use retake_program::Module;
 use retake_program::code::Constants;
 
+use crate::faults::{ExitName, is_library};
 use crate::link::Link;
 use crate::snapshot::setup_field;
-use crate::{AddressSpace, Arena, Loaded, Result, Target, patch};
+use crate::{AddressSpace, Job, Loaded, Purpose, Result, Target, patch};
 
 /// Replaces every definition of `name`. Each is a function of a runtime that is padded to 16 bytes at least.
 fn replace(link: &Link, space: &AddressSpace, name: &str, agent_function: &'static str) -> Result<()> {
@@ -68,25 +70,75 @@ pub fn log_comparisons(link: &Link, space: &AddressSpace) -> Result<()> {
         code.extend(patch::far_jump(space.agent_symbol(callback)?));
     }
     hook_sections(space).try_for_each(|hooks| patch::write_code(link, hooks + HookSlot::Compare1.offset(), &code))?;
+    if !space.has_asan() {
+        return log_plain_string_functions(link, space);
+    }
     INTERCEPTORS
         .iter()
         .try_for_each(|(name, callback)| replace(link, space, &format!("__sanitizer_weak_hook_{name}"), callback))
 }
 
-/// Lists the blocks of the user's modules that `retake cc` did not build, and returns their constants.
-pub fn set_breakpoints(link: &Link, space: &AddressSpace, arena: &Arena, target: &Target) -> Result<Constants> {
+/// Without ASan's interceptors, the user's modules call the agent's string functions in place of the C library's.
+fn log_plain_string_functions(link: &Link, space: &AddressSpace) -> Result<()> {
+    const FUNCTIONS: [(&str, &str); 7] = [
+        ("memcmp", "retake_plain_memcmp"),
+        ("strcmp", "retake_plain_strcmp"),
+        ("strcasecmp", "retake_plain_strcasecmp"),
+        ("strstr", "retake_plain_strstr"),
+        ("strncmp", "retake_plain_strncmp"),
+        ("strncasecmp", "retake_plain_strncasecmp"),
+        ("bcmp", "retake_plain_memcmp"),
+    ];
+    for loaded in space.modules.iter().filter(|loaded| !loaded.is_agent && !loaded.module.is_runtime()) {
+        for (slot, name) in loaded.module.imports() {
+            let Some(index) = FUNCTIONS.iter().position(|(known, _)| known == name) else { continue };
+            let slot = slot.wrapping_add(loaded.bias);
+            link.write(setup_field!(string_functions) + 8 * (index as u64 % 6), &link.memory().read(slot, 8))?;
+            patch::protect(link, &(slot..slot + 8), libc::PROT_READ | libc::PROT_WRITE)?;
+            link.write(slot, &space.agent_symbol(FUNCTIONS[index].1)?.to_le_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+/// The addresses that get one-shot breakpoints: lines for a coverage report, else the blocks of code that does not
+/// count its own.
+pub(crate) fn breakpoint_addresses(module: &Module, purpose: &Purpose) -> Vec<u64> {
+    if *purpose != Purpose::Cover {
+        return module.survey().blocks.clone();
+    }
+    let rows = module.user_debug_info().into_iter().flat_map(|debug| &debug.line_table().rows);
+    let mut addresses: Vec<_> =
+        rows.filter(|row| row.is_statement && row.line != 0).map(|row| row.addresses.start).collect();
+    addresses.dedup();
+    addresses
+}
+
+/// Returns the constants of the modules that get breakpoints.
+pub fn set_breakpoints(
+    link: &Link,
+    space: &AddressSpace,
+    job: &Job,
+    target: &Target,
+    exits: &[(u64, ExitName)],
+) -> Result<Constants> {
     let is_wanted = |loaded: &&Loaded| {
-        let is_target = loaded.addresses == target.loaded.addresses;
-        loaded.module.hooks.is_none() && !loaded.is_agent && (is_target || !loaded.module.is_installed())
+        let is_chosen = loaded.addresses == target.loaded.addresses
+            || job.setting.exits_in.iter().any(|name| is_library(&loaded.module, name));
+        match job.purpose {
+            Purpose::Fuzz => loaded.module.hooks.is_none() && (is_chosen || loaded.is_users()),
+            Purpose::Cover => is_chosen || loaded.is_users(),
+            _ => false,
+        }
     };
-    let (mut breakpoints, mut constants) = (Vec::new(), Constants::default());
+    let (mut breakpoints, mut constants, arena) = (Vec::new(), Constants::default(), &job.arena);
     for loaded in space.modules.iter().filter(is_wanted) {
-        let survey = loaded.module.survey();
+        let (survey, blocks) = (loaded.module.survey(), breakpoint_addresses(&loaded.module, &job.purpose));
         let mut known = arena.breakpoint_ids.borrow_mut();
         let next = known.values().map(|ids| ids.end).max().unwrap_or(0);
-        let ids = next..(next as usize + survey.blocks.len()).min(MAX_BREAKPOINTS) as u32;
+        let ids = next..(next as usize + blocks.len()).min(MAX_BREAKPOINTS) as u32;
         let ids = known.entry(loaded.module.path.clone()).or_insert(ids).clone();
-        for (id, &block) in ids.zip(&survey.blocks) {
+        for (id, &block) in ids.zip(&blocks) {
             let original = loaded.module.bytes_at(block).and_then(|bytes| bytes.first());
             breakpoints.extend(original.map(|&byte| Breakpoint {
                 address: block.wrapping_add(loaded.bias),
@@ -94,13 +146,11 @@ pub fn set_breakpoints(link: &Link, space: &AddressSpace, arena: &Arena, target:
                 original: byte.into(),
             }));
         }
-        if let (Some(first), Some(last)) = (survey.blocks.first(), survey.blocks.last()) {
-            let code = first.wrapping_add(loaded.bias)..last.wrapping_add(loaded.bias) + 1;
-            patch::protect(link, &code, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC)?;
-        }
+        patch::open_code(link, loaded)?;
         constants.numbers.extend(&survey.constants.numbers);
         constants.strings.extend(survey.constants.strings.iter().cloned());
     }
+    breakpoints.retain(|breakpoint| exits.binary_search_by_key(&breakpoint.address, |exit| exit.0).is_err());
     breakpoints.sort_by_key(|breakpoint| breakpoint.address);
     breakpoints.truncate(MAX_BREAKPOINTS);
     link.write_list(setup_field!(breakpoints), &breakpoints)?;

@@ -10,19 +10,22 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 
 use nix::sys::personality::{self, Persona};
+use nix::unistd::Pid;
 use retake_agent::protocol::SOCKET_VARIABLE;
 use retake_log::{Bytes, Start};
 use retake_program::Module;
 
 use crate::group::Group;
 use crate::streams::{InputRecord, OutputTail, memory_file};
-use crate::{Error, Input, Modules, Result};
+use crate::{Error, INPUT_PLACEHOLDER, Input, Modules, Result, SCRATCH_PLACEHOLDER, Setting, hook, inject};
 
 pub const AGENT_NAME: &str = "retake-agent";
 
 #[derive(Clone, PartialEq)]
 pub enum Purpose {
     Fuzz,
+    /// Runs that only note the lines which they reach.
+    Cover,
     Replay,
     /// A replay that is stepped through.
     Debug,
@@ -35,11 +38,13 @@ pub struct Launch {
     pub start: Start,
     pub input: Input,
     pub purpose: Purpose,
+    pub setting: Setting,
 }
 
 pub struct Launched {
     child: Child,
     pub program: PathBuf,
+    module: Option<std::rc::Rc<Module>>,
     pub input: InputRecord,
     /// Standard output and error, unless a tool has the terminal.
     pub output: Option<[OutputTail; 2]>,
@@ -66,8 +71,7 @@ fn check_program(path: &Path, modules: &Modules) -> Result<Option<std::rc::Rc<Mo
     if File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!" {
         return Ok(None);
     }
-    let module = modules.open(path)?;
-    if module.is_dynamic { Ok(Some(module)) } else { Err(Error::Static(path.into())) }
+    Ok(Some(modules.open(path)?))
 }
 
 fn asan_options(purpose: &Purpose) -> String {
@@ -109,6 +113,10 @@ impl Launch {
         let folder = Path::new(os(&self.start.folder));
         let program = find_program(os(name), folder)?;
         let module = check_program(&program, modules)?;
+        let is_static = module.as_ref().is_some_and(|module| !module.is_dynamic);
+        if is_static && (self.start.input_name.is_none() || matches!(self.purpose, Purpose::Under(_))) {
+            return Err(Error::Static(program));
+        }
         let mut command = match &self.purpose {
             Purpose::Under(tool) => {
                 let mut command = Command::new(&tool[0]);
@@ -121,7 +129,24 @@ impl Launch {
                 command
             }
         };
-        command.args(arguments.iter().map(os)).current_dir(folder);
+        let (own, input_path) = (group.folder().join("tmp"), self.input_path(group));
+        std::fs::create_dir(&own)?;
+        input_path.iter().try_for_each(|path| std::fs::write(path, []))?;
+        let filled = [(SCRATCH_PLACEHOLDER, Some(&own)), (INPUT_PLACEHOLDER, input_path.as_ref())];
+        let fill = |word: &Bytes| {
+            filled.iter().fold(word.0.clone(), |word, (mark, path)| match path {
+                Some(path) => regex::bytes::Regex::new(mark)
+                    .expect("valid")
+                    .replace_all(&word, regex::bytes::NoExpand(path.as_os_str().as_bytes()))
+                    .into_owned(),
+                None => word,
+            })
+        };
+        command
+            .args(arguments.iter().map(|word| {
+                if word.0.contains(&b'@') { os(&Bytes(fill(word))).to_owned() } else { os(word).to_owned() }
+            }))
+            .current_dir(folder);
         command.envs(self.start.environment.iter().map(|(name, value)| (name, os(value))));
 
         let agent = memory_file(AGENT_NAME, retake_agent::LIBRARY)?;
@@ -135,7 +160,13 @@ impl Launch {
                 before.iter().map(OsString::as_os_str).chain([value]).collect::<Vec<_>>().join(":".as_ref()),
             );
         };
-        append("LD_PRELOAD", agent_path.as_ref());
+        let mut preloaded = OsString::from(&agent_path);
+        for (number, (function, source)) in self.setting.hooks.iter().enumerate() {
+            let path = group.folder().join(format!("{}{number}.so", hook::HOOK_FILE_PREFIX));
+            hook::compile(function, source, folder, &path)?;
+            preloaded.extend([":".as_ref(), path.as_os_str()]);
+        }
+        append("LD_PRELOAD", &preloaded);
         append("ASAN_OPTIONS", asan_options(&self.purpose).as_ref());
         append("LSAN_OPTIONS", "detect_leaks=0".as_ref());
         if let Some(folder) = module.as_deref().and_then(shared_asan_folder) {
@@ -152,7 +183,10 @@ impl Launch {
             command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(group.id().as_raw());
             output = Some([out, err]);
         }
-        let prepare = || {
+        let prepare = move || {
+            if is_static {
+                nix::sys::ptrace::traceme()?;
+            }
             // Containers may forbid this. Nothing depends on it but the sameness of addresses between runs.
             _ = personality::get().and_then(|persona| personality::set(persona | Persona::ADDR_NO_RANDOMIZE));
             Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL)?)
@@ -160,11 +194,29 @@ impl Launch {
         // SAFETY: the closure only makes system calls.
         let child = unsafe { command.pre_exec(prepare) }.spawn();
         let child = child.map_err(|cause| Error::CannotStart { program: command.get_program().into(), cause })?;
-        Ok(Launched { child, program: os(name).into(), input, output, _agent: agent })
+        let launched = Launched { child, program: os(name).into(), module, input, output, _agent: agent };
+        if is_static {
+            inject::load_agent(Pid::from_raw(launched.child.id() as i32), &modules.agent, &agent_path)?;
+        }
+        Ok(launched)
+    }
+
+    pub(crate) fn input_path(&self, group: &Group) -> Option<PathBuf> {
+        Some(group.folder().join(format!("the-{}", self.start.input_name.as_ref()?)))
+    }
+
+    pub(crate) fn reads_file(&self) -> bool {
+        self.start.command.iter().any(|word| String::from_utf8_lossy(&word.0).contains(INPUT_PLACEHOLDER))
     }
 }
 
 impl Launched {
+    /// Whether this process runs the very program that was started.
+    pub fn is(&self, pid: Pid, program: &std::rc::Rc<Module>) -> bool {
+        pid.as_raw() as u32 == self.child.id()
+            && self.module.as_ref().is_some_and(|module| std::rc::Rc::ptr_eq(module, program))
+    }
+
     /// How the program ended, once whatever it left in the background has closed its output too.
     pub fn ending(&mut self) -> Result<Option<ExitStatus>> {
         let closed = self.output.iter().flatten().all(OutputTail::is_closed);

@@ -9,19 +9,29 @@ use retake_program::Module;
 /// Looks where the loader would before it tries the system's folders: the run path and `LD_LIBRARY_PATH`.
 pub fn libraries_of(program: &Module) -> Vec<Module> {
     let mut found: Vec<Module> = Vec::new();
-    let mut wanted = needs(program);
+    let mut wanted = needs(program, &[]);
     while let Some(path) = wanted.pop() {
         if !found.iter().any(|module| module.path == path)
             && let Some(module) = Module::open(&path).ok().filter(|module| !module.is_installed())
         {
-            wanted.extend(needs(&module));
+            wanted.extend(needs(&module, &[]));
             found.push(module);
         }
     }
     found
 }
 
-fn needs(module: &Module) -> Vec<PathBuf> {
+/// One that the program needs from the system's folders.
+pub fn installed_library(program: &Module, wanted: &str) -> Option<Module> {
+    const FOLDERS: [&str; 5] =
+        ["/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
+    needs(program, &FOLDERS)
+        .iter()
+        .filter_map(|path| Module::open(path).ok())
+        .find(|module| crate::faults::is_library(module, wanted))
+}
+
+fn needs(module: &Module, further: &[&str]) -> Vec<PathBuf> {
     const NEEDED: u64 = 1;
     const RUN_PATHS: [u64; 2] = [15, 29];
     let (Some((_, table)), Some((_, names))) = (module.section(".dynamic"), module.section(".dynstr")) else {
@@ -42,7 +52,7 @@ fn needs(module: &Module) -> Vec<PathBuf> {
         let below = folder.strip_prefix("$ORIGIN").or_else(|_| folder.strip_prefix("${ORIGIN}"));
         below.map_or(folder.clone(), |below| origin.join(below))
     });
-    let folders: Vec<_> = folders.collect();
+    let folders: Vec<_> = folders.chain(further.iter().map(PathBuf::from)).collect();
     texts(&[NEEDED])
         .into_iter()
         .filter_map(|name| folders.iter().find_map(|folder| folder.join(name).canonicalize().ok()))

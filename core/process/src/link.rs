@@ -120,6 +120,16 @@ impl Link {
         (&self.socket).write_all(bytes).map_err(|_| Error::Gone)
     }
 
+    pub fn write_each(&self, changes: &[(u64, Vec<u8>)]) -> Result<()> {
+        let header = |address, bytes: &[u8]| Message {
+            kind: command::WRITE,
+            words: [address, bytes.len() as u64, 0, 0, 0, 0, 0],
+        };
+        let all: Vec<u8> =
+            changes.iter().flat_map(|(address, bytes)| [bytes_of(&header(*address, bytes)), bytes].concat()).collect();
+        (&self.socket).write_all(&all).map_err(|_| Error::Gone)
+    }
+
     pub fn write_list<T: Plain>(&self, address: u64, items: &[T]) -> Result<()> {
         self.write(address, &(items.len() as u64).to_le_bytes())?;
         self.write(address + 8, &items.iter().flat_map(bytes_of).copied().collect::<Vec<u8>>())
@@ -140,7 +150,9 @@ impl Link {
     }
 
     /// Forks a copy of the process, which connects to `copies`.
-    pub fn copy(&self, copies: &Listener) -> Result<Link> {
+    pub fn copy(&self, copies: &std::sync::Mutex<Listener>) -> Result<Link> {
+        // Under the lock, whoever connects next is this copy.
+        let copies = copies.lock().expect("accepting does not panic");
         check("fork", self.request(command::COPY, &[])?)?;
         let deadline = Instant::now() + PATIENCE;
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {

@@ -31,6 +31,10 @@ fn block(ops: &mut Vec<u8>, target: &Place, [kept, period, zeros]: [usize; 3], b
 
 pub fn encode(target: &Place, action: Action, ops: &mut Vec<u8>) {
     match (action, target.form) {
+        (Action::Replace { data: bytes, .. }, Form::Input) => {
+            ops.push(op::INPUT);
+            data(ops, bytes);
+        }
         (Action::Set { ty, number: value }, Form::Bitfield { shift }) => {
             start(ops, op::BITS, target, None);
             number(ops, shift.into());

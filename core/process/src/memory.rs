@@ -24,7 +24,7 @@ macro_rules! plain {
     )*};
 }
 plain!(u8, u64, Message, Registers, CallSite, Lineage, CallSetup, Folders, Descriptor, Region, Breakpoint, SyscallRule);
-plain!(libc::sock_filter);
+plain!(libc::sock_filter, Owner, Failing, ErrorExit);
 
 // SAFETY: arrays have no gaps.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}

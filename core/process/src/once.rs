@@ -12,7 +12,7 @@ use retake_log::Log;
 
 use crate::execute::supervise;
 use crate::memory::bytes_of;
-use crate::resolve::Resolver;
+use crate::resolve::lower_log;
 use crate::snapshot::setup_field;
 use crate::streams::{MAX_OUTPUT_BYTES, memory_file};
 use crate::{ApplyError, Cause, Ending, Error, Limits, PausedCall, Purpose, Result, Snapshot, Stop};
@@ -63,9 +63,7 @@ impl SingleCall {
 
     /// Sends the edits through the socket and not through shared memory, so that a recorder sees them arrive.
     pub(crate) fn store(&self, log: &Log) -> Result<()> {
-        let Snapshot { target, arguments, link, .. } = &self.snapshot;
-        let ops =
-            Resolver { types: &target.debug_info().types, function: target.function(), arguments, log }.lower()?;
+        let (link, ops) = (&self.snapshot.link, lower_log(&self.snapshot, log)?);
         let field = |offset: usize| SHARED_ADDRESS + offset as u64;
         link.write(field(offset_of!(Shared, batch.ops)), &ops)?;
         link.write(field(offset_of!(Shared, batch.starts)) + 4, &(ops.len() as u32).to_le_bytes())?;
@@ -74,21 +72,39 @@ impl SingleCall {
         link.write(field(offset_of!(Shared, batch.frame_limit)), bytes_of(&(MAX_FRAMES as u64)))
     }
 
-    pub fn run(&self, go_on: &mut dyn FnMut() -> bool) -> Result<Finished> {
+    pub fn run(&self, log: &Log, go_on: &mut dyn FnMut() -> bool) -> Result<Finished> {
         let Snapshot { link, shared, space, .. } = &self.snapshot;
         let batch = &shared.arena.shared().batch;
-        link.send(command::CALL, &[space.agent_symbol("retake_run_once")?])?;
         // A person at a debugger takes as long as they like.
         let running = || self.output.is_some().then_some(link.pid);
-        match supervise(link, batch, self.limits.wall, running, go_on) {
-            Ok(_) | Err(Error::Gone) => {}
-            Err(error) => return Err(error),
-        }
+        let visits = shared.arena.note_visits(!log.leak.is_empty(), || {
+            link.send(command::CALL, &[space.agent_symbol("retake_run_once")?])?;
+            match supervise(link, batch, self.limits.wall, running, go_on) {
+                Ok(_) | Err(Error::Gone) => Ok(()),
+                Err(error) => Err(error),
+            }
+        })?;
         let execution = shared.arena.execution(0);
-        if execution.ending() == Ending::Misfit {
-            return Err(ApplyError::Unreachable.into());
+        let leak = visits.iter().find(|visit| visit.has_leaked && self.snapshot.stack_of(visit) == log.leak);
+        let leak = leak.map(|visit| Stop {
+            cause: Cause::Leak,
+            frames: visit.raw.frames.into_iter().take(log.leak.len()).collect(),
+        });
+        let mut stop = self.snapshot.stop(0).or(leak);
+        let ending = match (execution.ending(), &stop, log.faults().next()) {
+            (Ending::Misfit, ..) => return Err(ApplyError::Unreachable.into()),
+            (Ending::Survived, None, Some(fault)) if execution.faults() == 0 => {
+                return Err(ApplyError::FaultGone(fault.to_string()).into());
+            }
+            (Ending::Survived | Ending::Crashed, Some(_), _) => Ending::Crashed,
+            (Ending::Crashed, None, _) => Ending::Survived,
+            (ending, ..) => ending,
+        };
+        if let Some(stop) = stop.as_mut().filter(|_| !space.modules[0].module.is_dynamic) {
+            let frames =
+                crate::stack::frames_from(batch.stops[0].registers.get().map(Some), link.memory(), None, space);
+            stop.frames = frames.take(MAX_FRAMES).map(|frame| frame.address).collect();
         }
-        let stop = Stop::read(execution.0.ending, &batch.stops[0], link.memory());
         let output = match &self.output {
             Some([stdout, stderr]) => [tail(stdout)?, tail(stderr)?],
             None => Default::default(),
@@ -99,7 +115,7 @@ impl SingleCall {
             _ => String::new(),
         };
         _ = link.send(command::RESUME, &[]);
-        Ok(Finished { ending: execution.ending(), stop, refused: execution.refused(), output, sanitizer_text })
+        Ok(Finished { ending, stop, refused: execution.refused(), output, sanitizer_text })
     }
 
     /// Lets ASan go on to print and exit. Starting from an empty file keeps the call's own words out of the report.

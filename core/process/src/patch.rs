@@ -50,8 +50,35 @@ pub fn is_hooked(link: &Link, loaded: &Loaded, entry: u64) -> bool {
     original_entry(loaded, entry).is_ok_and(|bytes| link.memory().read(entry + 1, 4) != bytes[1..JUMP_BYTES as usize])
 }
 
-pub fn unhook(link: &Link, loaded: &Loaded, entry: u64) -> Result<()> {
-    write_code(link, entry, &original_entry(loaded, entry)?[..JUMP_BYTES as usize])
+/// Writes over several entries of one module. Their pages are opened once, for a module with thousands.
+fn write_entries(link: &Link, changes: Vec<(u64, Vec<u8>)>) -> Result<()> {
+    let (Some(first), Some(last)) =
+        (changes.iter().map(|change| change.0).min(), changes.iter().map(|change| change.0).max())
+    else {
+        return Ok(());
+    };
+    while_writable(link, first..last + JUMP_BYTES, || link.write_each(&changes))
+}
+
+pub fn unhook(link: &Link, loaded: &Loaded, entries: impl Iterator<Item = u64>) -> Result<()> {
+    write_entries(
+        link,
+        entries
+            .map(|entry| Ok((entry, original_entry(loaded, entry)?[..JUMP_BYTES as usize].to_vec())))
+            .collect::<Result<_>>()?,
+    )
+}
+
+/// Leaves a module's code writable, for the agent's breakpoints.
+pub fn open_code(link: &Link, loaded: &Loaded) -> Result<()> {
+    let mut code = loaded.module.segments.iter().filter(|segment| segment.executable);
+    code.try_for_each(|segment| {
+        protect(
+            link,
+            &(segment.addresses.start.wrapping_add(loaded.bias)..segment.addresses.end.wrapping_add(loaded.bias)),
+            CODE | libc::PROT_WRITE,
+        )
+    })
 }
 
 /// Makes each entry of one module tell the agent its id, and then run as before.
@@ -67,10 +94,10 @@ pub fn hook(link: &Link, space: &AddressSpace, loaded: &Loaded, entries: &[(u64,
         code.extend(stub(address_of(index), id, agent, entry, original_entry(loaded, entry)?)?);
     }
     write_code(link, stubs, &code)?;
-    entries
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, &(entry, _))| write_code(link, entry, &near_jump(entry, address_of(index))))
+    write_entries(
+        link,
+        entries.iter().enumerate().map(|(index, &(entry, _))| (entry, near_jump(entry, address_of(index)))).collect(),
+    )
 }
 
 /// `push id; call agent`, the instructions that the jump displaces, and a jump back to the rest.

@@ -1,16 +1,34 @@
 //! Infers a call's contracts, and tests the guesses: an edit that changes no value must not make the call crash.
 
-use retake_log::{Buffer, Model, Mutant, Repair, ScalarType, SlotKind};
+use retake_log::{Buffer, Model, Mutant, Repair, ScalarType, SlotKind, Steering, ValuePath};
 
 use crate::capture::{self, Caution, Cautions};
-use crate::{Ending, Executor, Limits, Result};
+use crate::{Ending, Error, Executor, Limits, Result};
 
 /// Captures the arguments of a call that survives unmutated.
-pub fn infer_model(executor: &mut Executor, limits: &Limits, break_contracts: bool) -> Result<Model> {
+pub fn infer_model(
+    executor: &mut Executor,
+    limits: &Limits,
+    steering: &Steering,
+    break_contracts: bool,
+) -> Result<Model> {
     /// Each round moves every failing block one step on, and there are only so many steps.
     const ROUNDS: usize = Caution::Untouched as usize + 2;
+    for rule in &steering.values {
+        for path in std::iter::once(&rule.pattern).chain(&rule.length) {
+            let checked = crate::check_path(&executor.snapshot, &ValuePath::parameter(&path.replace("[*]", "[0]")));
+            let reworded = |error: crate::ApplyError| {
+                error
+                    .to_string()
+                    .replace("is gone", "is unknown")
+                    .replace(" in this build", "")
+                    .replace("is it now", "did you mean")
+            };
+            checked.map_err(|error| Error::Steering(format!("{}: {}", rule.origin, reworded(error))))?;
+        }
+    }
     let mut cautions = Cautions::new();
-    let mut model = capture::capture(&executor.snapshot, &mut cautions);
+    let mut model = capture::capture(&executor.snapshot, &mut cautions, steering);
     for _ in 0..ROUNDS {
         let failing = failing_blocks(executor, &model, limits)?;
         if failing.is_empty() {
@@ -20,8 +38,9 @@ pub fn infer_model(executor: &mut Executor, limits: &Limits, break_contracts: bo
             let caution = cautions.entry(model.slots[slot].place.path.clone()).or_default();
             *caution = caution.next();
         }
-        model = capture::capture(&executor.snapshot, &mut cautions);
+        model = capture::capture(&executor.snapshot, &mut cautions, steering);
     }
+    steering.apply(&mut model).map_err(Error::Steering)?;
     if break_contracts {
         capture::add_breaches(&mut model);
     }

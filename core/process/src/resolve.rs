@@ -6,7 +6,7 @@ use retake_program::{Function, Record, Type, TypeId, Types};
 
 use crate::arguments::{Arguments, element_type, is_flexible, parameter_type, scalar_type};
 use crate::intercept::missing::near_names;
-use crate::lower;
+use crate::{Snapshot, lower};
 
 /// No edit makes a larger block than this.
 const MAX_BLOCK_BYTES: u64 = 256 << 20;
@@ -16,14 +16,16 @@ const MAX_BLOCK_BYTES: u64 = 256 << 20;
 pub enum ApplyError {
     #[error("`{0}` is not a path such as `cfg->items[2].len`")]
     BadPath(ValuePath),
-    #[error("`{path}` is gone: `{signature}` has no parameter `{parameter}`")]
-    ParameterGone { path: ValuePath, signature: String, parameter: String },
+    #[error("`{path}` is gone: `{signature}` has no parameter `{parameter}`{hint}")]
+    ParameterGone { path: ValuePath, signature: String, parameter: String, hint: String },
     #[error("`{path}` is gone: `{owner}` has no field `{field}` in this build{hint}")]
     FieldGone { path: ValuePath, owner: String, field: String, hint: String },
     #[error("`{path}` is gone: `{owner}` has no element {index} in this build")]
     ElementGone { path: ValuePath, owner: String, index: u64 },
     #[error("`{path}` has the type `{ty}` in this build, which cannot take the log's value {value:.60}")]
     WrongType { path: ValuePath, ty: String, value: String },
+    #[error("the run no longer comes to where {0}")]
+    FaultGone(String),
     #[error("the edits are larger than {} MiB", MAX_OP_BYTES >> 20)]
     TooLarge,
     #[error("an edit leads through a NULL pointer or past the end of a block in this run of the program")]
@@ -38,18 +40,43 @@ struct Resolved {
     flexible: Option<Form>,
 }
 
-pub struct Resolver<'a> {
+struct Resolver<'a> {
     pub types: &'a Types,
     pub function: &'a Function,
     pub arguments: &'a Arguments,
     pub log: &'a Log,
 }
 
+fn resolver<'a>(snapshot: &'a Snapshot, log: &'a Log) -> Resolver<'a> {
+    Resolver {
+        types: &snapshot.target.debug_info().types,
+        function: snapshot.target.function(),
+        arguments: &snapshot.arguments,
+        log,
+    }
+}
+
+pub fn lower_log(snapshot: &Snapshot, log: &Log) -> Result<Vec<u8>, ApplyError> {
+    resolver(snapshot, log).lower()
+}
+
+/// Whether the function's types have such a value.
+pub fn check_path(snapshot: &Snapshot, path: &ValuePath) -> Result<(), ApplyError> {
+    resolver(snapshot, &snapshot.log(&Default::default(), 1, Vec::new())).resolve(path).map(drop)
+}
+
 impl Resolver<'_> {
-    pub fn lower(&self) -> Result<Vec<u8>, ApplyError> {
+    fn lower(&self) -> Result<Vec<u8>, ApplyError> {
         let mut ops = Vec::new();
         for edit in self.log.all_edits() {
-            self.lower_edit(edit, &mut ops)?;
+            match (&edit.change, self.log.input()) {
+                (Change::Fail(fault), _) => crate::faults::encode(fault, &mut ops),
+                (Change::Replace { .. }, Some(data)) if edit.path == ValuePath::input() => {
+                    let place = Place { path: ValuePath::input(), offsets: Vec::new(), form: Form::Input };
+                    lower::encode(&place, Action::Replace { element: &ScalarType::BYTE, data, zeros: 0 }, &mut ops);
+                }
+                _ => self.lower_edit(edit, &mut ops)?,
+            }
         }
         if ops.len() > MAX_OP_BYTES { Err(ApplyError::TooLarge) } else { Ok(ops) }
     }
@@ -71,6 +98,7 @@ impl Resolver<'_> {
             Some(())
         };
         match &edit.change {
+            Change::Fail(_) => return Err(wrong()),
             Change::Set(json) => {
                 let ty = &scalar.ok_or_else(wrong)?;
                 lower::encode(&place, Action::Set { ty, number: ty.from_json(json).ok_or_else(wrong)? }, ops);
@@ -132,6 +160,7 @@ impl Resolver<'_> {
             path: path.clone(),
             signature: types.signature(self.function),
             parameter: name.into(),
+            hint: hint(name, self.function.parameters.iter().map(|parameter| parameter.name.as_str())),
         })?;
         let mut at = Resolved {
             place: Place { path: path.clone(), ..self.arguments.places[index].clone() },
@@ -187,7 +216,11 @@ impl Resolver<'_> {
 
     fn field_gone(&self, path: &ValuePath, owner: TypeId, record: Option<&Record>, field: &str) -> ApplyError {
         let names = record.iter().flat_map(|record| &record.members).filter_map(|member| member.name.as_deref());
-        let hint = near_names(field, names).first().map(|near| format!(" (is it now `{near}`?)")).unwrap_or_default();
+        let hint = hint(field, names);
         ApplyError::FieldGone { path: path.clone(), owner: self.types.name(owner), field: field.into(), hint }
     }
+}
+
+fn hint<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
+    near_names(wanted, names).first().map(|near| format!(" (is it now `{near}`?)")).unwrap_or_default()
 }

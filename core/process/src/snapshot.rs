@@ -3,23 +3,26 @@
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use retake_agent::protocol::{self, *};
-use retake_log::{CallId, Edit, FORMAT_VERSION, Log, Start};
+use retake_log::{CallId, Edit, FORMAT_VERSION, Log, Start, Until};
 use retake_program::code::Constants;
 use retake_program::{DebugInfo, Function};
 
 use crate::arguments::Arguments;
 use crate::group::Adopted;
-use crate::intercept::Shared;
 use crate::link::Link;
 use crate::memory::bytes_of;
-use crate::{AddressSpace, Error, Loaded, Memory, PausedCall, Purpose, Result, confine, instrument, patch};
+use crate::{
+    AddressSpace, Error, Job, Loaded, Memory, PausedCall, Purpose, Result, Setting, confine, faults, hook, instrument,
+    patch,
+};
 
 /// The address of a field of the agent's `Setup`.
 macro_rules! setup_field {
-    ($field:ident) => {
-        retake_agent::protocol::SETUP_ADDRESS + std::mem::offset_of!(retake_agent::protocol::Setup, $field) as u64
+    ($($field:ident).+) => {
+        retake_agent::protocol::SETUP_ADDRESS + std::mem::offset_of!(retake_agent::protocol::Setup, $($field).+) as u64
     };
 }
 pub(crate) use setup_field;
@@ -36,7 +39,7 @@ pub struct Target {
 
 impl Target {
     pub fn debug_info(&self) -> &DebugInfo {
-        self.loaded.module.debug_info().expect("a target is found in debug info")
+        self.loaded.module.user_debug_info().expect("a target is found in debug info")
     }
 
     pub fn function(&self) -> &Function {
@@ -56,17 +59,33 @@ pub struct Snapshot {
     pub id: CallId,
     pub target: Target,
     pub space: AddressSpace,
+    pub facts: Arc<Facts>,
+    pub(crate) link: Link,
+    pub(crate) _process: Option<Adopted>,
+    pub(crate) shared: Rc<Job>,
+}
+
+/// What all copies of a snapshot have in common.
+pub struct Facts {
     /// Whether the program had other threads. They do not run during mutated calls.
     pub had_threads: bool,
     /// Whether the function's module counts its blocks, as `retake cc` builds do.
     pub counts_blocks: bool,
+    pub is_public: bool,
+    /// How to start the program on its own, if a runner has started it.
+    pub direct: Option<Start>,
     /// From code that has no comparison callbacks.
     pub constants: Constants,
     pub(crate) return_address: u64,
     pub(crate) arguments: Arguments,
-    pub(crate) link: Link,
-    _process: Option<Adopted>,
-    pub(crate) shared: Rc<Shared>,
+    pub(crate) exits: Vec<(u64, faults::ExitName)>,
+}
+
+impl std::ops::Deref for Snapshot {
+    type Target = Facts;
+    fn deref(&self) -> &Facts {
+        &self.facts
+    }
 }
 
 impl PausedCall {
@@ -94,47 +113,75 @@ impl PausedCall {
         let space = AddressSpace::read(link.pid, &shared.modules)?;
         let (types, function) = (&self.target.debug_info().types, self.target.function());
         let arguments = Arguments::gather(types, function, &self.registers, link.memory())?;
+        let setting = &shared.setting;
+        setting.assume_functions(&space, function.name == "main");
         map_areas(&link, &shared)?;
-        confine::privatize(&link, &space, output)?;
+        confine::privatize(&link, &space, &shared, output)?;
         grow_stack(&link, &space)?;
-
-        for hook in &self.hooks {
-            let loaded = space.module_at(hook.entry()).filter(|loaded| Rc::ptr_eq(&loaded.module, &hook.loaded.module));
-            if let Some(loaded) = loaded.filter(|loaded| loaded.bias == hook.loaded.bias) {
-                patch::unhook(&link, loaded, hook.entry())?;
-            }
+        for loaded in &space.modules {
+            let hooks = self
+                .hooks
+                .iter()
+                .filter(|hook| Rc::ptr_eq(&loaded.module, &hook.loaded.module) && loaded.bias == hook.loaded.bias);
+            patch::unhook(&link, loaded, hooks.map(Target::entry))?;
         }
-        instrument::catch_endings(&link, &space)?;
-        let mut constants = Constants::default();
-        if matches!(shared.purpose, Purpose::Fuzz | Purpose::Replay) {
+        let is_static = !space.modules[0].module.is_dynamic;
+        let malloc =
+            if is_static { 0 } else { find_in_allocator(&space, "malloc").ok_or(Error::MissingSymbol("malloc"))? };
+        if !is_static {
+            warm_up(&link, &space, malloc)?;
+            instrument::catch_endings(&link, &space)?;
+        }
+        if matches!(shared.purpose, Purpose::Fuzz | Purpose::Replay | Purpose::Cover) {
             instrument::count_blocks(&link, &space)?;
         }
         if shared.purpose == Purpose::Fuzz {
             instrument::log_comparisons(&link, &space)?;
-            constants = instrument::set_breakpoints(&link, &space, &shared.arena, &self.target)?;
         }
-        let malloc = find_malloc(&space)?;
+        // Whatever leaves code writable for breakpoints comes after whatever patches it.
+        let exits = if setting.has_faults() { faults::install(&link, &space, setting)? } else { Vec::new() };
+        let constants = instrument::set_breakpoints(&link, &space, &shared, &self.target, &exits)?;
         self.describe_call(&link, &space, &arguments, malloc)?;
-        warm_up(&link, &space, malloc)?;
         link.call(space.agent_symbol("retake_prepare")?, &[])?;
         confine::restrict(&link, &space, &shared)?;
+        let (counts_blocks, is_public, direct) =
+            (self.target.loaded.module.hooks.is_some(), self.is_public, self.direct.clone());
+        let facts = Facts {
+            had_threads,
+            counts_blocks,
+            is_public,
+            direct,
+            constants,
+            return_address: self.return_address,
+            arguments,
+            exits,
+        };
+        let space = AddressSpace::read(link.pid, &shared.modules)?;
         Ok(Snapshot {
             id: self.id.clone(),
-            counts_blocks: self.target.loaded.module.hooks.is_some(),
             target: self.target.clone(),
-            space: AddressSpace::read(link.pid, &shared.modules)?,
-            return_address: self.return_address,
-            _process: process,
-            had_threads,
-            constants,
-            arguments,
+            space,
+            facts: Arc::new(facts),
             link,
+            _process: process,
             shared,
         })
     }
 
     fn describe_call(&self, link: &Link, space: &AddressSpace, arguments: &Arguments, malloc: u64) -> Result<()> {
+        let (setting, program) = (&self.shared.setting, &space.modules[0]);
         let mut call = CallSetup {
+            hook: if setting.hooks.contains_key(&self.id.function) {
+                hook::connect(link, space, &self.target)?
+            } else {
+                0
+            },
+            until_exit: (setting.until == Until::Exit).into(),
+            edits_input: self.shared.input.is_some().into(),
+            static_code: program
+                .module
+                .own_code()
+                .map_or([0; 2], |code| [code.start, code.end].map(|end| end.wrapping_add(program.bias))),
             registers: self.registers,
             function: self.target.entry(),
             malloc,
@@ -155,6 +202,20 @@ impl Snapshot {
         self.link.memory()
     }
 
+    /// Chooses the map of coverage in which its calls are counted, before any worker is made.
+    pub fn use_map(&self, map: usize) -> Result<()> {
+        self.link.write(setup_field!(map), bytes_of(&(map as u64)))
+    }
+
+    /// `addresses` are sorted.
+    pub fn set_probes(&self, addresses: &[u64]) -> Result<()> {
+        self.link.write_list(setup_field!(probes), &addresses[..addresses.len().min(MAX_PROBES)])
+    }
+
+    pub fn setting(&self) -> &Setting {
+        &self.shared.setting
+    }
+
     pub fn process_id(&self) -> u32 {
         self.link.pid.as_raw() as u32
     }
@@ -167,23 +228,41 @@ impl Snapshot {
             signature: self.target.signature(),
             parameters: self.target.function().parameters.iter().map(|parameter| parameter.name.clone()).collect(),
             timeout_ms,
+            until: self.shared.setting.until,
+            internal: !self.is_public,
+            hook: self.shared.setting.hooks.get(&self.id.function).cloned(),
+            leak: Vec::new(),
             edits,
         }
     }
 }
 
-fn map_areas(link: &Link, shared: &Shared) -> Result<()> {
-    const ACTION: &str = "map retake's memory";
-    let map = |address: u64, size: u64, flags: i32, descriptor: u64| {
-        let (protection, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, flags | libc::MAP_FIXED_NOREPLACE | libc::MAP_NORESERVE);
-        link.syscall(ACTION, libc::SYS_mmap, &[address, size, protection as u64, flags as u64, descriptor, 0])
-    };
-    map(SETUP_ADDRESS, AREA_END - SETUP_ADDRESS, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, u64::MAX)?;
+fn map(link: &Link, address: u64, size: u64, flags: i32, descriptor: u64) -> Result<()> {
+    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, flags | libc::MAP_NORESERVE);
+    link.syscall(
+        "map retake's memory",
+        libc::SYS_mmap,
+        &[address, size, protection as u64, flags as u64, descriptor, 0],
+    )
+    .map(drop)
+}
+
+fn map_areas(link: &Link, job: &Job) -> Result<()> {
+    map(
+        link,
+        SHARED_ADDRESS,
+        AREA_END - SHARED_ADDRESS,
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE,
+        u64::MAX,
+    )?;
     link.request(command::PARK, &[SOCKET_DESCRIPTOR])?;
-    let descriptor = give(link, shared.arena.file.as_fd())?;
-    map(SHARED_ADDRESS, size_of::<protocol::Shared>() as u64, libc::MAP_SHARED, descriptor)?;
-    link.syscall(ACTION, libc::SYS_close, &[descriptor]).map(drop)
+    map_arena(link, job)
+}
+
+pub(crate) fn map_arena(link: &Link, job: &Job) -> Result<()> {
+    let descriptor = give(link, job.arena.file.as_fd())?;
+    map(link, SHARED_ADDRESS, size_of::<protocol::Shared>() as u64, libc::MAP_SHARED | libc::MAP_FIXED, descriptor)?;
+    link.syscall("map retake's memory", libc::SYS_close, &[descriptor]).map(drop)
 }
 
 /// Gives a parked agent a descriptor, and returns its number there.
@@ -206,12 +285,12 @@ fn grow_stack(link: &Link, space: &AddressSpace) -> Result<()> {
     Ok(())
 }
 
-/// The `malloc` that the program's own calls reach: ASan's or another replacement, else the C library's.
-fn find_malloc(space: &AddressSpace) -> Result<u64> {
-    let libc = space.libc_symbol("malloc")?;
+/// The `malloc` or the like that the program's own calls reach: ASan's or another replacement, else the C library's.
+pub(crate) fn find_in_allocator(space: &AddressSpace, name: &'static str) -> Option<u64> {
+    let libc = space.libc_symbol(name).ok()?;
     let is_loader =
         |address: u64| space.module_at(address).is_some_and(|loaded| loaded.symbol("_dl_debug_state").is_some());
-    Ok(space.symbols("malloc").find(|&address| address != libc && !is_loader(address)).unwrap_or(libc))
+    Some(space.symbols(name).find(|&address| address != libc && !is_loader(address)).unwrap_or(libc))
 }
 
 /// Does once what every call would otherwise have to do first.

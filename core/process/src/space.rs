@@ -23,7 +23,7 @@ type FileIdentity = (u64, u64, u64, i64, i64);
 #[derive(Clone)]
 pub struct Modules {
     files: Rc<RefCell<HashMap<FileIdentity, Rc<Module>>>>,
-    agent: Rc<Module>,
+    pub(crate) agent: Rc<Module>,
 }
 
 impl Default for Modules {
@@ -93,6 +93,7 @@ pub struct Loaded {
     pub module: Rc<Module>,
     pub bias: u64,
     pub addresses: Range<u64>,
+    /// Whether it is retake's: the agent, or a hook.
     pub is_agent: bool,
 }
 
@@ -108,6 +109,11 @@ impl Loaded {
     /// The user's function at a run-time address.
     pub fn function_at(&self, address: u64) -> Option<&Function> {
         self.module.user_debug_info()?.function_at(self.file_address(address))
+    }
+
+    /// Whether the user has built it, and so wants to know what is covered in it.
+    pub fn is_users(&self) -> bool {
+        !self.is_agent && !self.module.is_installed()
     }
 
     pub fn frames_at(&self, address: u64) -> Vec<SourceFrame> {
@@ -172,6 +178,8 @@ impl AddressSpace {
 
 fn load(mapping: &Mapping, cache: &Modules) -> Option<Loaded> {
     let is_agent = mapping.name.to_string_lossy().starts_with(&format!("/memfd:{AGENT_NAME}"));
+    let is_hook =
+        mapping.name.file_name().is_some_and(|name| name.to_string_lossy().starts_with(crate::hook::HOOK_FILE_PREFIX));
     let module = if is_agent { cache.agent.clone() } else { cache.open(&mapping.name).ok()? };
     let code = module.segments.iter().filter(|segment| segment.executable).find(|segment| {
         (segment.file_offset / PAGE * PAGE..segment.file_offset.saturating_add(segment.file_size))
@@ -181,5 +189,10 @@ fn load(mapping: &Mapping, cache: &Modules) -> Option<Loaded> {
     let bias = mapping.addresses.start.wrapping_sub(file_address);
     let start = module.segments.iter().map(|segment| segment.addresses.start).min()?;
     let end = module.segments.iter().map(|segment| segment.addresses.end).max()?;
-    Some(Loaded { addresses: start.wrapping_add(bias)..end.wrapping_add(bias), module, bias, is_agent })
+    Some(Loaded {
+        addresses: start.wrapping_add(bias)..end.wrapping_add(bias),
+        module,
+        bias,
+        is_agent: is_agent || is_hook,
+    })
 }

@@ -58,20 +58,22 @@ impl FrameState for Frame<'_> {
 
 /// Innermost first. Each is unwound only when it is asked for.
 pub fn frames<'a>(tracee: &'a Tracee, space: &'a AddressSpace) -> impl Iterator<Item = Frame<'a>> {
-    let (mut next, mut is_first) = (Some((tracee.registers.for_unwinding(), true)), true);
+    frames_from(tracee.registers.for_unwinding(), tracee.memory(), Some(tracee), space)
+}
+
+pub(crate) fn frames_from<'a>(
+    first: FrameRegisters,
+    memory: Memory,
+    mut tracee: Option<&'a Tracee>,
+    space: &'a AddressSpace,
+) -> impl Iterator<Item = Frame<'a>> {
+    let mut next = Some((first, true));
     std::iter::from_fn(move || {
         let (registers, is_exact) = next.take()?;
         let (address, stack) =
             (registers[PROGRAM_COUNTER]?.wrapping_sub(u64::from(!is_exact)), registers[STACK_POINTER]?);
-        let (loaded, vectors) = (space.module_at(address), std::mem::take(&mut is_first).then_some(tracee));
-        let mut frame = Frame {
-            registers,
-            address,
-            frame_address: stack.wrapping_add(8),
-            loaded,
-            memory: tracee.memory(),
-            vectors,
-        };
+        let (loaded, vectors) = (space.module_at(address), tracee.take());
+        let mut frame = Frame { registers, address, frame_address: stack.wrapping_add(8), loaded, memory, vectors };
         match loaded.and_then(|loaded| loaded.module.caller(loaded.file_address(address), &frame)) {
             Some(caller) => {
                 frame.frame_address = caller.frame_address;
@@ -80,10 +82,9 @@ pub fn frames<'a>(tracee: &'a Tracee, space: &'a AddressSpace) -> impl Iterator<
                     .then_some((caller.registers, caller.was_interrupted));
             }
             // A stub, or the target of a bad pointer, has only just been called.
-            None if vectors.is_some() => {
+            None if registers == first => {
                 let mut caller = registers;
-                (caller[PROGRAM_COUNTER], caller[STACK_POINTER]) =
-                    (tracee.memory().word(stack), Some(frame.frame_address));
+                (caller[PROGRAM_COUNTER], caller[STACK_POINTER]) = (memory.word(stack), Some(frame.frame_address));
                 next = Some((caller, false));
             }
             None => {}

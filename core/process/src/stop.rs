@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use nix::sys::signal::Signal;
 use retake_agent::protocol::{self, ending};
 
-use crate::{AddressSpace, Memory};
+use crate::{AddressSpace, Memory, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -44,6 +44,7 @@ pub enum Cause {
     /// ASan's name for the error.
     Asan(String),
     Ubsan,
+    Leak,
     Signal {
         signal: Signal,
         address: u64,
@@ -63,8 +64,30 @@ pub struct Stop {
     pub frames: Vec<u64>,
 }
 
+impl Snapshot {
+    /// Where a case that crashed or did not finish was stopped.
+    pub(crate) fn stop(&self, case: usize) -> Option<Stop> {
+        let result = self.shared.arena.execution(case).0;
+        let stop = Stop::read(result.ending, &self.shared.arena.shared().batch.stops[case], self.memory())?;
+        // A test that asserts the real call's result has found no bug when an edited call gives another.
+        let unit = |address: u64| {
+            self.space.module_at(address).and_then(|loaded| Some((loaded.bias, loaded.function_at(address)?.unit)))
+        };
+        let is_callers = || {
+            stop.frames
+                .iter()
+                .find_map(|&frame| unit(frame))
+                .is_some_and(|own| Some(own) == unit(self.return_address - 1))
+        };
+        let is_assertion = result.has_returned != 0
+            && matches!(stop.cause, Cause::Signal { signal: Signal::SIGABRT, .. })
+            && is_callers();
+        (!is_assertion).then_some(stop)
+    }
+}
+
 impl Stop {
-    pub(crate) fn read(code: u8, stop: &protocol::Stop, memory: Memory) -> Option<Self> {
+    fn read(code: u8, stop: &protocol::Stop, memory: Memory) -> Option<Self> {
         let cause = match code {
             ending::ASAN => Cause::Asan(memory.string(stop.description.get(), 64)),
             ending::UBSAN => Cause::Ubsan,
@@ -99,7 +122,7 @@ impl Stop {
             Cause::Signal { signal, .. } => {
                 (signal, own.map(|(frame, _)| frame).take(FRAMES).collect::<Vec<_>>()).hash(&mut hasher)
             }
-            Cause::Ubsan => own.map(|(frame, _)| frame).next().hash(&mut hasher),
+            Cause::Ubsan | Cause::Leak => own.map(|(frame, _)| frame).next().hash(&mut hasher),
         }
         self.is_hang().hash(&mut hasher);
         hasher.finish()
@@ -114,7 +137,7 @@ fn signal_cause(stop: &protocol::Stop) -> Cause {
         _ => Some(Access::Read),
     };
     let signal = Signal::try_from(stop.signal.get() as i32).unwrap_or(Signal::SIGSEGV);
-    Cause::of_signal(signal, stop.fault_address.get(), access, stop.stack_pointer.get())
+    Cause::of_signal(signal, stop.fault_address.get(), access, stop.registers.get()[retake_program::STACK_POINTER])
 }
 
 impl Cause {

@@ -17,9 +17,7 @@ use crate::group::Group;
 use crate::stack::frames;
 use crate::step::Tracee;
 use crate::streams::OutputTail;
-use crate::{AddressSpace, Cause, Error, Modules, Result, Stop, find_program};
-
-pub const INPUT_PLACEHOLDER: &str = "@@";
+use crate::{AddressSpace, Cause, Error, INPUT_PLACEHOLDER, Modules, Result, Stop, find_program};
 
 pub enum TrialEnd {
     Exited(i32),

@@ -160,7 +160,7 @@ fn classify(types: &Types, ty: TypeId, size: u64) -> Option<Vec<Class>> {
     (!half_x87 && !classes.contains(&Class::Memory)).then_some(classes)
 }
 
-fn alignment(types: &Types, ty: TypeId, depth: usize) -> u64 {
+pub(crate) fn alignment(types: &Types, ty: TypeId, depth: usize) -> u64 {
     let size = types.size(ty).unwrap_or(1).max(1);
     match types.plain(ty) {
         _ if depth > MAX_TYPE_DEPTH / 6 => 1,

@@ -35,6 +35,13 @@ pub struct SourceFrame {
     pub column: Option<u32>,
 }
 
+impl SourceFrame {
+    /// `parse.c:12`
+    pub fn place(&self) -> Option<String> {
+        Some(format!("{}:{}", self.file.as_ref()?.rsplit('/').next()?, self.line?))
+    }
+}
+
 pub struct DebugInfo {
     pub types: Types,
     pub units: Vec<Unit>,
@@ -55,13 +62,7 @@ impl DebugInfo {
         if let Some(elf) = supplement.and_then(|data| Elf::parse(data).ok()) {
             dwarf.load_sup(|id| load_section(&elf, id))?;
         }
-        let mut reader = UnitReader {
-            types: TypeReader::new(),
-            units: Vec::new(),
-            entries: Vec::new(),
-            globals: Vec::new(),
-            declared_globals: HashMap::new(),
-        };
+        let mut reader = UnitReader::new();
         for (file, supplement) in [(Some(&dwarf), false), (dwarf.sup(), true)] {
             let Some(file) = file else { continue };
             let (mut units, mut type_units) = (file.units(), file.type_units());
@@ -70,7 +71,15 @@ impl DebugInfo {
                 reader.read_unit(Source { unit: unit.unit_ref(file), supplement })?;
             }
         }
-        let functions = join_instances(reader.entries);
+        Self::assemble(dwarf, join_instances(std::mem::take(&mut reader.entries)), reader)
+    }
+
+    pub(crate) fn of_functions(functions: Vec<Function>) -> gimli::Result<Self> {
+        let dwarf = gimli::Dwarf::load(|_| gimli::Result::Ok(Reader::new(Rc::from([]), gimli::LittleEndian)))?;
+        Self::assemble(dwarf, functions, UnitReader::new())
+    }
+
+    fn assemble(dwarf: gimli::Dwarf<Reader>, functions: Vec<Function>, mut reader: UnitReader) -> gimli::Result<Self> {
         let ranges =
             functions.iter().enumerate().flat_map(|(index, f)| f.ranges.iter().map(move |r| (r.clone(), index)));
         let mut code: Vec<_> = ranges.collect();
@@ -91,6 +100,18 @@ impl DebugInfo {
             code,
             line_table: OnceCell::new(),
         })
+    }
+
+    /// The source file that was compiled into a unit.
+    pub fn unit_path(&self, unit: usize) -> Option<std::path::PathBuf> {
+        let unit = self.dwarf.unit(self.units.get(unit)?.header.clone()).ok()?;
+        Some(
+            [&unit.comp_dir, &unit.name]
+                .into_iter()
+                .flatten()
+                .filter_map(|part| Some(part.to_string_lossy().ok()?.into_owned()))
+                .collect(),
+        )
     }
 
     pub fn line_table(&self) -> &LineTable {
@@ -143,6 +164,16 @@ struct UnitReader {
 }
 
 impl UnitReader {
+    fn new() -> Self {
+        Self {
+            types: TypeReader::new(),
+            units: Vec::new(),
+            entries: Vec::new(),
+            globals: Vec::new(),
+            declared_globals: HashMap::new(),
+        }
+    }
+
     fn read_unit(&mut self, source: Source) -> gimli::Result<()> {
         let header = source.unit.header.clone();
         if let gimli::UnitType::Type { type_signature, type_offset } = header.type_() {

@@ -3,8 +3,11 @@
 //! Every address in this crate is as the file gives it, before the load bias is added.
 
 pub mod abi;
+mod assumed;
 pub mod code;
 mod debug_info;
+mod declare;
+mod error_exits;
 mod function;
 mod lines;
 mod location;
@@ -27,3 +30,6 @@ pub use variables::Variable;
 
 /// How DWARF sections are held in memory.
 pub type Reader = gimli::EndianRcSlice<gimli::LittleEndian>;
+pub use declare::{Declarations, STANDARD_HEADERS};
+pub use error_exits::{ErrorExit, error_exits};
+pub use module::Relocation;

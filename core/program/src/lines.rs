@@ -93,6 +93,15 @@ impl LineTable {
         (0..self.files.len()).filter(|&file| shared(&self.files[file]) == most).collect()
     }
 
+    /// The statements of a line, or of the next that has code. `None` if there is no such file, or no such line.
+    pub fn statements_from(&self, file: &Path, line: u32) -> Option<(u32, Vec<u64>)> {
+        let files = self.files_named(file);
+        let later =
+            || self.rows.iter().filter(|row| row.is_statement && row.line >= line.max(1) && files.contains(&row.file));
+        let nearest = later().map(|row| row.line).min()?;
+        Some((nearest, later().filter(|row| row.line == nearest).map(|row| row.addresses.start).collect()))
+    }
+
     /// The first address at which the parameters can be read. For gcc it is where gdb breaks.
     pub fn prologue_end(&self, function: &Function) -> Option<u64> {
         let rows = self.rows_in(function.ranges.first()?);

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use iced_x86::{Instruction, Mnemonic};
 use object::read::elf::ElfFile64;
 use object::{Architecture, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
+use object::{ObjectSymbolTable, RelocationTarget};
 
 use crate::code::Survey;
 use crate::{DebugInfo, SourceFrame, separate_debug};
@@ -39,11 +41,20 @@ pub struct Segment {
     pub file_offset: u64,
     pub file_size: u64,
     pub executable: bool,
+    pub writable: bool,
+}
+
+/// A word that the loader fills in: with a symbol's address, or else with the load bias plus the addend.
+pub struct Relocation {
+    pub address: u64,
+    pub symbol: Option<String>,
+    pub addend: i64,
 }
 
 pub struct Module {
     pub path: PathBuf,
     pub segments: Vec<Segment>,
+    pub entry: u64,
     pub build_id: Option<Vec<u8>>,
     /// Whether the dynamic loader runs for it, which preloading needs.
     pub is_dynamic: bool,
@@ -55,6 +66,8 @@ pub struct Module {
     symbols: Vec<Symbol>,
     by_name: HashMap<String, usize>,
     debug: OnceCell<Option<DebugInfo>>,
+    assumed: OnceCell<Option<DebugInfo>>,
+    imports: OnceCell<HashMap<u64, String>>,
     survey: OnceCell<Survey>,
 }
 
@@ -90,6 +103,9 @@ impl Module {
         Ok(Self {
             path: path.into(),
             segments: elf.segments().map(|segment| read_segment(&segment)).collect(),
+            entry: elf.entry(),
+            assumed: OnceCell::new(),
+            imports: OnceCell::new(),
             build_id: elf.build_id().ok().flatten().map(<[u8]>::to_vec),
             is_dynamic: elf.section_by_name(".interp").is_some() || elf.section_by_name(".gnu.version_r").is_some(),
             hooks: elf.section_by_name(".retake_hooks").map(|section| section.address()),
@@ -195,14 +211,72 @@ impl Module {
 
     /// Like `debug_info`, but never spends time on the large debug files of the C library and its kin.
     pub fn user_debug_info(&self) -> Option<&DebugInfo> {
-        if self.is_runtime() { None } else { self.debug_info() }
+        if self.is_runtime() { None } else { self.debug_info().or_else(|| self.assumed.get()?.as_ref()) }
+    }
+
+    /// If it has no debug info, `user_debug_info` from now on has functions with no types and no lines.
+    pub fn assume_functions(&self) {
+        if !self.is_runtime() && self.debug_info().is_none() {
+            self.assumed.get_or_init(|| DebugInfo::of_functions(self.assumed_functions()).ok());
+        }
+    }
+
+    pub fn relocations(&self) -> Vec<Relocation> {
+        let Ok(elf) = Elf::parse(&*self.data) else { return Vec::new() };
+        let read = |(address, relocation): (u64, object::Relocation)| {
+            let symbol = match (relocation.target(), elf.dynamic_symbol_table()) {
+                (RelocationTarget::Symbol(index), Some(table)) => {
+                    table.symbol_by_index(index).and_then(|symbol| symbol.name()).ok().map(str::to_owned)
+                }
+                _ => None,
+            };
+            Relocation { address, symbol, addend: relocation.addend() }
+        };
+        elf.dynamic_relocations().into_iter().flatten().map(read).collect()
+    }
+
+    /// For each entry of the GOT, the symbol that it holds.
+    pub fn imports(&self) -> &HashMap<u64, String> {
+        let tables = || {
+            [".got", ".got.plt"]
+                .map(|name| self.section(name).map_or(0..0, |(address, bytes)| address..address + bytes.len() as u64))
+        };
+        self.imports.get_or_init(|| {
+            let (tables, all) = (tables(), self.relocations().into_iter());
+            all.filter(|word| tables.iter().any(|table| table.contains(&word.address)))
+                .filter_map(|word| Some((word.address, word.symbol?)))
+                .collect()
+        })
+    }
+
+    /// The name of what an instruction calls, also through the PLT or the GOT.
+    pub fn callee(&self, call: &Instruction) -> Option<&str> {
+        let imported = |jump: &Instruction| {
+            self.imports()
+                .get(&jump.ip_rel_memory_address())
+                .filter(|_| jump.is_ip_rel_memory_operand())
+                .map(String::as_str)
+        };
+        if !call.is_call_near() {
+            return imported(call).filter(|_| call.is_call_near_indirect());
+        }
+        let target = call.near_branch_target();
+        let first =
+            crate::code::decode(self.bytes_at(target)?, target).find(|found| found.mnemonic() != Mnemonic::Endbr64)?;
+        imported(&first).filter(|_| first.is_jmp_near_indirect()).or_else(|| Some(&self.symbol_at(target)?.name))
     }
 }
 
 fn read_segment<'data>(segment: &impl ObjectSegment<'data>) -> Segment {
     let (file_offset, file_size) = segment.file_range();
     let addresses = segment.address()..segment.address().saturating_add(segment.size());
-    Segment { addresses, file_offset, file_size, executable: segment.permissions().executable() }
+    Segment {
+        addresses,
+        file_offset,
+        file_size,
+        executable: segment.permissions().executable(),
+        writable: segment.permissions().writable(),
+    }
 }
 
 fn read_symbols(elf: &Elf) -> Vec<Symbol> {

@@ -85,6 +85,13 @@ impl Types {
         self.layers(id).find(|ty| !matches!(ty, Type::Typedef { .. } | Type::Qualified { .. })).unwrap_or(&Type::Void)
     }
 
+    /// The type without the qualifiers that stand before any typedef.
+    pub fn unqualified(&self, id: TypeId) -> TypeId {
+        let inner =
+            |id: &TypeId| if let Type::Qualified { target, .. } = self.0[id.0 as usize] { Some(target) } else { None };
+        std::iter::successors(Some(id), inner).take(MAX_TYPE_DEPTH).last().unwrap_or(id)
+    }
+
     pub fn typedef_names(&self, id: TypeId) -> impl Iterator<Item = &str> {
         self.layers(id).filter_map(|ty| if let Type::Typedef { name, .. } = ty { Some(name.as_str()) } else { None })
     }

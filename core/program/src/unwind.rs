@@ -24,12 +24,23 @@ pub struct Caller {
 impl Module {
     /// `address` is the instruction that `frame` is at.
     pub fn caller(&self, address: u64, frame: &dyn FrameState) -> Option<Caller> {
-        let ((index_address, index), (frames_address, frames)) =
-            (self.section(".eh_frame_hdr")?, self.section(".eh_frame")?);
-        let bases = BaseAddresses::default().set_eh_frame_hdr(index_address).set_eh_frame(frames_address);
-        let (index, frames) =
-            (EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?, EhFrame::new(frames, LittleEndian));
-        let entry = index.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset).ok()?;
+        let (frames_address, frames) = self.section(".eh_frame")?;
+        let (frames, bases) =
+            (EhFrame::new(frames, LittleEndian), BaseAddresses::default().set_eh_frame(frames_address));
+        let entry = match self.section(".eh_frame_hdr") {
+            Some((index_address, index)) => {
+                let bases = bases.clone().set_eh_frame_hdr(index_address);
+                EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?.table()?.fde_for_address(
+                    &frames,
+                    &bases,
+                    address,
+                    EhFrame::cie_from_offset,
+                )
+            }
+            // A static program has no index.
+            None => frames.fde_for_address(&bases, address, EhFrame::cie_from_offset),
+        }
+        .ok()?;
         let mut context = UnwindContext::new();
         let row = entry.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
         let compute = |expression: &gimli::UnwindExpression<usize>, first: Option<u64>| {

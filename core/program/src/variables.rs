@@ -29,7 +29,7 @@ impl DebugInfo {
     /// One list for each of `frames_at(address)`. A variable comes after those that it hides.
     pub fn variables_at(&self, function: &Function, address: u64, frame: &dyn FrameState) -> Vec<Vec<Variable>> {
         let find = || {
-            let described = &self.units[function.unit];
+            let described = self.units.get(function.unit)?;
             let unit = self.dwarf.unit(described.header.clone()).ok()?;
             let source = Source { unit: unit.unit_ref(&self.dwarf), supplement: described.supplement };
             let entry = unit.entry(function.entry_offset).ok()?;

@@ -8,7 +8,7 @@ use super::moving::number_or;
 use super::stopping::locate;
 use super::{Outcome, Repl, say};
 use crate::expression::{Scope, Shape, Style};
-use crate::view::{Level, levels, short_place, sources_at};
+use crate::view::{Level, levels, sources_at};
 
 const LISTED_LINES: u32 = 10;
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
@@ -20,7 +20,7 @@ fn heading(scope: &Scope, level: &Level) -> String {
     let shown = parameters.map(|(variable, value)| {
         format!("{}={}", variable.name, scope.format_or_explain(&value, Style { is_brief: true, letter: None }))
     });
-    match (&level.source.function, short_place(&level.source)) {
+    match (&level.source.function, level.source.place()) {
         (Some(function), Some(place)) => format!("{function} ({}) at {place}", shown.collect::<Vec<_>>().join(", ")),
         _ => level.to_string(),
     }

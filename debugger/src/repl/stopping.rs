@@ -10,7 +10,7 @@ use super::moving::number_or;
 use super::{Outcome, Repl, say};
 use crate::expression::{Scope, Style};
 use crate::points::{Point, Trigger, function_addresses, line_addresses};
-use crate::view::{short_place, sources_at};
+use crate::view::sources_at;
 
 /// The addresses of `FUNCTION`, `FILE:LINE`, `LINE`, `*ADDRESS`, or of nothing, which means here.
 pub fn locate(scope: &Scope, place: &str) -> anyhow::Result<Vec<u64>> {
@@ -35,8 +35,7 @@ pub fn set_breakpoint(repl: &mut Repl, text: &str) -> Outcome {
     let point = repl.in_scope(|scope| {
         let addresses = locate(scope, place)?;
         let source = sources_at(scope.space, addresses[0]).swap_remove(0);
-        let parts =
-            [source.function.clone(), Some(short_place(&source).unwrap_or_else(|| format!("{:#x}", addresses[0])))];
+        let parts = [source.function.clone(), Some(source.place().unwrap_or_else(|| format!("{:#x}", addresses[0])))];
         let text = parts.into_iter().flatten().collect::<Vec<_>>().join(" at ")
             + &condition.map(|text| format!(" if {text}")).unwrap_or_default();
         Ok(Point {

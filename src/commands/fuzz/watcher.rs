@@ -1,86 +1,96 @@
-//! Follows a campaign: shows its progress, sends its crashes to the output folder, and sums it up.
+//! Follows a campaign: shows its progress, and sends what it finds to the output folder.
 
 use std::collections::HashSet;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use retake_fuzz::{Observer, Progress, Suspect};
-use retake_log::{Log, Model, Start};
-use retake_process::Snapshot;
+use retake_fuzz::config::Template;
+use retake_fuzz::{Arrival, Moment, Observer, Options, Progress, Suspect};
+use retake_log::{Log, Model};
+use retake_process::{Launch, Snapshot};
 use retake_replay::{Finding, OutputFolder, ReplayOptions, Verdict, replay};
-use serde_json::{Value, json};
 
-use super::Arguments;
+use super::dashboard::Dashboard;
+use super::summary::Target;
+use super::{Arguments, Summary};
 use crate::interrupt::Interrupt;
 use crate::progress::ProgressLine;
-use crate::terminal::{self, counted, grouped, quoted};
+use crate::terminal::{self, quoted};
 
 /// A large graph of arguments has hundreds of contracts, of which the first are those that matter.
 const CONTRACTS_SHOWN: usize = 24;
 
-struct Found {
-    finding: Finding,
-    seconds: f64,
-    executions: u64,
-}
-
 pub struct Watcher<'a> {
     arguments: &'a Arguments,
-    seed: u64,
+    options: &'a Options,
     folder: OutputFolder,
     replaying: ReplayOptions,
     interrupt: Interrupt,
     started: Instant,
-    seconds: f64,
-    /// When the first mutated call was made.
-    first_execution: Option<f64>,
-    progress: Progress,
+    summary: Summary,
     line: ProgressLine,
-    functions_shown: HashSet<String>,
-    contracts_shown: HashSet<(String, String)>,
-    found: Vec<Found>,
-    unconfirmed: Vec<(u64, PathBuf, String)>,
+    dashboard: Dashboard,
+    template: Template,
+    /// Everything that is said only once, each with the function that it is about.
+    said: HashSet<(String, String)>,
 }
 
 impl<'a> Watcher<'a> {
     pub fn new(
         arguments: &'a Arguments,
-        seed: u64,
+        options: &'a Options,
         folder: OutputFolder,
         replaying: ReplayOptions,
     ) -> io::Result<Self> {
+        let targets = options
+            .targets
+            .iter()
+            .map(|line| Target { line: line.clone(), first_reached: None, folder: None })
+            .collect();
         Ok(Self {
-            arguments,
-            seed,
-            folder,
-            replaying,
+            summary: Summary { seed: options.seed, jobs: options.jobs, targets, ..Summary::default() },
             interrupt: Interrupt::watch()?,
             started: Instant::now(),
-            seconds: 0.0,
-            first_execution: None,
-            progress: Progress::default(),
             line: ProgressLine::new(),
-            functions_shown: HashSet::new(),
-            contracts_shown: HashSet::new(),
-            found: Vec::new(),
-            unconfirmed: Vec::new(),
+            arguments,
+            options,
+            folder,
+            replaying,
+            dashboard: Dashboard::default(),
+            template: Template::default(),
+            said: HashSet::new(),
         })
     }
 
     /// A finding of an earlier run counts in this one if it still crashes the same program.
-    pub fn check_earlier_findings(&mut self, start: &Start, functions: &[String]) -> io::Result<()> {
-        for path in self.folder.finding_paths() {
-            let is_ours = |log: &Log| {
-                functions.contains(&log.call.function)
-                    && (&log.start.command, &log.start.folder) == (&start.command, &start.folder)
-            };
-            let is_wanted = |log: &Log| self.arguments.break_contracts || log.broken_contracts().is_empty();
-            let Some(log) = Log::read(&path).ok().filter(is_ours).filter(is_wanted) else { continue };
+    pub fn check_earlier_findings(&mut self, launch: &Launch) -> io::Result<()> {
+        for Finding { path, log, crash } in self.folder.finding_paths().iter().filter_map(|path| Finding::read(path)) {
+            // A test that a runner has started is logged with its own command.
+            let is_ours = (&log.start.command, &log.start.folder) == (&launch.start.command, &launch.start.folder)
+                || log.start.command[0].0.starts_with(&launch.start.folder.0)
+                    && !launch.start.command[0].0.contains(&b'/');
+            let is_wanted = (self.arguments.break_contracts || log.broken_contracts().is_empty())
+                && (launch.setting.has_faults() || log.faults().next().is_none());
+            if !is_ours || !is_wanted || !self.options.selection.matches(&log.call.function) {
+                continue;
+            }
             let replayed = replay(&log, &self.replaying, &mut || !self.interrupt.has_come());
             match replayed.as_ref().map(|replayed| replayed.outcome.crash()) {
+                Ok(Some(again)) if again.bucket == crash.bucket => {
+                    self.note(Finding { path, log, crash }, Moment::default())
+                }
+                // Its lines have moved, so it gets a new bucket.
                 Ok(Some(_)) => {
-                    _ = self.suspect(Suspect { log, signature: 0, refused: None, executions: 0, seconds: 0.0 })?
+                    if self.suspect(Suspect {
+                        log,
+                        direct: None,
+                        signature: 0,
+                        refused: None,
+                        when: Moment::default(),
+                    })? {
+                        _ = std::fs::remove_dir_all(&path);
+                    }
                 }
                 Ok(None) => terminal::status("Fixed", &format!("{} runs clean now", quoted(&path))),
                 Err(_) => {}
@@ -89,158 +99,152 @@ impl<'a> Watcher<'a> {
         Ok(())
     }
 
-    pub fn first_finding(&self) -> Option<&Path> {
-        self.found.first().map(|found| &*found.finding.path)
-    }
-
-    fn counts(&self) -> String {
-        let Progress { executions, edges, .. } = self.progress;
-        let speed = executions as f64 / self.started.elapsed().as_secs_f64();
-        let findings = counted(self.found.len() as u64, "finding");
-        format!(
-            "{} ({}/s), {}, {findings}",
-            counted(executions, "execution"),
-            grouped(speed as u64),
-            counted(edges, "edge")
-        )
-    }
-
-    pub fn finish(&mut self, progress: Progress) {
-        (self.progress, self.seconds) = (progress, self.started.elapsed().as_secs_f64());
+    pub fn finish(mut self, progress: Progress) -> anyhow::Result<Summary> {
         self.line.clear();
-        self.found.sort_by_key(|found| std::cmp::Reverse(found.finding.crash.report.rating().severity));
-        terminal::status(
-            "Finished",
-            &format!("{} in {:.1}s, from {}", self.counts(), self.seconds, counted(progress.calls as u64, "call")),
-        );
-        for Found { finding, .. } in &self.found {
-            let broke = finding
-                .log
-                .broken_contracts()
-                .iter()
-                .map(|contract| format!("\n{:13}breaks the contract: {contract}", ""))
-                .collect::<String>();
-            let severity = finding.crash.report.rating().severity;
-            terminal::alarm(
-                "Finding",
-                &format!("{}, {severity}\n{:13}{}{broke}", finding.crash.title(), "", quoted(&finding.path)),
-            );
+        if let Some(path) = &self.arguments.write_config {
+            let written =
+                std::fs::File::create_new(path).and_then(|mut file| file.write_all(self.template.text().as_bytes()));
+            written.map_err(|cause| anyhow::anyhow!("cannot write {}: {cause}", quoted(path)))?;
+            terminal::status("Wrote", &quoted(path));
         }
-        for (_, path, reason) in &self.unconfirmed {
-            terminal::status("Set aside", &format!("{}: {reason}", quoted(path)));
-        }
+        Ok(Summary { progress, seconds: self.started.elapsed().as_secs_f64(), ..std::mem::take(&mut self.summary) })
     }
 
-    pub fn print_next_step(&self) {
-        match self.first_finding() {
-            Some(path) => {
-                terminal::status("Next", &format!("retake show {0}\n{1:13}retake debug {0}", quoted(path), ""))
+    fn is_first_time(&mut self, function: &str, text: &str) -> bool {
+        self.said.insert((function.into(), text.into()))
+    }
+
+    fn note(&mut self, finding: Finding, when: Moment) {
+        match self.summary.found.iter_mut().find(|(known, _)| known.path == finding.path) {
+            Some((known, _)) => *known = finding,
+            None => {
+                if !finding.log.internal {
+                    terminal::alarm("Found", &finding.crash.title());
+                }
+                self.summary.found.push((finding, when));
             }
-            None => terminal::status(
-                "Next",
-                "run it again to go on from this corpus, or `retake list PROGRAM` for other functions",
+        }
+        self.summary.rank();
+    }
+
+    /// A full disk must not cost a crash.
+    fn rescue(&self, log: &Log) {
+        let elsewhere =
+            tempfile::Builder::new().prefix("retake-crash-").suffix(".json").tempfile().and_then(|mut file| {
+                file.write_all(&log.to_json())?;
+                Ok(file.keep()?.1)
+            });
+        match elsewhere {
+            Ok(path) => terminal::alarm(
+                "Rescued",
+                &format!("a crash that the output folder cannot take is in {}", quoted(&path)),
+            ),
+            Err(_) => terminal::alarm(
+                "Rescued",
+                &format!(
+                    "a crash that no disk can take; save this as a log:\n{}",
+                    String::from_utf8_lossy(&log.to_json())
+                ),
             ),
         }
-    }
-
-    pub fn to_json(&self) -> Value {
-        let finding = |Found { finding: Finding { path, crash, log }, seconds, executions }: &Found| {
-            json!({
-                "path": path.to_string_lossy(),
-                "bucket": crash.bucket,
-                "kind": crash.report.kind,
-                "fuzzed": log.call.function,
-                "function": crash.place().and_then(|frame| frame.plain_function()),
-                "severity": crash.report.rating().severity,
-                "seconds": seconds,
-                "executions": executions,
-                "broke": log.broken_contracts(),
-            })
-        };
-        let unconfirmed =
-            self.unconfirmed.iter().map(|(_, path, reason)| json!({"path": path.to_string_lossy(), "reason": reason}));
-        json!({
-            "executions": self.progress.executions,
-            "seconds": self.seconds,
-            "startup_seconds": self.first_execution,
-            "edges": self.progress.edges,
-            "corpus": self.progress.corpus,
-            "calls": self.progress.calls,
-            "seed": self.seed,
-            "findings": self.found.iter().map(finding).collect::<Vec<_>>(),
-            "unconfirmed": unconfirmed.collect::<Vec<_>>(),
-            "targets": [],
-        })
     }
 }
 
 impl Observer for Watcher<'_> {
-    fn go_on(&mut self, progress: Progress) -> bool {
+    fn go_on(&mut self, progress: &Progress) -> bool {
         let elapsed = self.started.elapsed();
-        self.progress = progress;
         if progress.executions > 0 {
-            self.first_execution.get_or_insert(elapsed.as_secs_f64());
+            self.summary.first_execution.get_or_insert(elapsed.as_secs_f64());
         }
         if self.line.is_due(elapsed) {
-            let waiting = || format!("for a call of {}", self.arguments.function.join(" or "));
-            let (label, text) = if progress.calls == 0 { ("Waiting", waiting()) } else { ("Running", self.counts()) };
-            self.line.update(elapsed, label, &format!("{text}, {}s", elapsed.as_secs()));
+            (self.summary.progress, self.summary.seconds) = (progress.clone(), elapsed.as_secs_f64());
+            if progress.calls == 0 {
+                self.line
+                    .update(elapsed, "Waiting", &format!("for a call to fuzz, {}s", elapsed.as_secs()), |_| Vec::new());
+            } else {
+                let text = format!("{}, {}s", self.summary.counts(), elapsed.as_secs());
+                self.line.update(elapsed, "Running", &text, |size| self.dashboard.lines(&self.summary, size));
+            }
         }
-        let is_done = self.arguments.time.is_some_and(|time| elapsed >= time)
-            || (self.arguments.stop_on_finding && !self.found.is_empty() && progress.calls > 0);
+        // Where public functions are fuzzed, an internal one's crash is not what the user waits for.
+        let has_public = progress.functions.iter().any(|function| function.is_public && function.calls > 0);
+        let has_found = self.summary.found.first().is_some_and(|(finding, _)| !finding.log.internal || !has_public);
+        let is_done = self.arguments.common.time.is_some_and(|time| elapsed >= time)
+            || (self.arguments.stop_on_finding && has_found && progress.calls > 0);
         !is_done && !self.interrupt.has_come()
     }
 
     fn call_kept(&mut self, snapshot: &Snapshot, model: &Model) {
-        self.line.clear();
         let function = &snapshot.id.function;
-        if self.functions_shown.insert(function.clone()) {
-            terminal::status("Fuzzing", &format!("{}, seed {}", snapshot.target.signature(), self.seed));
-            if !snapshot.space.has_asan() {
-                terminal::warning(
-                    "the program has no AddressSanitizer, so most memory bugs will go unseen; build it with `retake cc`",
-                );
-            }
+        self.template.add(function, snapshot.target.signature(), model);
+        if !snapshot.space.has_asan() && self.options.inputs.is_empty() {
+            self.warn(
+                "the program has no AddressSanitizer, so most memory bugs will go unseen; build it with `retake cc`",
+            );
+        }
+        if !snapshot.is_public {
+            return;
+        }
+        self.line.clear();
+        if self.is_first_time(function, "") {
+            let what = if self.options.inputs.is_empty() {
+                snapshot.target.signature()
+            } else {
+                format!("the input, from {}", terminal::counted(self.options.inputs.len() as u64, "seed"))
+            };
+            terminal::status("Fuzzing", &format!("{what}, seed {}", self.options.seed));
         }
         let label = if self.arguments.break_contracts { "Lifted" } else { "Contract" };
         for contract in model.contracts() {
-            let shown = self.contracts_shown.iter().filter(|(other, _)| other == function).count();
-            if shown <= CONTRACTS_SHOWN && self.contracts_shown.insert((function.clone(), contract.clone())) {
+            let shown = self.said.iter().filter(|(other, _)| other == function).count();
+            if shown <= CONTRACTS_SHOWN && self.is_first_time(function, &contract) {
                 terminal::status(label, if shown < CONTRACTS_SHOWN { &contract } else { "and more" });
             }
         }
     }
 
     fn warn(&mut self, text: &str) {
-        self.line.clear();
-        terminal::warning(text);
+        if self.is_first_time("", text) {
+            self.line.clear();
+            terminal::warning(text);
+        }
     }
 
-    fn corpus_grew(&mut self, log: &Log) -> io::Result<()> {
+    fn corpus_grew(&mut self, log: &Log) -> io::Result<PathBuf> {
         self.folder.add_to_corpus(log)
     }
 
-    fn suspect(&mut self, Suspect { log, signature, refused, executions, seconds }: Suspect) -> io::Result<bool> {
+    fn corpus_shrank(&mut self, path: &Path) {
+        _ = std::fs::remove_file(path);
+    }
+
+    fn suspect(&mut self, Suspect { log, direct, signature, refused, when }: Suspect) -> io::Result<bool> {
         // A crash is verified even after the time is up or Ctrl-C has come, or it would be lost.
-        let verdict = self.folder.verify(&log, refused.as_deref(), &self.replaying, &mut || true)?;
+        let verdict = self.folder.verify(&log, direct.as_ref(), refused.as_deref(), &self.replaying);
         self.line.clear();
-        match verdict {
-            Verdict::Confirmed(finding) => {
-                match self.found.iter_mut().find(|found| found.finding.crash.bucket == finding.crash.bucket) {
-                    Some(found) => found.finding = *finding,
-                    None => {
-                        terminal::alarm("Found", &finding.crash.title());
-                        self.found.push(Found { finding: *finding, seconds, executions });
-                    }
-                }
+        match verdict.inspect_err(|_| self.rescue(&log))? {
+            Verdict::Confirmed(finding, replaced) => {
+                self.summary.found.retain(|(known, _)| !replaced.contains(&known.path));
+                self.note(*finding, when);
                 Ok(true)
             }
             Verdict::Unconfirmed { path, reason } => {
-                if !self.unconfirmed.iter().any(|(known, ..)| *known == signature) {
-                    self.unconfirmed.push((signature, path, reason));
+                if !self.summary.unconfirmed.iter().any(|(known, ..)| *known == signature) {
+                    self.summary.unconfirmed.push((signature, path, reason));
                 }
                 Ok(false)
             }
         }
+    }
+
+    fn arrived(&mut self, Arrival { target, outcome, log, when }: Arrival) -> io::Result<()> {
+        let target = &mut self.summary.targets[target];
+        target.folder = Some(self.folder.add_to_target(&target.line.to_string(), outcome, &log)?);
+        if target.first_reached.is_none() {
+            target.first_reached = Some(when);
+            self.line.clear();
+            terminal::status("Reached", &target.line.to_string());
+        }
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::protocol::*;
 use crate::state::{Mode, current_case, private, shared, update_result};
-use crate::{blocks, breakpoints, call, coverage, files, mappings, pages, signals, stop, sys};
+use crate::{blocks, breakpoints, call, coverage, faults, files, mappings, pages, probes, signals, stop, sys};
 
 /// Readies a parked snapshot, before it is confined.
 #[unsafe(no_mangle)]
@@ -15,6 +15,7 @@ extern "C" fn retake_prepare() {
     signals::install();
     stop::warm_unwinder();
     breakpoints::arm();
+    faults::prepare();
 }
 
 /// Turns a copy of a snapshot into a rewinding worker. Returns 0 if the kernel refuses.
@@ -42,6 +43,7 @@ extern "C" fn retake_run_forking() {
         if child == 0 {
             sys::die_with_parent();
             sys::call(sys::CLOSE, [private().socket.get()]);
+            probes::arm();
             run_case();
             sys::exit(0);
         }

@@ -57,6 +57,8 @@ pub fn collect(remember: bool) -> bool {
             memory::write(breakpoint.address, INT3);
         } else if seen.breakpoint_ids[breakpoint.id as usize].replace(1) == 0 {
             seen.breakpoints.set(seen.breakpoints.get() + 1);
+            let own = &seen.edges_in_map[setup().map as usize % seen.edges_in_map.len()];
+            own.set(own.get() + 1);
         }
     }
     state.synced.set(seen.breakpoints.get());

@@ -8,12 +8,14 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::protocol::*;
 use crate::state::{Mode, Private, current_case, private, setup, shared, update_result};
 use crate::sys::{self, address_of};
-use crate::{edits, link, memory};
+use crate::{edits, leaks, link, memory};
 
 #[repr(C)]
 pub struct State {
     registers: Cell<Registers>,
     agent_stack: Cell<u64>,
+    until_exit: Cell<u64>,
+    has_returned: Cell<u8>,
     /// Set while the edits are applied, when a fault is theirs and not the function's.
     pub editing: Cell<bool>,
 }
@@ -72,14 +74,23 @@ global_asm!(
     "mov r9, [r11 + 72]",
     "call r10",
     "retake_returned:",
-    "mov edi, {returned}",
-    "call {end}",
+    "movabs r11, {state}",
+"cmp qword ptr [r11 + {until_exit}], 0",
+"jne 3f",
+"mov edi, eax",
+"call {returned}",
+"3: mov byte ptr [r11 + {has_returned}], 1",
+"leave",
+".cfi_def_cfa rsp, 8",
+".cfi_restore rbp",
+"ret",
     ".cfi_endproc",
     ".size retake_call, . - retake_call",
     state = const PRIVATE_ADDRESS + offset_of!(Private, call) as u64,
     agent_stack = const offset_of!(State, agent_stack),
-    returned = const ending::RETURNED,
-    end = sym end,
+    until_exit = const offset_of!(State, until_exit),
+has_returned = const offset_of!(State, has_returned),
+returned = sym returned,
 );
 
 unsafe extern "C" {
@@ -90,6 +101,7 @@ unsafe extern "C" {
 
 pub fn prepare() {
     private().call.registers.set(setup().call.registers);
+    private().call.until_exit.set(setup().call.until_exit);
 }
 
 /// Runs the current case. Afterwards `Private::result` says how it ended.
@@ -105,14 +117,22 @@ extern "C" fn edit_and_enter() -> ! {
     let arguments = address_of(&private().arguments);
     memory::copy(arguments, address_of(&setup().arguments.items), setup().arguments.count);
     state.editing.set(true);
-    edits::apply(current_case(), arguments);
+    let is_edited = edits::apply(current_case(), arguments);
     state.editing.set(false);
     for step in &call.moves[..call.move_count as usize] {
         let value: u64 = memory::read(arguments + u64::from(step.offset));
         memory::write(address_of(&state.registers) + 8 * u64::from(step.word), value);
     }
     // SAFETY: the registers and the stack are those that the function's real caller prepared.
-    unsafe { retake_enter(call.function, arguments, call.stack_bytes) }
+    unsafe {
+        retake_enter(if is_edited && call.hook != 0 { call.hook } else { call.function }, arguments, call.stack_bytes)
+    }
+}
+
+extern "C" fn returned(status: u8) -> ! {
+    update_result(|result| result.status = status);
+    leaks::find();
+    end(ending::RETURNED)
 }
 
 /// Ends the current call, from any stack and any thread.
@@ -141,6 +161,7 @@ pub fn conclude(how: u8) {
     update_result(|result| {
         result.ending = if editing && how == ending::SIGNAL { ending::MISFIT } else { how };
         result.blocks = blocks;
+        result.has_returned = private().call.has_returned.replace(0);
     });
     if once {
         shared().batch.results[current_case()].set(private().result.get());
@@ -157,13 +178,16 @@ pub fn before_longjmp(buffer: u64) {
     // glibc keeps the stack pointer in the seventh word, mangled.
     let target = memory::read::<u64>(buffer + 48).rotate_right(17) ^ guard;
     const LARGEST_STACK: u64 = 64 << 20;
-    if target.wrapping_sub(setup().call.registers.general[Registers::RSP]) < LARGEST_STACK {
+    if setup().call.until_exit == 0
+        && target.wrapping_sub(setup().call.registers.general[Registers::RSP]) < LARGEST_STACK
+    {
         end(ending::RETURNED);
     }
 }
 
 /// Takes the place of `exit`, whose handlers belong to the program and not to the call.
 #[unsafe(no_mangle)]
-extern "C" fn retake_exit() -> ! {
+pub extern "C" fn retake_exit(status: u8) -> ! {
+    update_result(|result| result.status = status);
     end(ending::EXITED)
 }

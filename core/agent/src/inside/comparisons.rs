@@ -4,13 +4,17 @@ use core::arch::naked_asm;
 
 use crate::memory;
 use crate::protocol::*;
-use crate::state::shared;
+use crate::state::{setup, shared};
 
 /// A comparison in a loop is worth a few entries, not the whole log.
 const ENTRIES_PER_SITE: u8 = 24;
 
 fn logging() -> bool {
     shared().trace.log_comparisons.get() != 0
+}
+
+fn is_rationed() -> bool {
+    shared().trace.log_comparisons.get() == 1
 }
 
 fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
@@ -21,7 +25,7 @@ fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
     if log.known[(hash >> 8) as usize % log.known.len()].replace(hash) == hash {
         return;
     }
-    if let Some(site) = site {
+    if let Some(site) = site.filter(|_| is_rationed()) {
         // Only the offset in the page, which no load address changes.
         let entries = &log.per_site[site as usize % log.per_site.len()];
         if entries.get() >= ENTRIES_PER_SITE {
@@ -71,7 +75,7 @@ extern "C" fn retake_switch(value: u64, cases: u64) {
     if visits.get() >= ENTRIES_PER_SITE {
         return;
     }
-    visits.set(visits.get() + ENTRIES_PER_VISIT);
+    visits.set(visits.get() + ENTRIES_PER_VISIT * u8::from(is_rationed()));
     let word = |index: u64| memory::read::<u64>(cases + 8 * index);
     let size = word(1).div_ceil(8).clamp(1, 8) as usize;
     for index in 0..word(0).min(256) {
@@ -105,11 +109,39 @@ extern "C" fn retake_strcmp(site: u64, left: u64, right: u64) {
     retake_strncmp(site, left, right, OPERAND_BYTES);
 }
 
+/// Without ASan's interceptors, the program's GOT leads here. `index` is that in `Setup::string_functions`.
+macro_rules! string_function {
+    ($name:ident, $index:literal, |$left:ident, $right:ident, $length:ident| $log:expr) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($left: u64, $right: u64, $length: usize) -> u64 {
+            // SAFETY: the controller took this address from the GOT entry of the function of the same name.
+            let real: extern "C" fn(u64, u64, usize) -> u64 =
+                unsafe { core::mem::transmute(setup().string_functions[$index]) };
+            let result = real($left, $right, $length);
+            $log;
+            result
+        }
+    };
+}
+
+// The second operand is mostly the constant, and so stands for the site.
+string_function!(retake_plain_memcmp, 0, |left, right, length| if logging() {
+    retake_memcmp(right, left, right, length.min(readable_bytes(left)).min(readable_bytes(right)))
+});
+string_function!(retake_plain_strcmp, 1, |left, right, unused| retake_strcmp(right, left, right));
+string_function!(retake_plain_strcasecmp, 2, |left, right, unused| retake_strcmp(right, left, right));
+string_function!(retake_plain_strstr, 3, |left, right, unused| retake_strcmp(right, left, right));
+string_function!(retake_plain_strncmp, 4, |left, right, length| retake_strncmp(right, left, right, length));
+string_function!(retake_plain_strncasecmp, 5, |left, right, length| retake_strncmp(right, left, right, length));
+
 /// `strncmp` may stop before the end of a buffer that has no terminator; what follows differs from run to run.
 fn readable_bytes(address: u64) -> usize {
     (0..OPERAND_BYTES)
         .find(|&index| {
             let byte = address + index as u64;
+            if setup().call.asan_description == 0 {
+                return index > 0 && byte.is_multiple_of(PAGE);
+            }
             let shadow: i8 = memory::read(shadow_of(byte));
             shadow != 0 && (byte & 7) as i8 >= shadow
         })

@@ -4,7 +4,7 @@ use core::arch::global_asm;
 use core::mem::offset_of;
 
 use crate::protocol::*;
-use crate::state::{private, shared};
+use crate::state::{private, setup, shared};
 use crate::stop;
 
 // The controller copies this over `__sanitizer_cov_trace_pc` in each module. A block is named by its distance from
@@ -109,16 +109,17 @@ pub fn collect(remember: bool) -> (bool, u32) {
     let Shared { trace, seen, .. } = shared();
     let count = trace.touched_count.replace(0);
     trace.last_touched_count.set(count);
-    let (mut new, mut path) = (false, 0u32);
+    let (mut new, mut path, map) = (false, 0u32, setup().map as usize % MAX_MAPS);
     for edge in &trace.touched[..count as usize % MAP_SIZE] {
         let edge = usize::from(edge.get());
         let class = COUNT_CLASS[usize::from(trace.hits[edge].replace(0))];
         let mixed = ((edge as u32) << 8 | u32::from(class)).wrapping_mul(0x9e37_79b1);
         path = path.wrapping_add(mixed ^ mixed >> 15);
-        let known = seen.counts[edge].get();
+        let known = seen.maps[map][edge].get();
         if class & !known != 0 && remember {
-            seen.counts[edge].set(known | class);
-            seen.edges.set(seen.edges.get() + u32::from(known == 0));
+            seen.maps[map][edge].set(known | class);
+            seen.edges_in_map[map].set(seen.edges_in_map[map].get() + u32::from(known == 0));
+            seen.edges.set(seen.edges.get() + u32::from(seen.by_any[edge].replace(1) == 0));
             new = true;
         }
     }

@@ -3,7 +3,7 @@
 use crate::protocol::*;
 use crate::state::{Mode, private, setup, shared};
 use crate::sys::address_of;
-use crate::{blocks, call, memory};
+use crate::{blocks, call, faults, files, memory};
 
 struct Reader {
     at: u64,
@@ -36,15 +36,27 @@ impl Reader {
     }
 }
 
-pub fn apply(case: usize, arguments: u64) {
+/// Returns whether there were any.
+pub fn apply(case: usize, arguments: u64) -> bool {
     let batch = &shared().batch;
     let [start, end] = [case, case + 1].map(|index| address_of(&batch.ops) + u64::from(batch.starts[index].get()));
     let mut reader = Reader { at: start, arguments };
     blocks::begin();
+    faults::begin();
+    let mut input = (0, 0);
     while reader.at < end {
         let code: u8 = memory::read(reader.take(1));
-        let place = reader.place();
+        let place = if matches!(code, op::INPUT | op::FAULT) { 0 } else { reader.place() };
         match code {
+            op::INPUT => {
+                let length = reader.number();
+                input = (reader.take(length), length);
+            }
+            op::FAULT => {
+                let [subject_hash, key] = memory::read(reader.take(16));
+                let (occurrence, error) = (reader.number() as u32, reader.number() as u32);
+                private().faults.armed.push(faults::Armed { subject_hash, key, occurrence, error });
+            }
             op::WRITE => {
                 let length = reader.number();
                 require_live(place, length);
@@ -66,6 +78,10 @@ pub fn apply(case: usize, arguments: u64) {
             _ => call::end(ending::MISFIT),
         }
     }
+    if setup().call.edits_input != 0 {
+        files::set_input(input.0, input.1);
+    }
+    start < end
 }
 
 fn new_block(reader: &mut Reader, old: u64) -> u64 {

@@ -2,6 +2,7 @@
 
 use core::cell::Cell;
 
+use crate::protocol::{INPUT_DESCRIPTOR, INPUT_PATH};
 use crate::state::{Stack, private, rewinding, setup, update_result};
 use crate::sys::{self, address_of, address_of_mut};
 use crate::syscalls::{Syscall, require_fork};
@@ -27,11 +28,15 @@ fn stat<const N: usize>(number: u64, subject: u64) -> Result<[u64; N], i64> {
 
 /// If `path` names something new in a temporary folder, or lies below such a name, writes its twin in the scratch
 /// folder to `twin`. What really exists there belongs to the user.
-fn redirect(path: &[u8], twin: &mut [u8; PATH_BYTES]) -> bool {
+fn redirect(path: &[u8], twin: &mut [u8; PATH_BYTES], changes: bool) -> bool {
     let folders = &setup().folders;
     let text = |bytes: &[u8; 1024]| memory::string(address_of(bytes), bytes.len());
     let scratch = text(&folders.scratch);
-    let below = folders.temporary.iter().map(text).filter(|folder| !folder.is_empty());
+    if !changes && !path.is_empty() && path == text(&folders.input) {
+        twin[..INPUT_PATH.len()].copy_from_slice(INPUT_PATH);
+        return true;
+    }
+    let below = folders.temporary.iter().chain([&folders.own]).map(text).filter(|folder| !folder.is_empty());
     let below = below.filter_map(|folder| path.strip_prefix(folder).filter(|rest| rest.starts_with(b"/")));
     let Some(rest) = below.min_by_key(|rest| rest.len()) else { return false };
     let mut parts = rest.split(|&byte| byte == b'/');
@@ -42,13 +47,15 @@ fn redirect(path: &[u8], twin: &mut [u8; PATH_BYTES]) -> bool {
     let first_end = path.len() - rest.len() + slashes + parts.find(|part| !part.is_empty()).map_or(0, <[u8]>::len);
     twin[..first_end].copy_from_slice(&path[..first_end]);
     twin[first_end] = 0;
-    if stat::<18>(sys::LSTAT, address_of(twin)) != Err(sys::ENOENT) {
-        return false;
-    }
+    let (is_new, is_own) = (
+        stat::<18>(sys::LSTAT, address_of(twin)) == Err(sys::ENOENT),
+        path[..path.len() - rest.len()] == *text(&folders.own),
+    );
     twin[..scratch.len()].copy_from_slice(scratch);
     twin[scratch.len()..][..rest.len()].copy_from_slice(rest);
     twin[scratch.len() + rest.len()] = 0;
-    true
+    // Below `@tmp@`, what the real run has left can be read until the call writes its own.
+    is_new || (is_own && (changes || stat::<18>(sys::LSTAT, address_of(twin)).is_ok()))
 }
 
 fn path_at(address: u64) -> &'static [u8] {
@@ -63,7 +70,7 @@ pub fn with_paths(syscall: &Syscall, paths: u8, changes: bool) -> i64 {
     let mut twins = [[0; PATH_BYTES]; 2];
     let mut arguments = syscall.arguments;
     for (index, twin) in (0..6).filter(|index| paths >> index & 1 != 0).zip(&mut twins) {
-        if redirect(path_at(arguments[index]), twin) {
+        if redirect(path_at(arguments[index]), twin, changes) {
             arguments[index] = address_of(twin);
         } else if changes {
             return syscall.refuse(sys::EACCES);
@@ -93,7 +100,7 @@ pub fn open(syscall: &Syscall) -> i64 {
     let mut twin = [0; PATH_BYTES];
     if flags & UNNAMED != 0 {
         path = address_of(&setup().folders.scratch);
-    } else if redirect(path_at(path), &mut twin) {
+    } else if redirect(path_at(path), &mut twin, flags & WRITING != 0) {
         path = address_of(&twin);
         if flags & WRITING != 0 {
             note_scratch_use();
@@ -171,6 +178,12 @@ pub fn fcntl(syscall: &Syscall) -> i64 {
         6 | 7 | 37 | 38 => 0,
         _ => syscall.refuse(sys::EPERM),
     }
+}
+
+pub fn set_input(address: u64, length: u64) {
+    sys::call(sys::PWRITE, [INPUT_DESCRIPTOR, address, length, 0]);
+    sys::call(sys::FTRUNCATE, [INPUT_DESCRIPTOR, length]);
+    sys::call(sys::LSEEK, [INPUT_DESCRIPTOR, 0, 0]);
 }
 
 pub fn undo() {

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::protocol::*;
 use crate::sys::address_of;
-use crate::{call, link, memory};
+use crate::{call, faults, link, memory};
 
 /// `protocol::CallSite`, as threads share it.
 #[repr(C)]
@@ -52,6 +52,16 @@ extern "C" fn start(_argc: i32, _argv: u64, environment: u64) {
         link::report(event::STARTED, []);
     }
 }
+
+// A static program has no loader to call `start`. The controller sends it here, with its real entry in r12.
+global_asm!(
+".globl retake_start_static, retake_nothing", ".hidden retake_start_static, retake_nothing",
+".pushsection .text.retake_start_static, \"axR\", @progbits",
+"retake_start_static:", "mov rdi, [rsp]", "lea rdx, [rsp + 8 * rdi + 16]", "call {start}", "xor edx, edx", "jmp r12",
+// What the agent imports is bound to this there.
+"retake_nothing:", "xor eax, eax", "ret", ".popsection",
+start = sym start,
+);
 
 extern "C" fn before_fork() {
     LINEAGE.forks.fetch_add(1, Relaxed);
@@ -101,7 +111,10 @@ global_asm!(
     reached = sym reached,
 );
 
-extern "C" fn reached(hook: u64, registers: &Registers) {
+extern "C" fn reached(hook: u64, registers: &mut Registers) {
+    if (FAULT_HOOK..FAULT_HOOK + MAX_FAILING as u64).contains(&hook) {
+        return faults::enter((hook - FAULT_HOOK) as usize, registers);
+    }
     if hook == LONGJMP_HOOK {
         return call::before_longjmp(registers.general[Registers::RDI]);
     }
@@ -120,7 +133,9 @@ extern "C" fn reached(hook: u64, registers: &Registers) {
 
 fn find_site(hook: u64, return_address: u64) -> Option<&'static Site> {
     let first = (return_address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize;
-    (0..MAX_CALL_SITES).map(|step| &SITES[(first + step) % MAX_CALL_SITES]).find(|site| {
+    /// Keeps a full table from slowing the program down.
+    const MOST_STEPS: usize = 256;
+    (0..MOST_STEPS).map(|step| &SITES[(first + step) % MAX_CALL_SITES]).find(|site| {
         let owner = site.return_address.compare_exchange(0, return_address, Relaxed, Relaxed);
         if owner.is_err_and(|owner| owner != return_address) {
             return false;

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::protocol::*;
 use crate::state::{STACK_BYTES, private, rewinding, shared};
 use crate::sys::{self, address_of};
-use crate::{breakpoints, call, memory, pages, stop, syscalls};
+use crate::{breakpoints, call, faults, memory, pages, probes, stop, syscalls};
 
 const ILL: u64 = 4;
 const TRAP: u64 = 5;
@@ -34,12 +34,23 @@ pub struct Context {
     pub rax: u64,
     rcx: u64,
     rsp: u64,
-    rip: u64,
-    flags_segments: [u64; 2],
+    pub rip: u64,
+    pub flags: u64,
+    segments: u64,
     error_code: u64,
     trap_number: u64,
     rest: [u64; 11],
     pub mask: u64,
+}
+
+impl Context {
+    fn registers(&self) -> [u64; 17] {
+        let ([rbp, rbx], [r11, r12, r13, r14, r15]) = (self.rbp_rbx, self.r11_to_r15);
+        [
+            self.rax, self.rdx, self.rcx, rbx, self.rsi, self.rdi, rbp, self.rsp, self.r8, self.r9, self.r10, r11, r12,
+            r13, r14, r15, self.rip,
+        ]
+    }
 }
 
 #[repr(C)]
@@ -95,9 +106,12 @@ extern "C" fn handle(signal: i32, info: &Info, context: &mut Context) {
     let in_call = private().in_call.load(Relaxed);
     match signal as u64 {
         SEGV if rewinding() && context.error_code & WRITE_FAULT != 0 && pages::save(info.address) => {}
+        TRAP if probes::hit(context.rip - 1) => context.rip -= 1,
+        TRAP if faults::branch(context.rip - 1, context) => {}
         TRAP if breakpoints::hit(context.rip - 1) => context.rip -= 1,
         SYS => context.rax = syscalls::handle(context) as u64,
         OVERDUE if in_call && batch.overdue.load(Relaxed) == batch.serial.load(Relaxed) => {
+            stop::current().registers.set(context.registers());
             stop::here(ending::OUT_OF_TIME)
         }
         OVERDUE => {}
@@ -117,7 +131,7 @@ pub fn crash(signal: u64, address: u64, context: &mut Context) -> ! {
     stop.signal.set(signal);
     stop.fault_address.set(address);
     stop.fault_code.set(if page_fault { context.error_code } else { u64::MAX });
-    stop.stack_pointer.set(context.rsp);
+    stop.registers.set(context.registers());
     if page_fault && address == context.rip {
         // There is no code to unwind from. After a call through a bad pointer, its return address is on top.
         stop::push_frame(context.rip);

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::protocol::*;
-use crate::{blocks, breakpoints, call, coverage, files, mappings, pages};
+use crate::{blocks, breakpoints, call, coverage, faults, files, leaks, mappings, pages, probes};
 
 pub const STACK_BYTES: usize = 256 << 10;
 
@@ -32,6 +32,9 @@ pub struct Private {
     pub mask_changed: Cell<bool>,
     pub coverage: coverage::State,
     pub files: files::State,
+    pub faults: faults::State,
+    pub leaks: leaks::State,
+    pub probes: probes::State,
     pub mappings: mappings::State,
     pub breakpoints: breakpoints::State,
     pub blocks: blocks::State,

@@ -7,18 +7,15 @@ use crate::state::{Mode, current_case, private, setup, shared};
 use crate::{blocks, call, memory};
 
 unsafe extern "C" {
+    #[allow(improper_ctypes, reason = "libgcc only hands the pointer back")]
     safe fn _Unwind_Backtrace(visit: extern "C" fn(u64, &mut Walk) -> i32, walk: &mut Walk) -> i32;
     safe fn _Unwind_GetIPInfo(context: u64, exact: &mut i32) -> u64;
     safe static __ehdr_start: u8;
     safe static _end: u8;
 }
 
-#[repr(C)]
-struct Walk {
-    /// The agent's own frames come first and are left out.
-    in_agent: bool,
-    limit: u64,
-}
+/// Is given each address and whether it is the agent's, and returns whether to go on.
+type Walk<'a> = &'a mut dyn FnMut(u64, bool) -> bool;
 
 pub fn current() -> &'static Stop {
     &shared().batch.stops[current_case()]
@@ -45,14 +42,33 @@ extern "C" fn visit(context: u64, walk: &mut Walk) -> i32 {
     const ENOUGH: i32 = 5;
     let mut exact = 0;
     let address = _Unwind_GetIPInfo(context, &mut exact);
-    if address == 0 || current().frame_count.get() >= walk.limit {
-        return ENOUGH;
-    }
-    walk.in_agent &= (&raw const __ehdr_start as u64..&raw const _end as u64).contains(&address);
-    if !walk.in_agent {
-        push_frame(address - u64::from(exact == 0));
-    }
-    GO_ON
+    let is_agents = (&raw const __ehdr_start as u64..&raw const _end as u64).contains(&address);
+    if address != 0 && walk(address - u64::from(exact == 0), is_agents) { GO_ON } else { ENOUGH }
+}
+
+fn walk(mut each: Walk) {
+    _Unwind_Backtrace(visit, &mut each);
+}
+
+/// Visits the frames between the agent and the start of the call.
+pub fn walk_call(each: &mut dyn FnMut(u64) -> bool) {
+    let mut has_left_agent = false;
+    walk(&mut |address, is_agents| {
+        has_left_agent |= !is_agents;
+        if is_agents { !has_left_agent } else { each(address) }
+    });
+}
+
+/// Without an unwinder, the words on the stack that point into the user's code tell crashes apart well enough.
+fn guess_frames([start, end]: [u64; 2]) {
+    const WORDS: u64 = 256;
+    let registers = current().registers.get();
+    let words = (0..WORDS).map(|index| memory::read::<u64>(registers[Registers::RSP] + 8 * index));
+    core::iter::once(registers[16])
+        .chain(words)
+        .filter(|word| (start..end).contains(word))
+        .take(2)
+        .for_each(push_frame);
 }
 
 /// Walks the stack with libgcc. On a smashed one that faults, and the signal handler ends the call with the frames
@@ -62,13 +78,24 @@ pub fn unwind(how: u8) {
         return;
     }
     private().unwinding.set(how);
-    _Unwind_Backtrace(visit, &mut Walk { in_agent: true, limit: shared().batch.frame_limit.get() });
+    if setup().call.static_code != [0; 2] {
+        guess_frames(setup().call.static_code);
+    }
+    // The agent's own frames come first and are left out.
+    let mut in_agent = true;
+    walk(&mut |address, is_agents| {
+        in_agent &= is_agents;
+        if !in_agent {
+            push_frame(address);
+        }
+        current().frame_count.get() < shared().batch.frame_limit.get()
+    });
     private().unwinding.set(0);
 }
 
 /// The first walk fills tables, which every rewind would empty again.
 pub fn warm_unwinder() {
-    _Unwind_Backtrace(visit, &mut Walk { in_agent: true, limit: 0 });
+    walk_call(&mut |_| false);
 }
 
 pub fn here(how: u8) -> ! {

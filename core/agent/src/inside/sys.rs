@@ -13,6 +13,7 @@ pub const MUNMAP: u64 = 11;
 pub const BRK: u64 = 12;
 pub const SIGACTION: u64 = 13;
 pub const SIGPROCMASK: u64 = 14;
+pub const PWRITE: u64 = 18;
 pub const MADVISE: u64 = 28;
 pub const PAUSE: u64 = 34;
 pub const GETPID: u64 = 39;

@@ -99,7 +99,7 @@ pub fn handle(context: &mut Context) -> i64 {
             syscall.refuse(sys::EPERM)
         }
         Action::Kill => kill(&syscall, context),
-        Action::Exit if private().in_call.load(Relaxed) => call::end(ending::EXITED),
+        Action::Exit if private().in_call.load(Relaxed) => call::retake_exit(arguments[0] as u8),
         Action::Exit => syscall.pass(),
     }
 }

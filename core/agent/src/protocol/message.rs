@@ -70,7 +70,7 @@ impl Registers {
     }
 }
 
-pub const MAX_CALL_SITES: usize = 2048;
+pub const MAX_CALL_SITES: usize = 1 << 14;
 
 /// How often one hook was reached from one return address.
 #[repr(C)]

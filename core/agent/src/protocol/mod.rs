@@ -1,9 +1,11 @@
 //! Everything that the controller and the agent must agree on. Both are compiled from these files.
 
+mod faults;
 mod message;
 mod setup;
 mod shared;
 
+pub use faults::*;
 pub use message::*;
 pub use setup::*;
 pub use shared::*;
@@ -13,7 +15,7 @@ pub const PAGE: u64 = 4096;
 /// Where a snapshot keeps retake's memory. Fixed addresses let the hottest code use constants. This stretch is
 /// application memory to ASan, and far from anything that the kernel or an allocator hands out.
 pub const SHARED_ADDRESS: u64 = 0x2a57_3000_0000;
-pub const SETUP_ADDRESS: u64 = SHARED_ADDRESS + (64 << 20);
+pub const SETUP_ADDRESS: u64 = SHARED_ADDRESS + (128 << 20);
 pub const PRIVATE_ADDRESS: u64 = SETUP_ADDRESS + (64 << 20);
 pub const AREA_END: u64 = PRIVATE_ADDRESS + (128 << 20);
 
@@ -55,4 +57,8 @@ pub mod op {
     pub const BLOCK: u8 = 3;
     /// place, place, offset. Sets the first pointer to the second plus the offset.
     pub const POINT: u8 = 4;
+    /// length, bytes. They become the program's input.
+    pub const INPUT: u8 = 5;
+    /// 8 bytes of the hash of what fails, 8 of the point's key, the occurrence, the error.
+    pub const FAULT: u8 = 6;
 }

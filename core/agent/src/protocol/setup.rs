@@ -1,17 +1,28 @@
 //! What the controller tells a snapshot about itself, once.
 
-use super::Registers;
+use super::{FaultSetup, Registers};
 
 pub const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 pub const MAX_REGIONS: usize = 16384;
 pub const MAX_DESCRIPTORS: usize = 1024;
 pub const MAX_BREAKPOINTS: usize = 1 << 21;
+pub const MAX_PROBES: usize = 4096;
+/// The descriptor of the file that holds the input, where that is what is edited.
+pub const INPUT_DESCRIPTOR: u64 = 1001;
+pub const INPUT_PATH: &[u8] = b"/proc/self/fd/1001\0";
 pub const MAX_SYSCALLS: usize = 512;
 
 #[repr(C)]
 pub struct Setup {
     pub call: CallSetup,
     pub folders: Folders,
+    /// The index of the map of what this function's calls have covered.
+    pub map: u64,
+    /// The real string functions, behind the agent's that log their operands.
+    pub string_functions: [u64; 8],
+    /// Sorted.
+    pub probes: List<u64, MAX_PROBES>,
+    pub faults: FaultSetup,
     pub rules: [SyscallRule; MAX_SYSCALLS],
     /// Room for what a remote system call points to.
     pub scratch: [u8; 16384],
@@ -40,6 +51,12 @@ impl<T, const N: usize> List<T, N> {
 pub struct CallSetup {
     pub registers: Registers,
     pub function: u64,
+    /// The user's hook, which is called in place of the function when there are edits; or 0.
+    pub hook: u64,
+    pub until_exit: u64,
+    pub edits_input: u64,
+    /// In a static program, which has no unwinder that the agent could use: where the user's code starts and ends.
+    pub static_code: [u64; 2],
     pub malloc: u64,
     /// `__asan_get_report_description`, or 0 without ASan.
     pub asan_description: u64,
@@ -65,6 +82,9 @@ pub struct Folders {
     pub temporary: [[u8; 1024]; 3],
     /// Where they really go.
     pub scratch: [u8; 1024],
+    /// What `@tmp@` and `@@` stand for.
+    pub own: [u8; 1024],
+    pub input: [u8; 1024],
 }
 
 /// A descriptor that is put back after a call.

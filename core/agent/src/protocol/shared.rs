@@ -3,9 +3,10 @@
 use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::MAX_BREAKPOINTS;
+use super::{MAX_BREAKPOINTS, MAX_PROBES, Visits};
 
 pub const MAP_SIZE: usize = 1 << 16;
+pub const MAX_MAPS: usize = 1024;
 pub const MAX_CASES: usize = 512;
 pub const MAX_OP_BYTES: usize = 32 << 20;
 pub const MAX_FRAMES: usize = 64;
@@ -15,9 +16,10 @@ pub const OPERAND_BYTES: usize = 64;
 #[repr(C)]
 pub struct Shared {
     pub trace: Trace,
-    pub seen: Seen,
     pub batch: Batch,
     pub comparisons: Comparisons,
+    pub visits: Visits,
+    pub seen: Seen,
 }
 
 /// What the current call has executed.
@@ -28,6 +30,7 @@ pub struct Trace {
     pub touched_count: Cell<u32>,
     /// `touched_count` of the last call that ended.
     pub last_touched_count: Cell<u32>,
+    /// 1 to log some comparisons of each site, 2 to log all.
     pub log_comparisons: Cell<u32>,
     /// The indices at which `hits` is not zero, so that nothing has to scan the map.
     pub touched: [Cell<u16>; MAP_SIZE],
@@ -39,9 +42,12 @@ pub struct Trace {
 pub struct Seen {
     pub edges: Cell<u32>,
     pub breakpoints: Cell<u32>,
-    /// For each edge, a bit for each class of hit count.
-    pub counts: [Cell<u8>; MAP_SIZE],
+    pub by_any: [Cell<u8>; MAP_SIZE],
     pub breakpoint_ids: [Cell<u8>; MAX_BREAKPOINTS],
+    /// Each fuzzed function has its own map, or an inner one would take the credit for what an outer one reaches later.
+    pub edges_in_map: [Cell<u32>; MAX_MAPS],
+    /// For each edge, a bit for each class of hit count.
+    pub maps: [[Cell<u8>; MAP_SIZE]; MAX_MAPS],
 }
 
 #[repr(C)]
@@ -60,6 +66,8 @@ pub struct Batch {
     pub frame_limit: Cell<u64>,
     /// Whether edits may take their blocks from the agent's pool instead of `malloc`.
     pub may_use_pool: Cell<u64>,
+    pub is_probing: Cell<u64>,
+    pub probe_hits: [Cell<u8>; MAX_PROBES],
     /// The operations of case `n` lie between `starts[n]` and `starts[n + 1]`.
     pub starts: [Cell<u32>; MAX_CASES + 1],
     pub results: [Cell<CaseResult>; MAX_CASES],
@@ -92,6 +100,12 @@ pub struct CaseResult {
     pub ending: u8,
     pub new_coverage: u8,
     pub used_scratch: u8,
+    /// The low byte of the function's result, or of the argument of `exit`.
+    pub status: u8,
+    /// Whether the function has returned to its real caller.
+    pub has_returned: u8,
+    /// How many of its faults have happened.
+    pub faults: u8,
     /// One more than the number of the first system call that was refused, or 0.
     pub refused: u16,
     /// A hash of the edges and their classes of hit count.
@@ -107,7 +121,8 @@ pub struct Stop {
     pub fault_address: Cell<u64>,
     /// The processor's error code for a page fault; `u64::MAX` for any other cause.
     pub fault_code: Cell<u64>,
-    pub stack_pointer: Cell<u64>,
+    /// The general registers and the program counter at a signal, by DWARF's numbers.
+    pub registers: Cell<[u64; 17]>,
     /// The address of ASan's name for the error.
     pub description: Cell<u64>,
     pub frame_count: Cell<u64>,

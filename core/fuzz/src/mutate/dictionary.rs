@@ -13,11 +13,18 @@ pub struct Dictionary {
     pub numbers: Vec<i64>,
     pub floats: Vec<f64>,
     known: HashSet<Vec<u8>>,
+    given: HashSet<Vec<u8>>,
     /// Operands that have been seen once. A constant comes again; most data does not.
     candidates: HashSet<Vec<u8>>,
 }
 
 impl Dictionary {
+    /// The user's tokens, of which there may be any number.
+    pub fn add_given(&mut self, tokens: &[Vec<u8>]) {
+        let new = tokens.iter().filter(|token| !token.is_empty() && self.given.insert(token.to_vec()));
+        self.tokens.extend(new.cloned());
+    }
+
     pub fn add_constants(&mut self, constants: &Constants) {
         constants.strings.iter().for_each(|string| self.add(OperandKind::Bytes, string));
         constants.numbers.iter().for_each(|number| self.add(OperandKind::Integer, &number.to_le_bytes()));

@@ -7,12 +7,14 @@ mod numbers;
 
 pub use dictionary::Dictionary;
 pub use hints::Hints;
+pub use numbers::boundary;
 use rand::{Rng, RngExt};
 use retake_log::{Breach, Buffer, Mutant, Number, Scalar, SlotKind};
 
 use crate::Random;
 use crate::call::Call;
-use crate::corpus::Corpus;
+use crate::corpus::{Corpus, Entry};
+use crate::formats::Outline;
 
 /// Short names for the draws that mutators make all the time.
 pub trait Draw {
@@ -52,28 +54,66 @@ impl Mutator<'_> {
         let entry = &mut corpus.entries[parent];
         let call = &self.calls[entry.call];
         mutant.values.clone_from(&entry.mutant.values);
-        if self.random.one_in(2) && entry.hints.apply_untried(&call.model, mutant, self.random) {
-            call.repair.apply(&call.model, mutant);
+        mutant.faults.clone_from(&entry.mutant.faults);
+        if self.random.one_in(2) && entry.hints.apply_untried(&call.plan.model, mutant, self.random) {
+            call.repair.apply(&call.plan.model, mutant);
             return None;
         }
-        let steps = 1 + (self.random.next_u32() | 1 << 7).trailing_zeros();
+        const MOST_STEPS: usize = 8;
+        let is_formatted = self.mutate_in_format(entry, mutant);
+        let more = std::iter::repeat_with(|| {
+            self.random.random_bool(call.plan.steering.mutation_rate / if is_formatted { 2.0 } else { 1.0 })
+        });
+        let steps = usize::from(!is_formatted) + more.take(MOST_STEPS - 1).take_while(|&more| more).count();
         let mut slot = None;
         for _ in 0..steps {
-            slot = if self.random.one_in(12) && corpus.entries[parent].hints.apply_any(&call.model, mutant, self.random)
+            slot = if self.random.one_in(12)
+                && corpus.entries[parent].hints.apply_any(&call.plan.model, mutant, self.random)
             {
                 None
             } else {
                 Some(self.step(corpus, call, mutant))
             };
         }
-        call.repair.apply(&call.model, mutant);
-        slot.filter(|_| steps == 1)
+        call.repair.apply(&call.plan.model, mutant);
+        slot.filter(|_| steps == 1 && !is_formatted)
+    }
+
+    /// Now and then changes a buffer by its format, if it has one. Returns whether it has.
+    fn mutate_in_format(&mut self, entry: &mut Entry, mutant: &mut Mutant) -> bool {
+        let call = &self.calls[entry.call];
+        let (model, slot) = (&call.plan.model, call.slots.pick(self.random));
+        let SlotKind::Buffer(buffer) = &model.slots[slot].kind else { return false };
+        // A whole program checks its input's form first; a function's bugs are as often in that very check.
+        let odds = if model.slots[slot].place.form == retake_log::Form::Input { 3 } else { 16 };
+        if !self.random.one_in(odds)
+            || !buffer.element.is_byte()
+            || buffer.bounds.min == buffer.bounds.max
+            || call.plan.steering.resize_rate == 0.0
+        {
+            return false;
+        }
+        let known = entry.outlines.iter().position(|(own, _)| *own == slot).unwrap_or_else(|| {
+            entry.outlines.push((slot, Outline::of(entry.mutant.bytes(model, slot)).map(std::rc::Rc::new)));
+            entry.outlines.len() - 1
+        });
+        let Some(outline) = entry.outlines[known].1.as_ref().filter(|_| mutant.has(model, &model.slots[slot])) else {
+            return false;
+        };
+        let (data, tokens) = (&mut mutant.edit(model, slot).bytes, &self.dictionary.tokens);
+        // Huge documents are slow, so most mutations may add only a little.
+        let most = buffer.bounds.max.min(data.len() + if self.random.one_in(16) { 1 << 18 } else { 1024 });
+        outline.mutate(data, most, tokens, self.random);
+        if let Some(again) = self.random.one_in(6).then(|| Outline::of(data)).flatten() {
+            again.mutate(data, most, tokens, self.random);
+        }
+        true
     }
 
     fn step(&mut self, corpus: &Corpus, call: &Call, mutant: &mut Mutant) -> usize {
         /// Slots in elements that the array does not have now are drawn again.
         const DRAWS: usize = 8;
-        let model = &call.model;
+        let model = &call.plan.model;
         let mut draws = std::iter::repeat_with(|| call.slots.pick(self.random)).take(DRAWS);
         let slot = draws.find(|&slot| mutant.has(model, &model.slots[slot])).unwrap_or(0);
         let kind = &model.slots[slot].kind;
@@ -89,8 +129,14 @@ impl Mutator<'_> {
         };
         let value = mutant.edit(model, slot);
         match kind {
+            SlotKind::Scalar(Scalar { choices, .. }) if let Some(choice) = self.random.among(choices) => {
+                value.number = *choice
+            }
             SlotKind::Scalar(Scalar { ty, limits, .. }) => {
                 value.number = match size_of_limit.or(limits.clone()) {
+                    Some(limits) if ty.kind == retake_log::ScalarKind::Float => {
+                        numbers::float_within(self.random, limits)
+                    }
                     Some(limits) => numbers::within(self.random, value.number, limits),
                     None => numbers::mutate(self.random, ty, value.number, self.dictionary),
                 };
@@ -105,7 +151,7 @@ impl Mutator<'_> {
             SlotKind::Breach(_) => {}
             SlotKind::Buffer(buffer) => {
                 let donor = if self.random.one_in(10) { self.donor(corpus, call, slot) } else { None };
-                self.mutate_buffer(buffer, &mut value.bytes, donor);
+                self.mutate_buffer(buffer, &mut value.bytes, donor, call.plan.steering.resize_rate);
             }
         }
         slot
@@ -117,7 +163,7 @@ impl Mutator<'_> {
         Self: 'a,
     {
         let entry = self.random.among(&corpus.entries)?;
-        let (other, path) = (&self.calls[entry.call].model, &call.model.slots[slot].place.path);
+        let (other, path) = (&self.calls[entry.call].plan.model, &call.plan.model.slots[slot].place.path);
         let same = other.slots.get(slot).filter(|other| other.place.path == *path).map(|_| slot);
         let other_slot = same.or_else(|| {
             entry.mutant.values.iter().map(|value| value.slot).find(|&slot| other.slots[slot].place.path == *path)
@@ -125,13 +171,16 @@ impl Mutator<'_> {
         Some(entry.mutant.bytes(other, other_slot)).filter(|bytes| !bytes.is_empty())
     }
 
-    fn mutate_buffer(&mut self, buffer: &Buffer, data: &mut Vec<u8>, donor: Option<&[u8]>) {
+    fn mutate_buffer(&mut self, buffer: &Buffer, data: &mut Vec<u8>, donor: Option<&[u8]>, resize_rate: f64) {
         let unit = buffer.element.bytes;
-        let shape =
-            bytes::Shape { unit, most: buffer.bounds.max * unit, is_resizable: buffer.bounds.min < buffer.bounds.max };
+        let shape = bytes::Shape {
+            unit,
+            most: buffer.bounds.max * unit,
+            is_resizable: buffer.bounds.min < buffer.bounds.max && resize_rate > 0.0,
+        };
         if let Some(donor) = donor {
             bytes::splice(self.random, &shape, data, donor);
-        } else if (shape.is_resizable && self.random.below(5) < 2) || data.len() < unit {
+        } else if (shape.is_resizable && self.random.random_bool(resize_rate)) || data.len() < unit {
             bytes::reshape(self.random, &shape, data, self.dictionary);
         } else if buffer.element.is_byte() {
             bytes::overwrite(self.random, data, self.dictionary);

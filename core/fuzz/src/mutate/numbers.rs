@@ -61,6 +61,11 @@ pub fn within(random: &mut Random, number: Number, limits: RangeInclusive<Number
     chosen.clamp(least, most.max(least))
 }
 
+pub fn float_within(random: &mut Random, limits: RangeInclusive<Number>) -> Number {
+    let share = [0.0, 1.0, random.random(), random.random()][random.below(4)];
+    float_number(number_float(*limits.start()) * (1.0 - share) + number_float(*limits.end()) * share)
+}
+
 fn float(random: &mut Random, value: f64, dictionary: &Dictionary) -> f64 {
     const SPECIAL: [f64; 12] = [
         0.0,

@@ -49,9 +49,29 @@ impl Walk<'_> {
         let count = scope.fields.len();
         let mut bindings = Bindings { blocks: vec![Binding::default(); count], capped: Vec::new(), frozen: Vec::new() };
         self.bind_cursors(scope, &mut bindings);
+        let mut stated = Vec::new();
+        for (owner, block) in
+            scope.blocks.iter().enumerate().filter_map(|(owner, block)| Some((owner, block.as_ref()?)))
+        {
+            let Some(length) =
+                self.steering.rule(&scope.fields[owner].place.path).and_then(|rule| rule.length.as_ref())
+            else {
+                continue;
+            };
+            let is_it = |field: &Field| {
+                retake_log::path_fits(length, &field.place.path)
+                    || retake_log::path_fits(&format!("{length}[0]"), &field.place.path)
+            };
+            let tie =
+                scope.fields.iter().position(is_it).and_then(|index| {
+                    self.fit(&scope.fields[index], index, Measure::Length, &scope.fields[owner], block)
+                });
+            stated.extend(tie.map(|tie| tie.field));
+            bindings.blocks[owner].ties.extend(tie);
+        }
         // Lengths first: a position only counts where it is clear what it is a position in.
         for lengths in [true, false] {
-            for index in 0..count {
+            for index in (0..count).filter(|index| !stated.contains(index)) {
                 let measure = self.measure(&scope.fields[index], scope.kind);
                 if let Some(measure) = measure.filter(|m| matches!(m, Measure::Position | Measure::Index) != lengths) {
                     self.bind_integer(scope, index, measure, &mut bindings);
@@ -67,6 +87,7 @@ impl Walk<'_> {
         })?;
         let is_size = self.types.typedef_names(field.ty).any(|name| matches!(name, "size_t" | "ssize_t" | "socklen_t"));
         match names::measure(&field.name) {
+            _ if self.steering.rule(&field.place.path).is_some_and(|rule| !rule.one_of.is_empty()) && !is_size => None,
             Some(Measure::Position | Measure::Index) if !is_size && kind == Kind::Parameters => None,
             named => named.or(is_size.then_some(Measure::Length)),
         }

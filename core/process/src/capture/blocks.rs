@@ -177,19 +177,8 @@ impl Walk<'_> {
         is_measured: bool,
     ) -> Option<usize> {
         let is_inline = block.address.is_none();
-        let mut buffer = Buffer {
-            element,
-            original: Vec::new(),
-            bounds: Bounds::default(),
-            is_string: false,
-            zeros: 0,
-            room: 0,
-            in_place: is_inline || is_pinned,
-            follows: Vec::new(),
-            extent: block.extent.exact.then(|| block.count()),
-            writable: block.extent.writable,
-            is_blanked: false,
-        };
+        let (extent, writable) = (block.extent.exact.then(|| block.count()), block.extent.writable);
+        let mut buffer = Buffer { in_place: is_inline || is_pinned, extent, writable, ..Buffer::of(element) };
         let has_size = size.is_some();
         let count = match size {
             Some(size) => self.shape_measured(field, block, size, &mut buffer),
@@ -226,6 +215,7 @@ impl Walk<'_> {
             .min()
             .unwrap_or(usize::MAX);
         let most = if buffer.bounds.capacities.is_empty() { most } else { most / 2 };
+        buffer.is_unbounded = buffer.bounds.max.min(most) >= MAX_BLOCK_BYTES;
         buffer.bounds.max =
             buffer.bounds.max.min(most).min((GROWN_BYTES / block.element_bytes).max(2 * count)).max(count);
         (buffer.bounds.max > 0).then(|| self.add(field.slot(SlotKind::Buffer(buffer))))

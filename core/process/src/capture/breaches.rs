@@ -9,10 +9,10 @@ pub fn add_breaches(model: &mut Model) {
     for (index, slot) in model.slots.iter().enumerate() {
         let breach = |breach| Slot { kind: SlotKind::Breach(breach), ..slot.clone() };
         match &slot.kind {
-            SlotKind::Scalar(Scalar { ty, original, limits, at_most }) => {
+            SlotKind::Scalar(Scalar { ty, original, limits, at_most, .. }) => {
                 let rule = match (at_most, limits, &ty.kind) {
                     (Some(slot), ..) => Rule::Fits { slot: *slot, per_element: 1, extra: 0 },
-                    (_, Some(limits), _) => Rule::Within(limits.clone()),
+                    (_, Some(limits), kind) if *kind != ScalarKind::Float => Rule::Within(limits.clone()),
                     (.., ScalarKind::Bool | ScalarKind::Enum { .. }) => Rule::OfItsType,
                     _ => continue,
                 };

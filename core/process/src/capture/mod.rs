@@ -5,6 +5,7 @@
 mod bind;
 mod blocks;
 mod breaches;
+mod dump;
 mod extent;
 mod field;
 mod names;
@@ -14,9 +15,10 @@ mod scope;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 pub use breaches::add_breaches;
+pub use dump::{Dump, Object};
 use extent::Extent;
 use field::{Block, Context, Field};
-use retake_log::{Model, Slot, ValuePath};
+use retake_log::{Model, Slot, Steering, Until, ValuePath};
 use retake_program::{Type, TypeId, Types, Unit};
 
 use crate::Snapshot;
@@ -66,6 +68,7 @@ struct Walk<'a> {
     /// The unit that made the call, if its debug info is at hand, and whether the function is in it too.
     caller: Option<(&'a Unit, bool)>,
     cautions: &'a mut Cautions,
+    steering: &'a Steering,
     /// Set when a block turns out to be shared after it was given leave to move.
     must_repeat: bool,
     /// Memory that has been walked, by its start.
@@ -76,28 +79,12 @@ struct Walk<'a> {
     model: Model,
 }
 
-pub fn capture(snapshot: &Snapshot, cautions: &mut Cautions) -> Model {
+pub fn capture(snapshot: &Snapshot, cautions: &mut Cautions, steering: &Steering) -> Model {
     /// Pinning a block seldom uncovers further sharing.
     const PASSES: usize = 4;
-    let (target, mut passes) = (&snapshot.target, 0);
-    let caller = snapshot.space.module_at(snapshot.return_address).and_then(|loaded| {
-        let unit = loaded.function_at(snapshot.return_address - 1)?.unit;
-        let is_callees = loaded.addresses == target.loaded.addresses && unit == target.function().unit;
-        Some((&loaded.module.debug_info()?.units[unit], is_callees))
-    });
+    let mut passes = 0;
     loop {
-        let mut walk = Walk {
-            snapshot,
-            types: &target.debug_info().types,
-            has_asan: snapshot.space.has_asan(),
-            caller,
-            cautions,
-            must_repeat: false,
-            claims: BTreeMap::new(),
-            queue: VecDeque::new(),
-            bytes_read: 0,
-            model: Model::default(),
-        };
+        let mut walk = Walk::new(snapshot, cautions, steering);
         walk.scope(walk.parameters(), scope::Kind::Parameters, scope::Owner::Caller);
         while let Some((field, block)) = walk.queue.pop_front().filter(|_| !walk.is_full()) {
             walk.value(field, block.as_ref());
@@ -109,7 +96,43 @@ pub fn capture(snapshot: &Snapshot, cautions: &mut Cautions) -> Model {
     }
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(snapshot: &'a Snapshot, cautions: &'a mut Cautions, steering: &'a Steering) -> Self {
+        let target = &snapshot.target;
+        let caller = snapshot.space.module_at(snapshot.return_address).and_then(|loaded| {
+            let unit = loaded.function_at(snapshot.return_address - 1)?.unit;
+            let is_callees = loaded.addresses == target.loaded.addresses && unit == target.function().unit;
+            Some((&loaded.module.debug_info()?.units[unit], is_callees))
+        });
+        let (types, has_asan) = (&target.debug_info().types, snapshot.space.has_asan());
+        Self {
+            snapshot,
+            types,
+            has_asan,
+            caller,
+            cautions,
+            steering,
+            must_repeat: false,
+            claims: BTreeMap::new(),
+            queue: VecDeque::new(),
+            bytes_read: 0,
+            model: Model::default(),
+        }
+    }
+
+    /// Whether the user has opened the type, or closed it.
+    fn is_opened(&self, ty: TypeId) -> Option<bool> {
+        let is_in = |list: &[String]| {
+            let mut names =
+                self.types.typedef_names(ty).chain(self.types.record(ty).and_then(|record| record.name.as_deref()));
+            names.any(|name| list.iter().any(|listed| listed.rsplit(' ').next() == Some(name)))
+        };
+        [(true, &self.steering.open), (false, &self.steering.closed)]
+            .into_iter()
+            .find(|(_, list)| is_in(list))
+            .map(|(is_open, _)| is_open)
+    }
+
     fn parameters(&self) -> Vec<Field> {
         let (function, arguments) = (self.snapshot.target.function(), &self.snapshot.arguments);
         let field = |(index, (parameter, place)): (usize, (&retake_program::Parameter, &retake_log::Place))| {
@@ -138,7 +161,11 @@ impl Walk<'_> {
     }
 
     fn caution(&self, field: &Field) -> Caution {
-        self.cautions.get(&field.place.path).copied().unwrap_or_default()
+        // A caller that goes on will look for the results in its own buffers.
+        let is_read_later = self.snapshot.setting().until == Until::Exit
+            && self.types.pointee(field.ty).is_some_and(|element| !self.types.is_const(element));
+        let least = if is_read_later { Caution::Pinned } else { Caution::None };
+        self.cautions.get(&field.place.path).copied().unwrap_or_default().max(least)
     }
 
     fn pin(&mut self, path: ValuePath) {
@@ -187,6 +214,9 @@ impl Walk<'_> {
     fn is_handle(&self, ty: TypeId) -> bool {
         let Some(record) = self.types.record(ty) else { return false };
         let mut names = self.types.typedef_names(ty).chain(record.name.as_deref());
+        if let Some(is_open) = self.is_opened(ty).filter(|_| record.size.is_some()) {
+            return !is_open;
+        }
         if record.size.is_none() || names.any(names::is_system_type) {
             return true;
         }

@@ -28,6 +28,7 @@ impl Walk<'_> {
             })
         };
         record.members.len() >= STATE_MEMBERS
+            && self.is_opened(block.element).is_none()
             && !self.types.is_const(block.element)
             && !is_whole_program()
             && has(names::sets_up)

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use retake_log::{Form, Number, Scalar, ScalarKind, SlotKind};
+use retake_log::{Form, Number, Scalar, ScalarKind, SlotKind, ValueRule};
 use retake_program::{Record, Type};
 
 use super::bind::{Bindings, Scope};
@@ -153,10 +153,17 @@ impl Walk<'_> {
             roles[index] = Role::Frozen("the size of something that keeps its size");
         }
         self.add_blocks(&scope, &bindings, &mut roles);
+        for (field, role) in fields.iter().zip(&mut roles).filter(|(_, role)| !matches!(role, Role::Tied)) {
+            match self.steering.rule(&field.place.path) {
+                Some(rule) if rule.freeze => *role = Role::Frozen("it is frozen"),
+                Some(rule) if rule.sets_numbers() => *role = Role::Free,
+                _ => {}
+            }
+        }
         for (index, (field, role)) in fields.iter().zip(roles).enumerate() {
             match (role, reasons[index]) {
                 (Role::Tied, _) => {}
-                _ if owner == Owner::Library => {}
+                _ if owner == Owner::Library && self.steering.rule(&field.place.path).is_none() => {}
                 (Role::Frozen(reason), _) | (_, Some(reason)) => self.leave(field, reason),
                 _ if self.is_full() => {}
                 (role, _) if field.scalar.is_some() => self.add_scalar(field, role),
@@ -183,7 +190,9 @@ impl Walk<'_> {
         for index in leaders.into_iter().chain(followers) {
             let Some(block) = &scope.blocks[index] else { continue };
             if scope.fields[index].place.form == Form::Stored {
-                self.model.pointers.push(scope.fields[index].slot(SlotKind::Breach(retake_log::Breach::Null)));
+                self.model
+                    .pointers
+                    .push(scope.fields[index].slot(SlotKind::Breach(retake_log::Breach::Null { is_allowed: false })));
             }
             let is_resizable =
                 |slot: &usize| self.model.slots[*slot].bounds().is_some_and(|bounds| bounds.min < bounds.max);
@@ -221,6 +230,9 @@ impl Walk<'_> {
         {
             bounds.max = count.max(bounds.min);
         }
+        if let SlotKind::Buffer(buffer) = &mut self.model.slots[slot].kind {
+            buffer.is_unbounded = false;
+        }
     }
 
     /// Freezes what is known not to be data before any block is looked at.
@@ -248,7 +260,10 @@ impl Walk<'_> {
             let is_enum = field.scalar.as_ref().is_some_and(|ty| matches!(ty.kind, ScalarKind::Enum { .. }));
             let is_last_before_tail =
                 has_tail && describes_tail.is_none() && fields[index + 1..].iter().all(is_va_list);
+            let rule = self.steering.rule(&field.place.path);
             match (&field.scalar, field.number()) {
+                _ if rule.is_some_and(|rule| rule.freeze) => Role::Frozen("it is frozen"),
+                _ if rule.is_some_and(ValueRule::sets_numbers) => Role::Free,
                 _ if has_tail && describes_tail == Some(index) => Role::Frozen("it describes the variadic arguments"),
                 (Some(ty), Some(number)) if ty.kind != ScalarKind::Float => {
                     match names::integer_reason(&field.name, types.typedef_names(field.ty)) {
@@ -278,6 +293,6 @@ impl Walk<'_> {
             Role::AtMost(slot) => (Some(0..=*ty.range().end()), Some(slot)),
             _ => (None, None),
         };
-        self.add(field.slot(SlotKind::Scalar(Scalar { ty, original, limits, at_most })));
+        self.add(field.slot(SlotKind::Scalar(Scalar { ty, original, limits, at_most, choices: Vec::new() })));
     }
 }

@@ -7,12 +7,12 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use nix::fcntl::{FcntlArg, SpliceFFlags, fcntl, tee};
-use retake_agent::protocol::{Descriptor, MAX_DESCRIPTORS};
+use retake_agent::protocol::{Descriptor, INPUT_DESCRIPTOR, MAX_DESCRIPTORS};
 
 use crate::link::Link;
 use crate::snapshot::{SOCKET_DESCRIPTOR, give, setup_field};
 use crate::streams::{memory_file, pending_bytes};
-use crate::{Error, Result};
+use crate::{Error, Job, Result};
 
 /// A larger file is not copied, and mutated calls can only read it.
 const MAX_COPIED_BYTES: u64 = 64 << 20;
@@ -26,10 +26,16 @@ struct Replacement {
 }
 
 /// With no `output`, standard output and error stay as they are if they are retake's own.
-pub fn privatize(link: &Link, output: Option<[BorrowedFd; 2]>) -> Result<()> {
+pub fn privatize(link: &Link, job: &Job, output: Option<[BorrowedFd; 2]>) -> Result<()> {
     let entries = std::fs::read_dir(format!("/proc/{}/fd", link.pid))?;
     let mut numbers: Vec<u64> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
     numbers.retain(|&number| number != SOCKET_DESCRIPTOR && !(output.is_some() && matches!(number, 1 | 2)));
+    if job.input.is_some() {
+        let (file, readers) =
+            (memory_file("input", &[])?, if job.reads_file { &[INPUT_DESCRIPTOR][..] } else { &[INPUT_DESCRIPTOR, 0] });
+        numbers.retain(|number| !readers.contains(number));
+        readers.iter().try_for_each(|&number| install(link, file.as_fd(), number))?;
+    }
     numbers.sort_unstable();
     if numbers.len() > MAX_DESCRIPTORS {
         return Err(Error::TooLarge(format!("{} open descriptors", numbers.len())));

@@ -9,23 +9,23 @@ pub mod whole_program;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
+pub use descriptors::privatize as privatize_descriptors;
 use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
 use retake_agent::protocol::*;
 
-use crate::intercept::Shared;
 use crate::link::Link;
 use crate::memory::bytes_of;
 use crate::snapshot::{give, setup_field};
 use crate::space::Mapping;
-use crate::{AddressSpace, Error, Purpose, Result};
+use crate::{AddressSpace, Error, Job, Purpose, Result};
 
 /// The most that a call can write to one private or temporary file.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_SHARED_MAPPING_BYTES: u64 = 4 << 30;
 
 /// Cuts every tie through which the process could change something outside itself without a path.
-pub fn privatize(link: &Link, space: &AddressSpace, output: Option<[BorrowedFd; 2]>) -> Result<()> {
-    descriptors::privatize(link, output)?;
+pub fn privatize(link: &Link, space: &AddressSpace, job: &Job, output: Option<[BorrowedFd; 2]>) -> Result<()> {
+    privatize_descriptors(link, job, output)?;
     space.mappings.iter().filter(|mapping| mapping.shared).try_for_each(|mapping| privatize_mapping(link, mapping))
 }
 
@@ -61,11 +61,17 @@ pub fn lower_limit(link: &Link, resource: u32, most: u64) -> Result<u64> {
     Ok(limit)
 }
 
-/// After this, the process can make a harmful system call only through the agent.
-pub fn restrict(link: &Link, space: &AddressSpace, shared: &Shared) -> Result<()> {
-    let scratch = shared.group.scratch();
+pub fn name_folders(link: &Link, job: &Job) -> Result<()> {
     let temporary = [Path::new("/tmp"), Path::new("/var/tmp"), &std::env::temp_dir()].map(terminated);
-    link.write(setup_field!(folders), bytes_of(&Folders { temporary, scratch: terminated(&scratch) }))?;
+    let [scratch, own, input] =
+        [&job.scratch, &job.folder.join("tmp"), &job.input.clone().unwrap_or_default()].map(|path| terminated(path));
+    link.write(setup_field!(folders), bytes_of(&Folders { temporary, scratch, own, input }))
+}
+
+/// After this, the process can make a harmful system call only through the agent.
+pub fn restrict(link: &Link, space: &AddressSpace, shared: &Job) -> Result<()> {
+    let scratch = shared.folder.join("scratch");
+    name_folders(link, shared)?;
     link.write(setup_field!(rules), bytes_of(&rules::table()))?;
     lower_limit(link, libc::RLIMIT_CORE, 0)?;
     lower_limit(link, libc::RLIMIT_FSIZE, MAX_FILE_BYTES)?;

@@ -40,6 +40,8 @@ fn filter(landlock: c_long) -> Filter {
     for (number, rule) in (0..).zip(&rules::table()) {
         match rule.action {
             Action::Refuse => {}
+            // Landlock does not guard these.
+            _ if [SYS_chmod, SYS_fchmodat, SYS_chown, SYS_utimensat].contains(&number) => {}
             Action::Open if landlock < GUARDS_FILES && number != SYS_creat => {
                 filter.allow(number, reading(if number == SYS_open { 1 } else { 2 }))
             }

@@ -11,7 +11,11 @@ use crate::Error;
 impl Run {
     /// Whether some process has had the function, called or not.
     pub fn has_found(&self, function: &str) -> bool {
-        self.hooks.iter().any(|hook| hook.function().name == function)
+        self.hooks.iter().any(|hook| wildmatch::WildMatch::new(function).matches(&hook.function().name))
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        self.own_modules().any(|module| module.debug_info().is_some())
     }
 
     /// `ending` is `None` if the program is still running.
@@ -41,7 +45,7 @@ impl Run {
         let stderr = if failed { excerpt(&self.output()[1]) } else { String::new() };
         Error::NeverCalled {
             program: self.launched.program.display().to_string(),
-            function: function.into(),
+            function: if function == "*" { "any function with parameters".into() } else { format!("`{function}`") },
             ending,
             remedy,
             stderr,

@@ -1,6 +1,8 @@
 //! A running program, with every process that it starts, and the calls that they make of the chosen functions.
 
+mod install;
 pub(crate) mod missing;
+mod selection;
 
 use std::collections::HashMap;
 use std::process::ExitStatus;
@@ -9,38 +11,34 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 use retake_agent::protocol::*;
-use retake_log::CallId;
-use retake_program::{Module, Obstacle};
+use retake_log::{CallId, Start};
+use retake_program::{Function, Module, Obstacle};
+pub use selection::Selection;
+use std::sync::{Arc, Mutex};
 
 use crate::group::Group;
 use crate::launch::Launched;
 use crate::link::{Link, Listener};
 use crate::memory::Plain;
-use crate::{AddressSpace, Arena, Error, Input, Launch, Loaded, Modules, Purpose, Result, Target, patch};
-
-/// What the snapshots of one run share. They may outlive the program.
-pub(crate) struct Shared {
-    pub arena: Arena,
-    pub copies: Listener,
-    pub modules: Modules,
-    pub purpose: Purpose,
-    pub group: Group,
-}
+use crate::{AddressSpace, Arena, Common, Error, Input, Job, Launch, Modules, Purpose, Result, Target};
 
 pub struct Run {
     launched: Launched,
     events: Listener,
-    functions: Vec<String>,
+    selection: Selection,
+    start: Start,
     /// A hook's id is its index here, plus one.
-    hooks: Vec<Target>,
+    hooks: Rc<Vec<Target>>,
+    /// By the identity of the module, and the entry.
+    hook_ids: HashMap<(usize, u64), u64>,
     spaces: HashMap<Pid, Rc<AddressSpace>>,
-    roots: u32,
+    roots: Vec<install::Root>,
     /// For explaining why a function was not found.
     seen_modules: Vec<Rc<Module>>,
     obstacles: HashMap<String, Obstacle>,
     /// Beneath a tool the program inherits the terminal, so its recorded input is put in place from inside.
     input_to_give: Option<std::path::PathBuf>,
-    pub(crate) shared: Rc<Shared>,
+    pub shared: Rc<Job>,
 }
 
 pub enum Event {
@@ -59,11 +57,41 @@ pub struct PausedCall {
     pub site_count: u64,
     pub(crate) link: Link,
     pub(crate) registers: Registers,
-    pub(crate) hooks: Vec<Target>,
-    pub(crate) shared: Rc<Shared>,
+    pub(crate) hooks: Rc<Vec<Target>>,
+    pub(crate) direct: Option<Start>,
+    /// Whether code outside the library has called one of its external functions.
+    pub is_public: bool,
+    pub(crate) shared: Rc<Job>,
+}
+
+/// A library and its test are often one program, so the test is known by its `main`, or by its file's name.
+fn is_public(target: &Target, space: &AddressSpace, return_address: u64) -> bool {
+    let is_test =
+        |function: &Function| function.file.as_deref().is_some_and(|file| file.to_lowercase().contains("test"));
+    let Some(loaded) = space.module_at(return_address) else { return false };
+    let is_outside = |caller: &Function| {
+        let is_driver = loaded
+            .symbol("main")
+            .and_then(|main| loaded.function_at(main))
+            .is_some_and(|main| (main.unit, &main.file) == (caller.unit, &caller.file));
+        is_driver || (is_test(caller) && !is_test(target.function()))
+    };
+    target.function().external
+        && ((loaded.addresses != target.loaded.addresses && !loaded.module.is_runtime())
+            || loaded.function_at(return_address - 1).is_some_and(is_outside))
 }
 
 impl PausedCall {
+    /// Ends the process, for when only edited runs are wanted.
+    pub fn abandon(self) {
+        _ = nix::sys::signal::kill(self.link.pid, nix::sys::signal::SIGKILL);
+    }
+
+    /// Whether it is made by the program that the user named, and not by one that this has started.
+    pub fn is_in_launched(&self) -> bool {
+        self.direct.is_none()
+    }
+
     /// Lets the real call go on. Its call site reports again when its count reaches `next_report`.
     pub fn resume(self, next_report: u64) {
         // A process that has died meanwhile needs no answer.
@@ -72,7 +100,7 @@ impl PausedCall {
 }
 
 impl Run {
-    pub fn start(launch: &Launch, functions: &[String], modules: &Modules) -> Result<Self> {
+    pub fn start(launch: &Launch, selection: &Selection, modules: &Modules) -> Result<Self> {
         let group = Group::new()?;
         let name = format!("{:0>7}-{}", std::process::id(), group.folder().file_name().unwrap_or_default().display());
         let events = Listener::bind(name.as_bytes(), group.id())?;
@@ -82,20 +110,34 @@ impl Run {
             std::fs::write(input_to_give.insert(group.folder().join("stdin")), bytes)?;
         }
         let launched = launch.spawn(&group, &name, modules)?;
-        let shared =
-            Shared { arena: Arena::new()?, copies, modules: modules.clone(), purpose: launch.purpose.clone(), group };
+        let common = Common {
+            copies: Arc::new(Mutex::new(copies)),
+            purpose: launch.purpose.clone(),
+            setting: launch.setting.clone(),
+            folder: group.folder().into(),
+            input: launch.input_path(&group),
+            reads_file: launch.reads_file(),
+        };
+        let shared = Job::owning(common, 0, modules.clone(), Some(group))?;
         Ok(Self {
             launched,
             events,
-            functions: functions.to_vec(),
-            hooks: Vec::new(),
+            selection: selection.clone(),
+            start: launch.start.clone(),
+            hooks: Rc::default(),
+            hook_ids: HashMap::new(),
             spaces: HashMap::new(),
-            roots: 0,
+            roots: Vec::new(),
             seen_modules: Vec::new(),
             obstacles: HashMap::new(),
             input_to_give,
-            shared: Rc::new(shared),
+            shared,
         })
+    }
+
+    /// Every module that some process has loaded.
+    pub fn modules(&self) -> &[Rc<Module>] {
+        &self.seen_modules
     }
 
     pub fn arena(&self) -> &Arena {
@@ -144,10 +186,14 @@ impl Run {
         }
         let target = self.hooks.get((hook as usize).wrapping_sub(1)).ok_or(Error::Gone)?.clone();
         let space = self.space_with(link.pid, return_address)?;
-        let (function, caller) = (target.function().name.clone(), space.caller_name(return_address));
+        let (function, caller) = (
+            target.function().name.clone(),
+            if target.function().name == "main" { "_start".into() } else { space.caller_name(return_address) },
+        );
         let sites = link.memory().read(space.agent_symbol("retake_sites")?, MAX_CALL_SITES * size_of::<CallSite>());
         let other_sites = sites.chunks(size_of::<CallSite>()).filter_map(CallSite::from_bytes).filter(|site| {
-            (site.hook, site.return_address) != (hook, return_address)
+            site.hook != 0
+                && (site.hook, site.return_address) != (hook, return_address)
                 && self
                     .hooks
                     .get((site.hook as usize).wrapping_sub(1))
@@ -156,12 +202,15 @@ impl Run {
         });
         let ordinal = site_count + other_sites.map(|site| site.count).sum::<u64>();
         let lineage: Lineage = link.memory().value(space.agent_symbol("retake_lineage")?).ok_or(Error::Gone)?;
-        let process =
-            [lineage.root].into_iter().chain(lineage.steps.into_iter().take(lineage.depth as usize)).collect();
+        let roots = self.roots.get(..lineage.root as usize).ok_or(Error::Gone)?;
+        let root = roots.iter().filter(|root| root.functions.contains(&function)).count() as u32;
+        let process = [root].into_iter().chain(lineage.steps.into_iter().take(lineage.depth as usize)).collect();
         Ok(Some(Box::new(PausedCall {
             id: CallId { function, caller, ordinal, process },
             registers: link.memory().value(registers).ok_or(Error::Gone)?,
             hooks: self.hooks.clone(),
+            direct: roots.last().and_then(|root| root.direct.clone()),
+            is_public: self.selection.is_named(&target.function().name) || is_public(&target, &space, return_address),
             shared: self.shared.clone(),
             target,
             return_address,
@@ -185,65 +234,6 @@ impl Run {
         Ok(space)
     }
 
-    fn install_hooks(&mut self, link: &Link, at_start: bool) -> Result<()> {
-        let space = AddressSpace::read(link.pid, &self.shared.modules)?;
-        let mut found = Vec::new();
-        for loaded in space.modules.iter().filter(|loaded| !loaded.is_agent) {
-            if !self.seen_modules.iter().any(|seen| Rc::ptr_eq(seen, &loaded.module)) {
-                self.seen_modules.push(loaded.module.clone());
-            }
-            let mut entries = Vec::new();
-            for target in self.targets_in(loaded) {
-                found.push(target.function().name.clone());
-                if !patch::is_hooked(link, loaded, target.entry()) {
-                    entries.push((target.entry(), self.hook_id(target)));
-                }
-            }
-            patch::hook(link, &space, loaded, &entries)?;
-        }
-        let lineage = space.agent_symbol("retake_lineage")?;
-        if !found.is_empty() && link.memory().value::<Lineage>(lineage).is_some_and(|lineage| lineage.root == 0) {
-            self.roots += 1;
-            link.write(lineage, &self.roots.to_le_bytes())?;
-            if let Some(path) = &self.input_to_give {
-                redirect_input(link, path)?;
-            }
-        }
-        // The loader calls this empty function whenever libraries come or go.
-        if at_start
-            && self.functions.iter().any(|function| !found.contains(function))
-            && let Some((loader, entry)) =
-                space.modules.iter().find_map(|loaded| Some((loaded, loaded.symbol("_dl_debug_state")?)))
-        {
-            patch::hook(link, &space, loader, &[(entry, LOADER_HOOK)])?;
-        }
-        Ok(())
-    }
-
-    fn targets_in(&mut self, loaded: &Loaded) -> Vec<Target> {
-        let module = &loaded.module;
-        let is_named = self.functions.iter().any(|function| module.symbol(function).is_some());
-        let Some(debug) = is_named.then(|| module.user_debug_info()).flatten() else { return Vec::new() };
-        let mut targets = Vec::new();
-        for (index, function) in debug.functions.iter().enumerate().filter(|(_, f)| self.functions.contains(&f.name)) {
-            match function.obstacle(module, debug) {
-                None => targets.push(Target { loaded: loaded.clone(), index }),
-                Some(obstacle) => _ = self.obstacles.insert(function.name.clone(), obstacle),
-            }
-        }
-        targets
-    }
-
-    fn hook_id(&mut self, target: Target) -> u64 {
-        let same =
-            |other: &Target| other.entry() == target.entry() && Rc::ptr_eq(&other.loaded.module, &target.loaded.module);
-        let index = self.hooks.iter().position(same).unwrap_or(self.hooks.len());
-        if index == self.hooks.len() {
-            self.hooks.push(target);
-        }
-        index as u64 + 1
-    }
-
     /// Waits for the tool that the program runs beneath, and lets every further call go on.
     pub fn finish(&mut self) -> Result<ExitStatus> {
         loop {
@@ -254,15 +244,4 @@ impl Run {
             }
         }
     }
-}
-
-fn redirect_input(link: &Link, path: &std::path::Path) -> Result<()> {
-    const ACTION: &str = "open the recorded input";
-    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    let text = link.syscall(ACTION, libc::SYS_mmap, &[0, 2 * PAGE, protection as u64, flags as u64, u64::MAX, 0])?;
-    link.write(text, path.as_os_str().as_encoded_bytes())?;
-    let file = link.syscall(ACTION, libc::SYS_open, &[text, libc::O_RDONLY as u64])?;
-    link.syscall(ACTION, libc::SYS_dup2, &[file, 0])?;
-    link.syscall(ACTION, libc::SYS_close, &[file])?;
-    link.syscall(ACTION, libc::SYS_munmap, &[text, 2 * PAGE]).map(drop)
 }

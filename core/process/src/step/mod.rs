@@ -92,7 +92,8 @@ impl Stepper {
             ("retake_asan_error", End::Sanitizer),
             ("retake_ubsan_error", End::Sanitizer),
         ] {
-            ends.push((space.agent_symbol(name)?, end));
+            let goes_on = end == End::Returned && call.snapshot.shared.setting.until == retake_log::Until::Exit;
+            ends.extend(Some((space.agent_symbol(name)?, end)).filter(|_| !goes_on));
         }
         // lldb has the functions that it calls return to the program's entry.
         ends.extend(space.symbols("_start").next().map(|entry| (entry, End::Returned)));
@@ -130,6 +131,11 @@ impl Stepper {
 
     pub fn snapshot(&self) -> &Snapshot {
         &self.call.snapshot
+    }
+
+    pub(crate) fn refresh_space(&mut self) -> Result<()> {
+        let snapshot = &mut self.call.snapshot;
+        AddressSpace::read(snapshot.link.pid, &snapshot.shared.modules).map(|space| snapshot.space = space)
     }
 
     pub fn address_space(&self, tracee: &Tracee) -> Result<AddressSpace> {

@@ -53,6 +53,11 @@ impl Stepper {
         let outcome = match self.cache.decode(tracee, before.rip).map(|(instruction, _)| instruction.mnemonic()) {
             _ if self.cache.vdso.contains(&before.rip) => self.call_vdso(tracee, &mut effect)?,
             Some(Mnemonic::Syscall) => self.syscall(tracee, &mut effect)?,
+            Some(Mnemonic::Int3)
+                if self.call.snapshot.facts.exits.iter().any(|(address, _)| *address == before.rip) =>
+            {
+                Ok(tracee.run_trap_handler()?)
+            }
             Some(Mnemonic::Int3) => Err(End::Signal { signal: Signal::SIGTRAP, address: before.rip }),
             _ => step_natively(tracee, None)?,
         };

@@ -70,6 +70,13 @@ impl Tracee {
         tracee.load_registers().map(|()| tracee)
     }
 
+    /// A process that has asked to be traced, at its first instruction. System calls are injected from there.
+    pub(crate) fn after_exec(pid: Pid) -> Result<Self> {
+        Self::unloaded(pid, 0).wait()?;
+        let tracee = Self::stopped(pid)?;
+        Ok(Self { gate: tracee.registers.rip + SYSCALL_BYTES, ..tracee })
+    }
+
     /// The kernel tells a tracer the address of a fault but not the kind of access, which the instruction shows.
     pub(crate) fn cause_of(&self, signal: Signal) -> Result<Cause> {
         let ((code, address), at) = (self.signal_details()?, self.registers.rip);
@@ -213,8 +220,20 @@ impl Tracee {
         self.wait()
     }
 
+    /// At a trap of the agent's own: runs its handler, whose only system call is the one that returns from it.
+    pub(super) fn run_trap_handler(&mut self) -> Result<()> {
+        self.set_watches(&[])?;
+        self.start_at(self.registers.rip)?;
+        self.wait()?;
+        for signal in [Some(Signal::SIGTRAP), None] {
+            ptrace::syscall(self.pid, signal)?;
+            self.wait()?;
+        }
+        self.load_registers()
+    }
+
     /// Makes a system call of retake's own. Returns the kernel's result.
-    pub(super) fn inject(&mut self, number: i64, arguments: &[u64]) -> Result<i64> {
+    pub(crate) fn inject(&mut self, number: i64, arguments: &[u64]) -> Result<i64> {
         let saved = self.registers;
         self.registers.set_syscall(number, arguments);
         self.registers.rip = self.gate - SYSCALL_BYTES;

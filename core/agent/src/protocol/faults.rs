@@ -1,0 +1,104 @@
+//! What the agent needs to make calls fail, and what it notes of the calls that could have.
+
+use core::cell::Cell;
+
+use super::List;
+
+/// The hook of the failing function at index `n` has the id `FAULT_HOOK + n`.
+pub const FAULT_HOOK: u64 = 0x7fff_0000;
+pub const MAX_FAILING: usize = 96;
+pub const MAX_OWNERS: usize = 1 << 18;
+pub const MAX_EXITS: usize = 1 << 15;
+pub const MAX_VISITS: usize = 8192;
+/// How many callers tell one fault point from another.
+pub const CONTEXT_FRAMES: usize = 6;
+/// In place of an error number: do half of the work.
+pub const SHORT: u32 = 0;
+
+pub fn name_hash(name: &[u8]) -> u64 {
+    name.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| extend_key(hash, byte.into()))
+}
+
+/// A point's key is the hash of what fails, extended by that of each function on its stack.
+pub fn extend_key(key: u64, hash: u64) -> u64 {
+    (key ^ hash).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+}
+
+#[repr(C)]
+pub struct FaultSetup {
+    pub errno_address: u64,
+    pub finds_leaks: u64,
+    pub failing: List<Failing, MAX_FAILING>,
+    /// The user's code, sorted. Only its calls fail, and only its functions are context.
+    pub owners: List<Owner, MAX_OWNERS>,
+    /// Sorted.
+    pub exits: List<ErrorExit, MAX_EXITS>,
+    /// Global data, which keeps a block from counting as leaked.
+    pub roots: List<Owner, 256>,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub start: u64,
+    pub end: u64,
+    pub hash: u64,
+}
+
+/// What a function does to the heap.
+pub mod heap {
+    pub const NOTHING: u64 = 0;
+    /// The size is the first argument, the product of two, or the second; or the block holds no pointers.
+    pub const MALLOC: u64 = 1;
+    pub const CALLOC: u64 = 2;
+    pub const REALLOC: u64 = 3;
+    pub const STRDUP: u64 = 4;
+    pub const FREE: u64 = 5;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Failing {
+    pub address: u64,
+    pub hash: u64,
+    pub result: u64,
+    /// Which argument, from 1, is a `FILE` whose error flag is set, and which is the count to halve; or 0.
+    pub stream: u64,
+    pub count: u64,
+    pub heap: u64,
+}
+
+/// A conditional branch, of which one way leads only to an error.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ErrorExit {
+    pub address: u64,
+    pub hash: u64,
+    pub taken: u64,
+    pub not_taken: u64,
+    pub to_error: u64,
+    /// As in the low four bits of its opcode.
+    pub condition: u32,
+    pub original: u32,
+}
+
+/// One arrival at something that could fail.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Visit {
+    /// An index into `failing`, or `MAX_FAILING` plus one into `exits`.
+    pub subject: u32,
+    pub occurrence: u32,
+    pub has_failed: u32,
+    /// Whether it allocated a block that nothing points to at the end.
+    pub has_leaked: u32,
+    /// Each inside a call; 0 past the last.
+    pub frames: [u64; CONTEXT_FRAMES],
+}
+
+#[repr(C)]
+pub struct Visits {
+    pub is_noting: Cell<u32>,
+    pub count: Cell<u32>,
+    pub entries: [Cell<Visit>; MAX_VISITS],
+}

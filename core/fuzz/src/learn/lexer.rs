@@ -1,0 +1,122 @@
+//! The first step: which strings does the program compare its input with?
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use retake_process::OperandKind;
+
+use super::{Learner, Trace};
+use crate::Error;
+
+/// Bytes that few languages give a meaning, one of them fit for a word.
+const PROBES: [u8; 2] = [0x7f, b'Q'];
+const LONGEST_WORD: usize = 16;
+const MOST_EXTENSIONS: usize = 600;
+const MOST_TOKENS: usize = 160;
+
+/// The strings with which a part of the input was compared.
+pub fn keywords(trace: &Trace, input: &[u8]) -> Vec<Vec<u8>> {
+    let is_input = |operand: &[u8]| {
+        !operand.is_empty()
+            && (memchr::memmem::find(input, operand).is_some() || (!input.is_empty() && operand.starts_with(input)))
+    };
+    let compared =
+        trace.comparisons.iter().filter(|comparison| comparison.kind == OperandKind::Bytes).filter_map(|comparison| {
+            match &comparison.operands {
+                [own, other] | [other, own] if is_input(own) && !is_input(other) => {
+                    other.split(|&byte| byte == 0).next()
+                }
+                _ => None,
+            }
+        });
+    compared.filter(|word| (1..=2 * LONGEST_WORD).contains(&word.len()) && word.is_ascii()).map(Vec::from).collect()
+}
+
+/// The characters with which `probe` was compared.
+fn characters(trace: &Trace, probe: u8) -> BTreeSet<u8> {
+    let byte = |operand: &[u8]| {
+        operand.split_first().filter(|(_, rest)| rest.iter().all(|&byte| byte == 0)).map(|(first, _)| *first)
+    };
+    let compared = trace.comparisons.iter().filter(|comparison| comparison.kind == OperandKind::Integer);
+    let others = compared.filter_map(|comparison| match comparison.operands.each_ref().map(|operand| byte(operand)) {
+        [Some(own), other] | [other, Some(own)] if own == probe => other,
+        _ => None,
+    });
+    others.filter(u8::is_ascii_graphic).collect()
+}
+
+impl Learner<'_> {
+    /// Candidates for tokens. Some only stand for a class, such as all letters, and some are no tokens at all.
+    pub(super) fn find_alphabet(&mut self) -> Result<Vec<Vec<u8>>, Error> {
+        let (mut classes, mut words, mut alphabet) =
+            (BTreeMap::<u32, Vec<u8>>::new(), BTreeSet::new(), BTreeSet::new());
+        for character in (b'a'..=b'z').chain(b'1'..=b'9').chain(b'!'..=b'~').filter(|&character| character != PROBES[1])
+        {
+            let class = classes.entry(self.run(&[character])?.path).or_default();
+            class.extend((!class.contains(&character)).then_some(character));
+            // A lexer may look at a word's length or its first letter before it compares.
+            for length in 1..=if character.is_ascii_alphabetic() { LONGEST_WORD } else { 8 } {
+                let word = [&[character][..], &vec![b'q'; length - 1]].concat();
+                words.extend(keywords(&self.run(&word)?, &word));
+            }
+        }
+        // Punctuation that takes one path may still be told apart by a table.
+        for class in classes.values() {
+            alphabet.extend(
+                class
+                    .iter()
+                    .enumerate()
+                    .filter(|&(rank, character)| rank == 0 || character.is_ascii_punctuation() || class.len() <= 2)
+                    .map(|(_, &character)| vec![character]),
+            );
+        }
+        words.extend(self.extend_words((b'!'..=b'~').map(|character| vec![character]).collect())?);
+        words.iter().filter(|word| word.len() > 1).for_each(|word| self.add_token(word));
+        alphabet.retain(|character| !words.contains(character));
+        Ok(alphabet.into_iter().chain(words).take(MOST_TOKENS).collect())
+    }
+
+    /// Operators and keywords that are matched one character at a time.
+    fn extend_words(&mut self, mut pending: VecDeque<Vec<u8>>) -> Result<Vec<Vec<u8>>, Error> {
+        let mut words = Vec::new();
+        for _ in 0..MOST_EXTENSIONS {
+            let Some(word) = pending.pop_front() else { break };
+            let mut wanted = BTreeSet::new();
+            for probe in PROBES.into_iter().filter(|probe| !word.contains(probe)) {
+                // What is compared after a gap too is the start of the next token.
+                let apart = characters(&self.run(&[&word[..], &[b' ', probe]].concat())?, probe);
+                let joined = characters(&self.run(&[&word[..], &[probe]].concat())?, probe);
+                wanted.extend(if word.iter().all(u8::is_ascii_punctuation) && word.len() == 1 {
+                    joined
+                } else {
+                    &joined - &apart
+                });
+            }
+            let before = pending.len();
+            for character in wanted.into_iter().filter(|_| word.len() < LONGEST_WORD) {
+                if self.belongs(&word, character)? {
+                    pending.push_back([&word[..], &[character]].concat());
+                }
+            }
+            let is_operator = word.iter().all(u8::is_ascii_punctuation);
+            if word.len() > 1
+                && (pending.len() == before || is_operator)
+                && (is_operator || word.iter().all(u8::is_ascii_alphabetic))
+            {
+                words.push(word);
+            }
+        }
+        Ok(words)
+    }
+
+    /// Whether a character continues a word, and is not the bound of a range or a token of its own.
+    fn belongs(&mut self, word: &[u8], character: u8) -> Result<bool, Error> {
+        let mut path =
+            |tail: &[u8]| self.run(&[word, tail].concat()).map(|trace| (trace.path, characters(&trace, PROBES[0])));
+        let (joined, neighbours) =
+            (path(&[character, PROBES[0]])?, [path(&[character - 1, PROBES[0]])?, path(&[character + 1, PROBES[0]])?]);
+        let is_alike = word[0].is_ascii_alphabetic() == character.is_ascii_alphabetic() && !character.is_ascii_digit();
+        let is_one_token = character.is_ascii_alphabetic()
+            || (word.len() < 3 && path(&[character, b' ', PROBES[0]])?.0 != path(&[b' ', character, PROBES[0]])?.0);
+        Ok(is_alike && is_one_token && !neighbours.contains(&joined))
+    }
+}

@@ -1,0 +1,230 @@
+//! Finds a function's own error exits: branches of which one way leads only to an error result or an error handler.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+
+use crate::{DebugInfo, Function, Module, Type, code};
+
+/// Clean-up code is shorter than this, even with a sanitizer's checks.
+const MOST_STEPS: usize = 1500;
+const PARAMETERS: [Register; 6] =
+    [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
+/// They end the program over a broken invariant, which is no error that a caller could handle.
+const IMPOSSIBLE: [&str; 5] = ["abort", "__assert", "__stack_chk_fail", "__asan_report", "__ubsan"];
+
+pub struct ErrorExit {
+    pub branch: Instruction,
+    pub to_error: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Known {
+    Constant(i64),
+    Parameter,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Register(Register),
+    Stack(Register, u64),
+    /// Holds `Parameter` after a comparison of nothing but parameters and constants.
+    Flags,
+}
+
+type State = BTreeMap<Place, Known>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Error,
+    Other,
+    Impossible,
+}
+
+fn place(instruction: &Instruction, operand: u32) -> Option<Place> {
+    let is_on_stack = matches!(instruction.memory_base(), Register::RBP | Register::RSP)
+        && instruction.memory_index() == Register::None;
+    match instruction.op_kind(operand) {
+        OpKind::Register => Some(Place::Register(instruction.op_register(operand).full_register())),
+        OpKind::Memory if is_on_stack => {
+            Some(Place::Stack(instruction.memory_base(), instruction.memory_displacement64()))
+        }
+        _ => None,
+    }
+}
+
+fn apply(instruction: &Instruction, state: &mut State) {
+    let known = |operand| {
+        let constant = instruction.try_immediate(operand).ok().map(|value| Known::Constant(value as i32 as i64));
+        constant.or_else(|| state.get(&place(instruction, operand)?).copied())
+    };
+    let (target, operands) = (place(instruction, 0), (instruction.op_count() == 2).then(|| [known(0), known(1)]));
+    let result = match (instruction.mnemonic(), operands) {
+        (Mnemonic::Mov | Mnemonic::Movsxd | Mnemonic::Movzx | Mnemonic::Movsx, Some([_, source])) => target.zip(source),
+        (Mnemonic::Xor, _) if target.is_some() && target == place(instruction, 1) => {
+            target.zip(Some(Known::Constant(0)))
+        }
+        (Mnemonic::Or, Some([_, all @ Some(Known::Constant(-1))])) => target.zip(all),
+        (Mnemonic::Cmp | Mnemonic::Test, Some([Some(_), Some(_)])) => Some((Place::Flags, Known::Parameter)),
+        _ => None,
+    };
+    let mut factory = InstructionInfoFactory::new();
+    let info = factory.info(instruction);
+    let writes =
+        |access| !matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::None | OpAccess::NoMemAccess);
+    let written =
+        info.used_registers().iter().filter(|used| writes(used.access())).map(|used| used.register().full_register());
+    let is_call = matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
+    let clobbered = PARAMETERS.into_iter().chain([Register::RAX, Register::R10, Register::R11]).filter(|_| is_call);
+    let flags = (is_call || instruction.rflags_modified() != 0).then_some(Place::Flags);
+    for lost in
+        written.chain(clobbered).map(Place::Register).chain(target.filter(|_| writes(info.op0_access()))).chain(flags)
+    {
+        state.remove(&lost);
+    }
+    state.extend(result);
+}
+
+struct Analysis<'a> {
+    module: &'a Module,
+    code: BTreeMap<u64, Instruction>,
+    is_error: &'a dyn Fn(i64) -> bool,
+}
+
+impl Analysis<'_> {
+    fn successors(&self, instruction: &Instruction) -> impl Iterator<Item = u64> + use<> {
+        let (next, target) = (Some(instruction.next_ip()), Some(instruction.near_branch_target()));
+        let ways = match instruction.flow_control() {
+            FlowControl::Call | FlowControl::IndirectCall if self.fate_of_call(instruction).is_some() => [None, None],
+            FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => [next, None],
+            FlowControl::ConditionalBranch => [next, target],
+            FlowControl::UnconditionalBranch => [target, None],
+            _ => [None, None],
+        };
+        ways.into_iter().flatten()
+    }
+
+    fn fate_of_call(&self, call: &Instruction) -> Option<Fate> {
+        let Some(name) = self.module.callee(call) else {
+            // An error manager: a code is stored in it, and its first member is called.
+            let is_first_member = call.op0_kind() == OpKind::Memory
+                && call.memory_displacement64() == 0
+                && call.memory_index() == Register::None;
+            let mut before = self
+                .code
+                .range(..call.ip())
+                .rev()
+                .map(|(_, found)| found)
+                .take(12)
+                .take_while(|found| found.flow_control() == FlowControl::Next);
+            let stores_code = |found: &Instruction| {
+                found.mnemonic() == Mnemonic::Mov
+                    && found.op0_kind() == OpKind::Memory
+                    && found.try_immediate(1).is_ok()
+            };
+            return (is_first_member && before.any(stores_code)).then_some(Fate::Error);
+        };
+        let (name, words) =
+            (name.to_lowercase(), ["err", "error", "fail", "fatal", "die", "panic", "longjmp", "throw", "croak"]);
+        if IMPOSSIBLE.iter().any(|start| name.starts_with(start)) {
+            return Some(Fate::Impossible);
+        }
+        let is_handler = name.split('_').any(|word| words.contains(&word))
+            && !name.split('_').any(|word| matches!(word, "get" | "is" | "has" | "clear" | "init" | "string" | "std"));
+        is_handler.then_some(Fate::Error)
+    }
+
+    /// What holds before each instruction, on every way to it. A jump table's cases start with nothing.
+    fn states(&self, entry: u64) -> HashMap<u64, State> {
+        let mut states = HashMap::from([(
+            entry,
+            State::from(PARAMETERS.map(|register| (Place::Register(register), Known::Parameter))),
+        )]);
+        for &root in std::iter::once(&entry).chain(self.code.keys()) {
+            let mut pending = Vec::from_iter(
+                (root == entry || !states.contains_key(&root) && self.code[&root].mnemonic() != Mnemonic::Nop)
+                    .then_some(root),
+            );
+            while let Some(instruction) = pending.pop().and_then(|address| self.code.get(&address)) {
+                let mut state = states.entry(instruction.ip()).or_default().clone();
+                apply(instruction, &mut state);
+                for next in self.successors(instruction).filter(|next| self.code.contains_key(next)) {
+                    let before = states.get(&next).map(State::len);
+                    let merged = states.entry(next).or_insert_with(|| state.clone());
+                    merged.retain(|place, known| state.get(place) == Some(known));
+                    pending.extend((before != Some(merged.len())).then_some(next));
+                }
+            }
+        }
+        states
+    }
+
+    fn fate(&self, start: u64, state: &State) -> Fate {
+        let (mut pending, mut seen, mut fate) = (vec![(start, state.clone())], HashSet::new(), Fate::Impossible);
+        while let Some((address, mut state)) = pending.pop() {
+            let result = |state: &State| {
+                if let Some(&Known::Constant(value)) = state.get(&Place::Register(Register::RAX)) {
+                    Some(value)
+                } else {
+                    None
+                }
+            };
+            let constants: Vec<_> = state
+                .values()
+                .map(|known| if let Known::Constant(value) = known { Some(*value) } else { None })
+                .collect();
+            if !seen.insert((address, constants)) {
+                continue;
+            }
+            let Some(instruction) = self.code.get(&address).filter(|_| seen.len() < MOST_STEPS) else {
+                return Fate::Other;
+            };
+            let ending = match instruction.flow_control() {
+                FlowControl::Return => {
+                    Some(if result(&state).is_some_and(self.is_error) { Fate::Error } else { Fate::Other })
+                }
+                FlowControl::IndirectBranch => self.fate_of_call(instruction).or(Some(Fate::Other)),
+                FlowControl::Call | FlowControl::IndirectCall => self.fate_of_call(instruction),
+                _ => None,
+            };
+            match ending {
+                Some(Fate::Other) => return Fate::Other,
+                Some(Fate::Error) => fate = Fate::Error,
+                _ => {
+                    apply(instruction, &mut state);
+                    pending.extend(self.successors(instruction).map(|next| (next, state.clone())));
+                }
+            }
+        }
+        fate
+    }
+}
+
+/// In the order of their addresses. Checks of the function's own parameters are left out: a caller that passes good
+/// ones never sees them fail.
+pub fn error_exits(module: &Module, debug: &DebugInfo, function: &Function) -> Vec<ErrorExit> {
+    let code: BTreeMap<_, _> = code::instructions(module, function).map(|found| (found.ip(), found)).collect();
+    // Without types, 0 is as likely to mean success, except from a function that allocates.
+    let allocates =
+        || code.values().filter_map(|found| module.callee(found)).any(|name| matches!(name, "malloc" | "calloc"));
+    let (zero_is_error, may_be_negative) = match debug.types.plain(function.result) {
+        _ if debug.units.is_empty() => (allocates(), true),
+        Type::Pointer(_) => (true, false),
+        result => (false, !matches!(result, Type::Void)),
+    };
+    let analysis =
+        Analysis { module, code, is_error: &|value| (value == 0 && zero_is_error) || (value < 0 && may_be_negative) };
+    let states = analysis.states(function.entry().unwrap_or(0));
+    let exit = |branch: &Instruction| {
+        let state = states
+            .get(&branch.ip())
+            .filter(|state| branch.is_jcc_short_or_near() && !state.contains_key(&Place::Flags))?;
+        let ways = [branch.near_branch_target(), branch.next_ip()];
+        match ways.map(|way| analysis.fate(way, state)) {
+            [Fate::Error, Fate::Other] => Some(ErrorExit { branch: *branch, to_error: ways[0] }),
+            [Fate::Other, Fate::Error] => Some(ErrorExit { branch: *branch, to_error: ways[1] }),
+            _ => None,
+        }
+    };
+    analysis.code.values().filter_map(exit).collect()
+}

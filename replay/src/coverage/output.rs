@@ -1,0 +1,89 @@
+//! Coverage as counts, as an lcov tracefile, and as one page.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+
+use maud::{DOCTYPE, PreEscaped, html};
+
+use super::{Coverage, Reach};
+
+const STYLE: &str = ":root { color-scheme: light dark; } body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; }
+summary { cursor: pointer; padding: .4rem 0; border-top: 1px solid #8884; } pre { font: 13px/1.4 ui-monospace, monospace; overflow-x: auto; } pre span { display: block; }
+.never { background: #e5393533; } .fuzzing { background: #1e88e555; } .program { background: #43a04733; }";
+
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub lines: usize,
+    pub by_program: usize,
+    pub only_by_fuzzing: usize,
+}
+
+impl Counts {
+    fn of<'a>(lines: impl Iterator<Item = &'a Reach>) -> Self {
+        lines.fold(Self::default(), |sum, &reach| Self {
+            lines: sum.lines + 1,
+            by_program: sum.by_program + usize::from(reach == Reach::ByProgram),
+            only_by_fuzzing: sum.only_by_fuzzing + usize::from(reach == Reach::OnlyByFuzzing),
+        })
+    }
+
+    pub fn reached(&self) -> usize {
+        self.by_program + self.only_by_fuzzing
+    }
+
+    pub fn percent(&self) -> f64 {
+        100.0 * self.reached() as f64 / self.lines.max(1) as f64
+    }
+}
+
+impl Coverage {
+    pub fn counts(&self) -> impl Iterator<Item = (&Path, Counts)> {
+        self.files.iter().map(|(path, lines)| (path.as_path(), Counts::of(lines.values())))
+    }
+
+    pub fn total(&self) -> Counts {
+        Counts::of(self.files.values().flat_map(BTreeMap::values))
+    }
+
+    /// Each line is noted only once, so its count is 0 or 1.
+    pub fn lcov(&self) -> String {
+        let mut text = String::new();
+        for ((path, lines), (_, counts)) in self.files.iter().zip(self.counts()) {
+            _ = writeln!(text, "TN:\nSF:{}", path.display().to_string().replace('\n', " "));
+            lines.iter().for_each(|(line, &reach)| _ = writeln!(text, "DA:{line},{}", u8::from(reach != Reach::Never)));
+            _ = writeln!(text, "LF:{}\nLH:{}\nend_of_record", counts.lines, counts.reached());
+        }
+        text
+    }
+
+    pub fn html(&self) -> String {
+        let summary = |counts: Counts| {
+            format!(
+                "{:.1}% of {} lines, {} of them only by fuzzing",
+                counts.percent(),
+                counts.lines,
+                counts.only_by_fuzzing
+            )
+        };
+        let class = |reach: &Reach| ["never", "fuzzing", "program"][*reach as usize];
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head { meta charset="utf-8"; title { "Line coverage" } style { (PreEscaped(STYLE)) } }
+                body {
+                    h1 { "Line coverage" }
+                    p { (summary(self.total())) ". " span.program { "The program's own run" } ", " span.fuzzing { "only fuzzing" } ", " span.never { "never reached" } "." }
+                    @for ((path, lines), (_, counts)) in self.files.iter().zip(self.counts()) {
+                        @let source = path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_else(|| "The source is not on this machine.".into());
+                        details open[self.files.len() < 3] {
+                            summary { code { (path.display()) } ": " (summary(counts)) }
+                            pre { @for (number, text) in (1..).zip(String::from_utf8_lossy(&source).lines()) { span class=[lines.get(&number).map(class)] { (format!("{number:>5}  {text}")) } } }
+                        }
+                    }
+                }
+            }
+        };
+        page.into_string()
+    }
+}

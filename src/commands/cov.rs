@@ -1,0 +1,81 @@
+//! `retake cov`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, ensure};
+use retake_log::storage::write_atomically;
+use retake_replay::{Counts, Coverage, OutputFolder, ReplayOptions};
+use serde_json::json;
+
+use crate::Status;
+use crate::interrupt::Interrupt;
+use crate::terminal::{self, counted, harmless, quoted};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// An output folder
+    #[arg(value_name = "DIR", default_value = "retake-out")]
+    folder: PathBuf,
+    /// Run this program in place of the logs', such as a build with -O0
+    #[arg(long, value_name = "PATH")]
+    program: Option<PathBuf>,
+    /// Write the lcov tracefile here [default: DIR/coverage.info]
+    #[arg(long, value_name = "FILE")]
+    lcov: Option<PathBuf>,
+    /// Write the page here [default: DIR/coverage.html]
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
+    let corpus = OutputFolder::at(&arguments.folder)
+        .corpus()
+        .filter_map(|(_, log)| log.inspect_err(|error| terminal::warning(&error.to_string())).ok())
+        .collect::<Vec<_>>();
+    ensure!(!corpus.is_empty(), "{} has no corpus; name the output folder of `retake fuzz`", quoted(&arguments.folder));
+    let (interrupt, count) = (Interrupt::watch()?, corpus.len());
+    let coverage = Coverage::measure(
+        corpus,
+        &ReplayOptions { program: arguments.program.clone(), ..ReplayOptions::default() },
+        &mut || !interrupt.has_come(),
+    )?;
+    ensure!(!coverage.files.is_empty(), "the program has no line numbers; build it with `retake cc`, or add -g");
+    ensure!(coverage.unused_logs < count, "no log of the corpus fits the program any more; fuzz it again");
+    if coverage.unused_logs > 0 {
+        terminal::warning(&format!(
+            "{} of {count} no longer fit the program; `retake fuzz` brings the corpus up to date",
+            counted(coverage.unused_logs as u64, "log")
+        ));
+    }
+    if arguments.json {
+        let entry = |counts: Counts| json!({"lines": counts.lines, "reached": counts.reached(), "only_by_fuzzing": counts.only_by_fuzzing});
+        let files: serde_json::Map<_, _> =
+            coverage.counts().map(|(path, counts)| (path.to_string_lossy().into_owned(), entry(counts))).collect();
+        terminal::print(&json!({"total": entry(coverage.total()), "files": files}).to_string());
+    } else {
+        let here = std::env::current_dir()?;
+        terminal::print("  LINES  OWN RUN  +FUZZING  REACHED  FILE");
+        for (path, counts) in coverage.counts().chain([(Path::new("total"), coverage.total())]) {
+            let file = path.strip_prefix(&here).unwrap_or(path).display();
+            terminal::print(&harmless(&format!(
+                "{:>7}  {:>7}  {:>8}  {:>6.1}%  {file}",
+                counts.lines,
+                counts.by_program,
+                counts.only_by_fuzzing,
+                counts.percent()
+            )));
+        }
+    }
+    for (given, name, contents) in
+        [(&arguments.lcov, "coverage.info", coverage.lcov()), (&arguments.html, "coverage.html", coverage.html())]
+    {
+        let path = given.clone().unwrap_or_else(|| arguments.folder.join(name));
+        write_atomically(&path, contents.as_bytes())
+            .map_err(|cause| anyhow!("cannot write {}: {}", quoted(&path), cause.kind()))?;
+        terminal::status("Wrote", &quoted(&path));
+    }
+    Ok(Status::NothingFound)
+}

@@ -1,0 +1,244 @@
+//! The options of `retake fuzz`, and what they mean for a campaign.
+
+use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use retake_fuzz::Options;
+use retake_fuzz::config::{Config, dictionary};
+use retake_log::{Bytes, Start, Until};
+use retake_process::{Input, Isolation, Launch, Purpose, Selection, Setting};
+
+use super::{inputs, targets};
+use crate::commands::learn;
+
+const CONFIG: &str = "retake.toml";
+
+/// What `learn` takes too.
+#[derive(clap::Args)]
+pub struct Common {
+    /// The folder for the corpus and the findings; a run resumes from it
+    #[arg(short, long, value_name = "DIR", default_value = "retake-out")]
+    pub out: PathBuf,
+    /// Stop after this long, such as 30s or 10m [default: at Ctrl-C; for learn, 45s]
+    #[arg(long, value_parser = duration)]
+    pub time: Option<Duration>,
+    /// Stop after this many mutated calls
+    #[arg(long, value_name = "N")]
+    pub runs: Option<u64>,
+    /// With --runs, one job and an empty output folder, one seed gives one result [default: random]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// How many calls run at once [default: one for each core; with both --seed and --runs, 1]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// A call that takes longer is a hang
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "1s")]
+    pub timeout: Duration,
+    /// How calls are kept apart
+    #[arg(long, value_enum, default_value_t = IsolationName::Rewind)]
+    isolation: IsolationName,
+    /// Print one JSON object at the end
+    #[arg(long)]
+    pub json: bool,
+    /// The program and its arguments. @@ stands for the input's file, @tmp@ for a scratch folder
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Parser)]
+pub struct Arguments {
+    /// A function to fuzz, or a pattern such as 'json_*'; may be repeated
+    #[arg(short, long, value_name = "NAME")]
+    function: Vec<String>,
+    /// Fuzz every function that the program calls
+    #[arg(long)]
+    all: bool,
+    /// Mutate the program's input, starting from this file or the files in this folder; may be repeated
+    #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = "", conflicts_with_all = ["function", "all", "faults", "faults_in", "break_contracts"])]
+    input: Vec<OsString>,
+    /// Make allocations and other calls of the C library fail
+    #[arg(long)]
+    faults: bool,
+    /// Force this shared library's own error exits; may be repeated
+    #[arg(long, value_name = "LIB")]
+    faults_in: Vec<String>,
+    /// With --faults, also report memory that an error path leaks
+    #[arg(long, requires = "faults", conflicts_with_all = ["function", "all"])]
+    leaks: bool,
+    /// Aim at FILE:LINE, or at the lines of a sanitizer report or a diff in this file; may be repeated
+    #[arg(long, value_name = "FILE:LINE")]
+    target: Vec<String>,
+    /// Aim at the lines that differ from this git revision
+    #[arg(long, value_name = "REV")]
+    target_diff: Option<String>,
+    /// How far each mutated call runs
+    #[arg(long, value_enum, default_value_t = UntilName::Return)]
+    until: UntilName,
+    /// Stop at the first finding
+    #[arg(long)]
+    pub stop_on_finding: bool,
+    /// Also pass what the program never would, such as NULL or a length beyond its buffer
+    #[arg(long)]
+    pub break_contracts: bool,
+    /// Do share K of N of the work, for N runs on other machines
+    #[arg(long, value_name = "K/N", value_parser = shard, default_value = "1/1")]
+    shard: (usize, usize),
+    /// Add the tokens of a dictionary in AFL's format; may be repeated
+    #[arg(long, value_name = "FILE")]
+    dict: Vec<PathBuf>,
+    /// Steer functions by this file [default: retake.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Write the inferred contracts to this new file, as a start for retake.toml
+    #[arg(long, value_name = "FILE")]
+    pub write_config: Option<PathBuf>,
+    /// Record this environment variable in logs; may be repeated
+    #[arg(long, value_name = "NAME")]
+    env: Vec<String>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum IsolationName {
+    /// Put changed pages back after each call
+    Rewind,
+    /// Run each call in a process of its own, which is far slower
+    Fork,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum UntilName {
+    /// To the function's return
+    Return,
+    /// On through its caller, to catch damage that shows later
+    Exit,
+}
+
+/// A bare number means seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(1 << 32);
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|duration| !duration.is_zero());
+    duration
+        .map(|duration| duration.min(LONGEST))
+        .ok_or_else(|| "give a time above zero, such as 500ms, 30s or 10m".to_owned())
+}
+
+fn shard(text: &str) -> Result<(usize, usize), String> {
+    let numbers = text
+        .split_once('/')
+        .and_then(|(share, shares)| Some((share.parse::<u16>().ok()?.checked_sub(1)?, shares.parse().ok()?)));
+    numbers
+        .filter(|(share, shares)| share < shares)
+        .map(|(share, shares)| (share.into(), shares.into()))
+        .ok_or_else(|| "give K/N with K from 1 to N, such as 2/4".into())
+}
+
+pub fn every_core() -> NonZeroUsize {
+    std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
+}
+
+pub fn read_config(named: Option<&Path>) -> anyhow::Result<Config> {
+    Ok(named
+        .or(Some(Path::new(CONFIG)).filter(|path| path.exists()))
+        .map(Config::read)
+        .transpose()?
+        .unwrap_or_default())
+}
+
+impl Common {
+    pub fn isolation(&self) -> Isolation {
+        match self.isolation {
+            IsolationName::Rewind => Isolation::Rewind,
+            IsolationName::Fork => Isolation::Fork,
+        }
+    }
+
+    pub fn launch(&self, input_name: Option<String>, setting: Setting) -> anyhow::Result<Launch> {
+        let bytes = |text: OsString| Bytes(text.into_vec());
+        let (command, folder) =
+            (self.command.iter().cloned().map(bytes).collect(), bytes(std::env::current_dir()?.into()));
+        let input = if input_name.is_some() { Input::Recorded(Vec::new()) } else { Input::Inherited };
+        Ok(Launch {
+            start: Start { command, folder, input_name, ..Start::default() },
+            input,
+            purpose: Purpose::Fuzz,
+            setting,
+        })
+    }
+}
+
+impl Arguments {
+    fn selection(&self, has_targets: bool) -> anyhow::Result<Selection> {
+        let is_whole_program = !self.input.is_empty() || self.faults || !self.faults_in.is_empty();
+        let given = match &self.function[..] {
+            _ if self.all => [&self.function[..], &["*".into()]].concat(),
+            [] if is_whole_program => vec!["main".into()],
+            [] if has_targets => vec!["*".into()],
+            [] => return Err(anyhow!("say what to fuzz: -f FUNCTION, --all, --input PATH or --faults")),
+            functions => functions.to_vec(),
+        };
+        let (mut selection, (share, shares)) = (Selection::new(&given), self.shard);
+        selection.share = (shares > 1).then_some((share as u64, shares as u64));
+        // Too few functions to go round are fuzzed by every shard, each with other mutations.
+        if selection.names.len() >= shares {
+            selection.names = selection.names.into_iter().skip(share).step_by(shares).collect();
+        }
+        Ok(selection)
+    }
+
+    pub fn plan(&self) -> anyhow::Result<(Launch, Options)> {
+        /// Each job holds some descriptors for each call.
+        const MOST_JOBS: usize = 256;
+        let (common, mut config) = (&self.common, read_config(self.config.as_deref())?);
+        ensure!(
+            !self.write_config.as_ref().is_some_and(|path| path.exists()),
+            "--write-config names a file that exists; choose a new name"
+        );
+        let seeds = (!self.input.is_empty()).then(|| inputs::read(&self.input, &common.out)).transpose()?;
+        let learnt = Some(common.out.join(learn::DICTIONARY)).filter(|path| seeds.is_some() && path.exists());
+        for path in self.dict.iter().chain(&learnt) {
+            config.add_tokens(&dictionary::read(path)?);
+        }
+        let targets = targets::gather(&self.target, self.target_diff.as_deref(), &config.targets)?;
+        let selection = self.selection(!targets.is_empty())?;
+        let mut hooks = config.hooks();
+        hooks.retain(|function, _| selection.matches(function));
+        let until = if self.until == UntilName::Exit { Until::Exit } else { Until::Return };
+        let setting = Setting {
+            until,
+            fails_calls: self.faults,
+            exits_in: self.faults_in.clone(),
+            only_exits: None,
+            finds_leaks: self.leaks,
+            hooks,
+        };
+        let (input_name, inputs) = seeds.unzip();
+        let mut launch = common.launch(input_name, setting)?;
+        for name in self.env.iter().chain(config.environment.iter().filter(|name| std::env::var_os(name).is_some())) {
+            let value = std::env::var_os(name).with_context(|| format!("--env names {name}, which is not set"))?;
+            launch.start.environment.insert(name.clone(), Bytes(value.into_vec()));
+        }
+        let is_exact = common.seed.is_some() && common.runs.is_some();
+        let options = Options {
+            seed: common.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000),
+            jobs: common.jobs.unwrap_or(if is_exact { NonZeroUsize::MIN } else { every_core() }).get().min(MOST_JOBS),
+            runs: common.runs,
+            timeout: common.timeout,
+            isolation: common.isolation(),
+            break_contracts: self.break_contracts,
+            shard: self.shard,
+            inputs: inputs.unwrap_or_default(),
+            selection,
+            config,
+            targets,
+        };
+        Ok((launch, options))
+    }
+}
