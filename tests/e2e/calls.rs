@@ -60,15 +60,6 @@ fn a_log_holds_the_input_that_was_read_and_only_named_variables() {
     }
 }
 
-/// The processes whose working directory is the project's.
-fn processes_of(project: &Project) -> usize {
-    let folders = std::fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| std::fs::read_link(entry.path().join("cwd")).ok());
-    folders.filter(|folder| *folder == project.path("")).count()
-}
-
 #[test]
 fn no_process_or_temporary_file_outlives_a_signal() {
     for (signal, status) in [("INT", Some(0)), ("KILL", None)] {
@@ -80,22 +71,29 @@ fn no_process_or_temporary_file_outlives_a_signal() {
             .spawn()
             .unwrap();
         wait_until("it fuzzes", || !project.names_in("retake-out/corpus").is_empty());
-        assert!(processes_of(&project) >= 4);
+        assert!(project.processes() >= 4);
         project.shell(&format!("kill -{signal} {}", fuzzer.id())).exits(0);
         assert_eq!(fuzzer.wait().unwrap().code(), status);
-        wait_until("all is gone", || processes_of(&project) == 0 && project.names_in("tmp").is_empty());
+        wait_until("all is gone", || project.processes() == 0 && project.names_in("tmp").is_empty());
     }
 }
 
 #[test]
-fn a_terminal_gets_one_live_line() {
-    let project = Project::with("calls/never_ends", "gcc");
-    let shown = project
-        .run("script", &["-qec", "TERM=xterm retake fuzz -f target --time 1500ms -- ./program", "/dev/null"])
-        .exits(0)
-        .stdout;
-    let live = shown.lines().find(|line| line.contains("Running")).unwrap();
-    assert!(live.matches("edge").count() >= 2 && live.contains("/s)") && live.contains("\x1b[2K"), "{live:?}");
+fn a_terminal_gets_a_dashboard_and_a_pipe_plain_lines() {
+    let project = Project::with("search/two_bugs", "gcc");
+    project
+        .shell("tmux -S tmux new-session -d -x 110 -y 30 'retake fuzz -f target --time 30s -- ./program; sleep 30'")
+        .exits(0);
+    let screen = || project.shell("tmux -S tmux capture-pane -p").stdout;
+    wait_until("it shows all", || {
+        let screen = screen();
+        let (_, findings) = screen.split_once(" Findings ").unwrap_or_default();
+        [" Coverage ", " Functions ", "target", "/s)"].iter().all(|text| screen.contains(text))
+            && findings.contains("heap-buffer-overflow")
+    });
+    project.shell("tmux -S tmux send-keys C-c").exits(0);
+    wait_until("only the summary is left", || screen().contains("Finished") && !screen().contains(" Coverage "));
+    project.shell("tmux -S tmux kill-server");
     let plain = project.fuzz("--time 1500ms").says("Running").stderr;
     assert!(!plain.contains(['\x1b', '\r']), "{plain:?}");
 }

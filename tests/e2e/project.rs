@@ -137,6 +137,15 @@ impl Project {
         names
     }
 
+    /// How many processes have the project as their working directory.
+    pub fn processes(&self) -> usize {
+        let folders = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| std::fs::read_link(entry.path().join("cwd")).ok());
+        folders.filter(|folder| *folder == self.path("")).count()
+    }
+
     /// `retake` is on its PATH.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
@@ -165,8 +174,13 @@ impl Project {
 
     /// Fuzzes `target`. The options come first, then `--` and the command if that is not `./program`.
     pub fn fuzz(&self, options: &str) -> Ran {
+        self.search(&format!("-f target {options}"))
+    }
+
+    /// As `fuzz`, but the options say what to fuzz.
+    pub fn search(&self, options: &str) -> Ran {
         let program = if options.contains("-- ") { "" } else { "-- ./program" };
-        let line = format!("fuzz -f target --seed 1 --json {options} {program}");
+        let line = format!("fuzz --seed 1 --json {options} {program}");
         self.retake(&line.split_whitespace().collect::<Vec<_>>())
     }
 

@@ -37,6 +37,7 @@ pub struct Options {
     pub timeout: Duration,
     pub isolation: Isolation,
     pub break_contracts: bool,
+    pub only_public: bool,
     pub jobs: usize,
     /// Which of how many runs on other machines this is, from 0.
     pub shard: (usize, usize),

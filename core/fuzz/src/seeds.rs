@@ -88,8 +88,9 @@ impl<O: Observer> Campaign<'_, O> {
     /// `None` for a library's own call of a function that is fuzzed from outside too.
     fn subject_of(&mut self, paused: &PausedCall) -> Option<usize> {
         let (functions, name) = (&mut self.progress.functions, &paused.id.function);
-        if !paused.is_public && functions.iter().any(|other| other.name == *name && other.is_public && other.calls > 0)
-        {
+        let is_fuzzed_from_outside =
+            |other: &FunctionProgress| other.name == *name && other.is_public && other.calls > 0;
+        if !paused.is_public && (self.options.only_public || functions.iter().any(is_fuzzed_from_outside)) {
             return None;
         }
         let index = functions

@@ -17,6 +17,8 @@ pub struct Values<'a> {
     /// Whether the test includes the function's source, so that static functions can be named too.
     has_source: bool,
     prototypes: String,
+    /// The declarations of the C library's functions that are pointed to.
+    imports: String,
     /// All blocks are made first, so that any statement can point to any.
     blocks: String,
     statements: String,
@@ -62,13 +64,14 @@ fn meaningful(bytes: &[u8]) -> &[u8] {
 impl<'a> Values<'a> {
     pub fn new(dump: &'a Dump, declarations: Declarations<'a>, has_source: bool) -> Self {
         let taken = [dump.target.function().name.clone(), "main".into(), "exit".into(), "memcpy".into()].into();
-        let [prototypes, blocks, statements] = Default::default();
+        let [prototypes, imports, blocks, statements] = Default::default();
         Self {
             dump,
             types: &dump.target.debug_info().types,
             declarations,
             has_source,
             prototypes,
+            imports,
             blocks,
             statements,
             names: HashMap::new(),
@@ -91,7 +94,7 @@ impl<'a> Values<'a> {
                 self.assign(&place, object.element, None, &object.bytes[index * size..], 0);
             }
         }
-        (self.declarations.finish() + &self.prototypes, self.blocks + &self.statements, self.gaps)
+        (self.declarations.finish() + &self.prototypes, self.imports + &self.blocks + &self.statements, self.gaps)
     }
 
     /// After the last name in `place`.
@@ -144,7 +147,7 @@ impl<'a> Values<'a> {
         });
         match (dump.lost.get(&address), known.filter(|(_, object)| object.address <= address)) {
             _ if address == 0 => Ok("NULL".into()),
-            (Some(&what), None) => self.function(address).ok_or(what),
+            (Some(&what), None) => self.named(address).ok_or(what),
             (None, None) => Err("no memory"),
             (_, Some((&end, object))) => {
                 let name = self.names.get(&end).cloned().unwrap_or_else(|| self.make_block(place, end, object));
@@ -157,14 +160,25 @@ impl<'a> Values<'a> {
         }
     }
 
-    fn function(&mut self, address: u64) -> Option<String> {
+    /// A function or a standard stream, which a test can name.
+    fn named(&mut self, address: u64) -> Option<String> {
         let loaded = self.dump.space.module_at(address)?;
         let Some(function) = loaded.function_at(address) else {
-            let standard = ["malloc", "calloc", "realloc", "free", "strcmp", "strdup"];
-            return standard
-                .into_iter()
-                .find(|name| self.dump.space.symbols(name).any(|own| own == address))
-                .map(|name| format!("(void *){name}"));
+            let symbol = loaded.module.symbol_at(loaded.file_address(address))?;
+            if !symbol.is_function {
+                return ["stdin", "stdout", "stderr"]
+                    .into_iter()
+                    .find(|stream| symbol.name == format!("_IO_2_1_{stream}_"))
+                    .map(String::from);
+            }
+            let name = symbol.name.trim_start_matches("__interceptor_").trim_start_matches("__libc_");
+            let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            // Under another name, so that it needs no prototype and clashes with none.
+            let alias = format!("retake_{name}");
+            if is_plain && self.taken.insert(alias.clone()) {
+                _ = writeln!(self.imports, "    void {alias}(void) __asm__(\"{name}\");");
+            }
+            return is_plain.then(|| format!("(void *){alias}"));
         };
         let target = &self.dump.target;
         let is_at_hand = loaded.addresses == target.loaded.addresses
@@ -301,8 +315,8 @@ impl<'a> Values<'a> {
                 (Some(expression), _) if types.is_const(ty) && bits.is_none() => {
                     _ = writeln!(
                         self.statements,
-                        "    *({}){whole} = {expression};",
-                        types.source_declaration(types.unqualified(ty), "*")
+                        "    memcpy((void *){whole}, (void *)&({}){{{expression}}}, {size});",
+                        types.source_declaration(ty, "").trim_end()
                     )
                 }
                 (Some(expression), _) => _ = writeln!(self.statements, "    {place} = {expression};"),

@@ -58,6 +58,9 @@ pub struct Arguments {
     /// Fuzz every function that the program calls
     #[arg(long)]
     all: bool,
+    /// With --all or a pattern, leave internal functions out
+    #[arg(long)]
+    public: bool,
     /// Mutate the program's input, starting from this file or the files in this folder; may be repeated
     #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = "", conflicts_with_all = ["function", "all", "faults", "faults_in", "break_contracts"])]
     input: Vec<OsString>,
@@ -233,6 +236,7 @@ impl Arguments {
             timeout: common.timeout,
             isolation: common.isolation(),
             break_contracts: self.break_contracts,
+            only_public: self.public,
             shard: self.shard,
             inputs: inputs.unwrap_or_default(),
             selection,

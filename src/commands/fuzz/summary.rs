@@ -37,11 +37,9 @@ impl Summary {
         self.found.first().map(|(finding, _)| &*finding.path)
     }
 
-    /// Public functions first, and among those the worst.
+    /// Public functions first. The order is otherwise that of discovery, which puts the bugs easiest to meet first.
     pub fn rank(&mut self) {
-        self.found.sort_by_key(|(Finding { log, crash, .. }, _)| {
-            (log.internal, !log.broken_contracts().is_empty(), Reverse(crash.report.rating().severity))
-        });
+        self.found.sort_by_key(|(Finding { log, .. }, _)| (log.internal, !log.broken_contracts().is_empty()));
     }
 
     pub fn counts(&self) -> String {

@@ -20,6 +20,8 @@ use crate::terminal::{self, quoted};
 
 /// A large graph of arguments has hundreds of contracts, of which the first are those that matter.
 const CONTRACTS_SHOWN: usize = 24;
+/// For each of the many functions that a pattern brings in.
+const CONTRACTS_GLANCED: usize = 3;
 
 pub struct Watcher<'a> {
     arguments: &'a Arguments,
@@ -195,10 +197,11 @@ impl Observer for Watcher<'_> {
             terminal::status("Fuzzing", &format!("{what}, seed {}", self.options.seed));
         }
         let label = if self.arguments.break_contracts { "Lifted" } else { "Contract" };
+        let most = if self.options.selection.is_named(function) { CONTRACTS_SHOWN } else { CONTRACTS_GLANCED };
         for contract in model.contracts() {
             let shown = self.said.iter().filter(|(other, _)| other == function).count();
-            if shown <= CONTRACTS_SHOWN && self.is_first_time(function, &contract) {
-                terminal::status(label, if shown < CONTRACTS_SHOWN { &contract } else { "and more" });
+            if shown <= most + 1 && self.is_first_time(function, &contract) {
+                terminal::status(label, if shown <= most { &contract } else { "and more; --write-config lists them" });
             }
         }
     }

@@ -59,14 +59,20 @@ pub fn walk_call(each: &mut dyn FnMut(u64) -> bool) {
     });
 }
 
-/// Without an unwinder, the words on the stack that point into the user's code tell crashes apart well enough.
+/// Without an unwinder, the words on the stack that point behind a call in the user's code tell crashes apart well enough.
 fn guess_frames([start, end]: [u64; 2]) {
     const WORDS: u64 = 256;
     let registers = current().registers.get();
     let words = (0..WORDS).map(|index| memory::read::<u64>(registers[Registers::RSP] + 8 * index));
+    // The opcodes of a direct call and of the three common indirect ones, by their distance from the end.
+    let follows_call = |word: &u64| {
+        [(5, 0xe8), (2, 0xff), (3, 0xff), (6, 0xff)]
+            .iter()
+            .any(|&(back, opcode)| memory::read::<u8>(word - back) == opcode)
+    };
     core::iter::once(registers[16])
-        .chain(words)
-        .filter(|word| (start..end).contains(word))
+        .filter(|address| (start..end).contains(address))
+        .chain(words.filter(|word| (start + 6..end).contains(word)).filter(follows_call))
         .take(2)
         .for_each(push_frame);
 }

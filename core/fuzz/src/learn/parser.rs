@@ -125,7 +125,7 @@ impl Search<'_, '_> {
                 self.learner.add_token(&self.alphabet[usize::from(token)]);
             }
             let valid = &mut self.learner.learnt.valid;
-            valid.extend((valid.len() < MOST_VALID || has_new_token).then_some(text));
+            valid.extend(((valid.len() < MOST_VALID || has_new_token) && !valid.contains(&text)).then_some(text));
         }
         if has_new_token || found_coverage {
             self.to_expand.extend((1..=sentence.len()).map(|length| sentence[..length].to_vec()));

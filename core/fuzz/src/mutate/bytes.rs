@@ -62,11 +62,12 @@ fn put(data: &mut [u8], at: usize, new: &[u8]) {
     data[at..at + length].copy_from_slice(&new[..length]);
 }
 
-fn some_byte(random: &mut Random, data: &[u8]) -> u8 {
+fn some_byte(random: &mut Random, data: &[u8], dictionary: &Dictionary) -> u8 {
     const NOTABLE: &[u8] = b"\0\x01\x7f\x80\xff \n\t\r\"'\\/%,.:;-+=_()[]{}<>&#*09aAzZ";
     match random.below(4) {
         0 => NOTABLE[random.below(NOTABLE.len())],
         1 if !data.is_empty() => data[random.below(data.len())],
+        2 if let Some(&byte) = random.among(&dictionary.bytes) => byte,
         _ => random.random(),
     }
 }
@@ -89,7 +90,7 @@ pub fn reshape(random: &mut Random, shape: &Shape, data: &mut Vec<u8>, dictionar
             open(data, at, length).chunks_mut(piece.len()).for_each(|chunk| chunk.copy_from_slice(&piece));
         }
         9 => {
-            let (byte, length) = (some_byte(random, data), shape.growth(random, data));
+            let (byte, length) = (some_byte(random, data, dictionary), shape.growth(random, data));
             open(data, at, length).chunks_mut(shape.unit).for_each(|element| element[0] = byte);
         }
         10 | 11 if shape.unit == 1 && !dictionary.tokens.is_empty() => {
@@ -101,7 +102,7 @@ pub fn reshape(random: &mut Random, shape: &Shape, data: &mut Vec<u8>, dictionar
         _ => {
             let at = if random.one_in(4) { data.len() } else { at };
             for _ in 0..random.length(4) {
-                let byte = some_byte(random, data);
+                let byte = some_byte(random, data, dictionary);
                 open(data, at, shape.unit)[0] = byte;
             }
         }
@@ -132,11 +133,11 @@ pub fn overwrite(random: &mut Random, data: &mut [u8], dictionary: &Dictionary) 
     let at = random.below(data.len());
     match random.below(12) {
         0 | 1 => data[at] ^= 1 << random.below(8),
-        2..6 => data[at] = some_byte(random, data),
+        2..6 => data[at] = some_byte(random, data, dictionary),
         6 | 7 => change_binary(random, data, at),
         8 => copy_within(random, 1, data),
         9 => {
-            let (byte, end) = (some_byte(random, data), data.len().min(at + random.length(16)));
+            let (byte, end) = (some_byte(random, data, dictionary), data.len().min(at + random.length(16)));
             data[at..end].fill(byte);
         }
         10 if !dictionary.tokens.is_empty() => put(data, at, &dictionary.tokens[random.below(dictionary.tokens.len())]),

@@ -11,6 +11,8 @@ const MOST_ENTRIES: usize = 2048;
 pub struct Dictionary {
     pub tokens: Vec<Vec<u8>>,
     pub numbers: Vec<i64>,
+    /// The small constants of code whose comparisons cannot be watched.
+    pub bytes: Vec<u8>,
     pub floats: Vec<f64>,
     known: HashSet<Vec<u8>>,
     given: HashSet<Vec<u8>>,
@@ -26,6 +28,9 @@ impl Dictionary {
     }
 
     pub fn add_constants(&mut self, constants: &Constants) {
+        self.bytes.extend(constants.numbers.range(-128..256).map(|&number| number as u8));
+        self.bytes.sort_unstable();
+        self.bytes.dedup();
         constants.strings.iter().for_each(|string| self.add(OperandKind::Bytes, string));
         constants.numbers.iter().for_each(|number| self.add(OperandKind::Integer, &number.to_le_bytes()));
     }

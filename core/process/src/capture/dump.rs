@@ -60,10 +60,19 @@ impl SingleCall {
             .iter()
             .zip(&arguments)
             .for_each(|(parameter, bytes)| walk.pointers(parameter.ty, bytes, 0, &mut pending));
+        // A `void *` that a number follows is plain bytes, even if stale addresses lie in them.
+        let is_number =
+            |parameter: &retake_program::Parameter| crate::scalar_type(walk.types, parameter.ty, None).is_some();
+        let sized: Vec<_> = arguments
+            .iter()
+            .zip(function.parameters.iter().skip(1))
+            .filter(|(_, next)| is_number(next))
+            .filter_map(|(bytes, _)| bytes.first_chunk().copied().map(u64::from_le_bytes))
+            .collect();
         let (mut objects, mut lost) = (BTreeMap::<u64, Object>::new(), HashMap::new());
         while let Some((address, element)) = pending.pop_front() {
             let is_known = objects.range(address..).next().is_some_and(|(_, object)| object.address <= address);
-            match walk.object(address, element) {
+            match walk.object(address, element, sized.contains(&address)) {
                 _ if is_known => {}
                 Ok(object) if objects.len() < MAX_OBJECTS => {
                     let size = walk.types.size(element).unwrap_or(1).max(1) as usize;
@@ -105,7 +114,7 @@ impl Walk<'_> {
         }
     }
 
-    fn object(&self, address: u64, element: TypeId) -> std::result::Result<Object, &'static str> {
+    fn object(&self, address: u64, element: TypeId, is_sized: bool) -> std::result::Result<Object, &'static str> {
         let size = match self.types.plain(element) {
             Type::Function { .. } => return Err("a function"),
             _ if self.is_handle(element) => return Err("a handle"),
@@ -121,7 +130,7 @@ impl Walk<'_> {
             });
         }
         let has_address = || bytes.as_chunks().0.iter().any(|&word| self.looks_like_pointer(u64::from_le_bytes(word)));
-        if matches!(self.types.plain(element), Type::Void) && extent.at_start && has_address() {
+        if matches!(self.types.plain(element), Type::Void) && !is_sized && extent.at_start && has_address() {
             return Err("memory of no known type");
         }
         let record = self.types.record(element);

@@ -93,7 +93,8 @@ pub fn measure(name: &str) -> Option<Measure> {
         (INDEX, Measure::Index),
     ];
     let listed = kinds.into_iter().find(|(vocabulary, _)| has_word(name, vocabulary)).map(|(_, kind)| kind);
-    listed.or(plural_count.then_some(Measure::Length))
+    let is_flag = matches!(words(name).first().map(String::as_str), Some("is" | "has"));
+    listed.or(plural_count.then_some(Measure::Length)).filter(|_| !is_flag)
 }
 
 fn subject(name: &str, dropped: &[&[&str]]) -> String {
@@ -192,7 +193,7 @@ mod tests {
         for name in ["len", "srcLen", "buflen", "n", "nitems", "num_items", "avail_in", "cbData", "argc", "data_sz"] {
             assert_eq!(measure(name), Some(Measure::Length), "{name}");
         }
-        for name in ["flags", "mode", "account", "key", "value", "news"] {
+        for name in ["flags", "mode", "account", "key", "value", "news", "is_used", "hasLength"] {
             assert_eq!(measure(name), None, "{name}");
         }
     }

@@ -1,0 +1,1 @@
+<shop city="Oslo"><item count="12">bolt</item><item count="40">nut</item></shop>

@@ -1,0 +1,100 @@
+//! `--all`, patterns, test runners, `--until exit`, jobs and shards.
+
+use crate::project::{COMPILERS, Project, source};
+
+fn records(compiler: &str) -> Project {
+    let project = Project::new();
+    project.cc(compiler, &["-O1", &source("many/records"), &source("many/test_records"), "-o", "program"]);
+    project
+}
+
+fn names(list: &serde_json::Value, key: &str) -> Vec<String> {
+    let mut names: Vec<_> = list.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap().into()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn all_ranks_the_public_bug_first_and_counts_it_once() {
+    for compiler in COMPILERS {
+        let ran = records(compiler)
+            .search("--all --runs 200000")
+            .exits(1)
+            .says("only by mutating the internal function weight");
+        let findings = ran.findings();
+        assert_eq!((&findings[0]["function"], &findings[0]["internal"]), (&"record_parse".into(), &false.into()));
+        assert!(
+            findings[1..].iter().all(|finding| finding["fuzzed"] == "weight" && finding["internal"] == true),
+            "{findings:#?}"
+        );
+        let table = &ran.json()["functions"];
+        assert_eq!(names(table, "name"), ["record_checksum", "record_parse", "record_parse_trimmed", "weight"]);
+        assert!(
+            table
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|row| row["executions"].as_u64() > Some(0) && row["edges"].as_u64() > Some(0))
+        );
+    }
+}
+
+#[test]
+fn patterns_and_public_narrow_the_choice() {
+    let project = records("gcc");
+    let fuzzed = |options| names(&project.search(options).json()["functions"], "name");
+    assert_eq!(fuzzed("-f record_p* --runs 5000"), ["record_parse", "record_parse_trimmed"]);
+    assert_eq!(fuzzed("--all --public --runs 5000"), ["record_checksum", "record_parse", "record_parse_trimmed"]);
+    project.search("-f nothing_* --runs 100").exits(2).says("nothing_*");
+}
+
+#[test]
+fn a_test_runner_is_followed_and_the_finding_needs_it_no_more() {
+    let sources = format!("{} {}", source("many/records"), source("many/test_records"));
+    let project = Project::new();
+    project.write("Makefile", format!("check: program\n\t./program\nprogram:\n\t$(CC) -O1 {sources} -o $@\n"));
+    project.write("CMakeLists.txt", format!("cmake_minimum_required(VERSION 3.10)\nproject(records C)\nenable_testing()\nadd_executable(records {sources})\nadd_test(records records)\n"));
+    project.shell("export CC='retake cc'; make program; cmake -S . -B build; cmake --build build").exits(0);
+    for (runner, out) in [("make check", "by-make"), ("ctest --test-dir build", "by-ctest")] {
+        let finding = project.search(&format!("--all --public --runs 200000 -o {out} -- {runner}")).finding();
+        let log: serde_json::Value = serde_json::from_str(&project.read(&format!("{finding}/log.json"))).unwrap();
+        assert_eq!(log["start"]["command"].as_array().unwrap().len(), 1, "{log}");
+        project.retake(&["replay", &finding]).exits(1);
+        // The next run still knows it, without finding it again.
+        assert_eq!(project.search(&format!("--all --public --runs 1 -o {out} -- {runner}")).finding(), finding);
+    }
+}
+
+#[test]
+fn until_exit_finds_damage_that_shows_in_the_caller() {
+    for compiler in COMPILERS {
+        let project = Project::with("many/later_damage", compiler);
+        project.fuzz("--runs 20000").exits(0);
+        project.write("result", "");
+        let finding = project.find("--until exit");
+        project.retake(&["show", &finding]).says("double-free").says("+ kind = 77");
+        assert_eq!(project.read("result"), "ran\n");
+    }
+}
+
+#[test]
+fn jobs_share_one_corpus_and_one_budget() {
+    let project = records("clang");
+    let ran = project.search("--all --public --runs 100000 -j 3");
+    ran.finding();
+    assert_eq!((&ran.json()["executions"], &ran.json()["jobs"]), (&100000.into(), &3.into()));
+}
+
+#[test]
+fn shards_split_the_functions_and_their_folders_merge() {
+    let project = records("gcc");
+    project.shell("parallel --will-cite 'retake fuzz --all --runs 100000 --json --shard {}/2 -o out{} -- ./program > {}.json; [ $? -le 1 ]' ::: 1 2").exits(0);
+    let share =
+        |name| names(&serde_json::from_str::<serde_json::Value>(&project.read(name)).unwrap()["functions"], "name");
+    let mut all = [share("1.json"), share("2.json")].concat();
+    all.sort();
+    assert_eq!(all, ["record_checksum", "record_parse", "record_parse_trimmed", "weight"]);
+    project.shell("mkdir merged; cp -r out1/. out2/. merged").exits(0);
+    project.retake(&["replay", "merged"]).exits(1).says("record_parse").says("weight");
+    assert_eq!(project.search("--all --runs 1 -o merged").findings()[0]["function"], "record_parse");
+}

@@ -1,0 +1,6 @@
+enum token {
+    FINISH, NAME, NUMBER, OPEN, CLOSE, BEGIN, END, SEMICOLON, PLUS, ASSIGN, EQUAL,
+    IF, ELSE, WHILE, REPEAT, UNTIL, FUNCTION, PRINT, RETURN, LET, NOT, AND,
+};
+
+enum token next_token(void);
