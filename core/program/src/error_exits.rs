@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
+use crate::error_manager::Trail;
 use crate::{DebugInfo, Function, Module, Type, code};
 
-/// Clean-up code is shorter than this, even with a sanitizer's checks.
-const MOST_STEPS: usize = 1500;
+/// Clean-up code is shorter than this, even with a sanitizer's checks, and decides fewer things.
+const MOST_STEPS: usize = 800;
+const MOST_FORKS: usize = 12;
 const PARAMETERS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 /// They end the program over a broken invariant, which is no error that a caller could handle.
@@ -105,26 +107,8 @@ impl Analysis<'_> {
     }
 
     fn fate_of_call(&self, call: &Instruction) -> Option<Fate> {
-        let Some(name) = self.module.callee(call) else {
-            // An error manager: a code is stored in it, and its first member is called.
-            let is_first_member = call.op0_kind() == OpKind::Memory
-                && call.memory_displacement64() == 0
-                && call.memory_index() == Register::None;
-            let mut before = self
-                .code
-                .range(..call.ip())
-                .rev()
-                .map(|(_, found)| found)
-                .take(12)
-                .take_while(|found| found.flow_control() == FlowControl::Next);
-            let stores_code = |found: &Instruction| {
-                found.mnemonic() == Mnemonic::Mov
-                    && found.op0_kind() == OpKind::Memory
-                    && found.try_immediate(1).is_ok()
-            };
-            return (is_first_member && before.any(stores_code)).then_some(Fate::Error);
-        };
-        let (name, words) =
+        let name = self.module.callee(call)?;
+let (name, words) =
             (name.to_lowercase(), ["err", "error", "fail", "fatal", "die", "panic", "longjmp", "throw", "croak"]);
         if IMPOSSIBLE.iter().any(|start| name.starts_with(start)) {
             return Some(Fate::Impossible);
@@ -134,7 +118,27 @@ impl Analysis<'_> {
         is_handler.then_some(Fate::Error)
     }
 
-    /// What holds before each instruction, on every way to it. A jump table's cases start with nothing.
+    /// Most branches of a sanitized function only guard a report, which comes within a few steps and one more branch.
+/// Returns the way on.
+fn past_sanitizer(&self, branch: &Instruction) -> Option<u64> {
+    const STEPS: usize = 12;
+    let first_turn = |way: u64| {
+        self.code.range(way..).map(|(_, found)| found).take(STEPS).find(|found| found.flow_control() != FlowControl::Next)
+    };
+    let is_report = |turn: &Instruction| turn.is_call_near() && self.fate_of_call(turn) == Some(Fate::Impossible);
+    let reports = |way: u64, other: u64| {
+        first_turn(way).is_some_and(|turn| {
+            let ways = [turn.near_branch_target(), turn.next_ip()];
+            let leads_to_report = |way: u64| first_turn(way).is_some_and(is_report);
+            let rejoins = |way: u64| way == other || first_turn(way).is_some_and(|turn| turn.near_branch_target() == other);
+            is_report(turn) || (turn.is_jcc_short_or_near() && ways.into_iter().any(leads_to_report) && ways.into_iter().any(rejoins))
+        })
+    };
+    let ways = [branch.near_branch_target(), branch.next_ip()];
+    (0..2).find(|&way| reports(ways[way], ways[1 - way])).map(|way| ways[1 - way])
+}
+
+/// What holds before each instruction, on every way to it. A jump table's cases start with nothing.
     fn states(&self, entry: u64) -> HashMap<u64, State> {
         let mut states = HashMap::from([(
             entry,
@@ -160,8 +164,10 @@ impl Analysis<'_> {
     }
 
     fn fate(&self, start: u64, state: &State) -> Fate {
-        let (mut pending, mut seen, mut fate) = (vec![(start, state.clone())], HashSet::new(), Fate::Impossible);
-        while let Some((address, mut state)) = pending.pop() {
+let (mut state, mut forks) = (state.clone(), 0);
+state.retain(|_, known| *known != Known::Parameter);
+        let (mut pending, mut seen, mut fate) = (vec![(start, state, Trail::default())], HashSet::new(), Fate::Impossible);
+        while let Some((address, mut state, mut trail)) = pending.pop() {
             let result = |state: &State| {
                 if let Some(&Known::Constant(value)) = state.get(&Place::Register(Register::RAX)) {
                     Some(value)
@@ -176,14 +182,15 @@ impl Analysis<'_> {
             if !seen.insert((address, constants)) {
                 continue;
             }
-            let Some(instruction) = self.code.get(&address).filter(|_| seen.len() < MOST_STEPS) else {
+            let Some(instruction) = self.code.get(&address).filter(|_| seen.len() < MOST_STEPS && forks < MOST_FORKS) else {
                 return Fate::Other;
             };
             let ending = match instruction.flow_control() {
                 FlowControl::Return => {
                     Some(if result(&state).is_some_and(self.is_error) { Fate::Error } else { Fate::Other })
                 }
-                FlowControl::IndirectBranch => self.fate_of_call(instruction).or(Some(Fate::Other)),
+                FlowControl::IndirectBranch | FlowControl::IndirectCall if trail.is_reported_by(instruction) => Some(Fate::Error),
+FlowControl::IndirectBranch => self.fate_of_call(instruction).or(Some(Fate::Other)),
                 FlowControl::Call | FlowControl::IndirectCall => self.fate_of_call(instruction),
                 _ => None,
             };
@@ -192,7 +199,12 @@ impl Analysis<'_> {
                 Some(Fate::Error) => fate = Fate::Error,
                 _ => {
                     apply(instruction, &mut state);
-                    pending.extend(self.successors(instruction).map(|next| (next, state.clone())));
+                    trail.follow(instruction);
+let only = instruction.is_jcc_short_or_near().then(|| self.past_sanitizer(instruction)).flatten();
+let ways: Vec<_> = self.successors(instruction).filter(|&way| only.is_none_or(|only| only == way)).collect();
+forks += ways.len().saturating_sub(1);
+let copies = std::iter::repeat_n((state, trail), ways.len());
+pending.extend(ways.into_iter().zip(copies).map(|(next, (state, trail))| (next, state, trail)));
                 }
             }
         }
@@ -220,6 +232,9 @@ pub fn error_exits(module: &Module, debug: &DebugInfo, function: &Function) -> V
             .get(&branch.ip())
             .filter(|state| branch.is_jcc_short_or_near() && !state.contains_key(&Place::Flags))?;
         let ways = [branch.near_branch_target(), branch.next_ip()];
+if analysis.past_sanitizer(branch).is_some() {
+    return None;
+}
         match ways.map(|way| analysis.fate(way, state)) {
             [Fate::Error, Fate::Other] => Some(ErrorExit { branch: *branch, to_error: ways[0] }),
             [Fate::Other, Fate::Error] => Some(ErrorExit { branch: *branch, to_error: ways[1] }),

@@ -7,7 +7,7 @@ mod assumed;
 pub mod code;
 mod debug_info;
 mod declare;
-mod error_exits;
+mod error_exits; mod error_manager;
 mod function;
 mod lines;
 mod location;
