@@ -94,8 +94,19 @@ class Library:
     def function(self) -> str:
         return str(self.config["functions"][0])
 
-    def build(self, version: str, main: str, compiler: list[str], out: Path, env: dict[str, str] | None = None) -> Path:
-        """Compiles the `old` or `fixed` version with `driver` or `harness` into the program `out`."""
+    @property
+    def bug(self) -> dict[str, str]:
+        return dict(self.config["bugs"][0])
+
+    def source(self, name: str) -> Path:
+        """The library's own driver or harness, or else the one that serves all."""
+        own = TARGETS / self.name / f"{name}.c"
+        return own if own.exists() else TARGETS / own.name
+
+    def build(
+        self, version: str, main: Path, compiler: list[str], out: Path, env: dict[str, str] | None = None
+    ) -> Path:
+        """Compiles the `old` or `fixed` version with one more file into the program `out`."""
         spec = {**self.config.get("build", {}), **self.config[version]}
         root = fetch(spec) / spec.get("root", "")
         # What the library's own configure step would write.
@@ -106,7 +117,10 @@ class Library:
         for name, text in spec.get("write", {}).items():
             (generated / name).write_text(text)
         flags = [f"-D{define}" for define in spec.get("defines", [])]
-        flags += [f"-I{folder}" for folder in [generated, *(root / name for name in spec.get("include", ["."]))]]
-        sources = [str(TARGETS / self.name / f"{main}.c"), *(str(root / name) for name in spec["sources"])]
+        flags += [
+            f"-I{folder}"
+            for folder in [generated, TARGETS / self.name, *(root / name for name in spec.get("include", ["."]))]
+        ]
+        sources = [str(main), *(str(root / name) for name in spec["sources"])]
         run([*compiler, "-O1", "-g", "-w", *flags, *sources, "-o", str(out), *spec.get("libs", [])], env=env)
         return out

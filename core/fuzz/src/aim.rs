@@ -31,6 +31,12 @@ pub struct Aim {
     ways: Vec<[Vec<u64>; 2]>,
 }
 
+impl Aim {
+pub fn has_arrived(&self, depths: &[u32]) -> bool {
+    self.ways.iter().zip(depths).any(|([way, _], &depth)| depth as usize > way.len())
+}
+}
+
 /// One program's control flow.
 struct Map {
     flow: Flow,

@@ -21,8 +21,8 @@ pub struct Entry {
     /// For each buffer that has been looked at, its outline if it is in a known format.
     pub outlines: Vec<(usize, Option<Rc<Outline>>)>,
     /// How far it gets towards each target.
-    depths: Vec<u32>,
-    /// Whether it is a call as the program made it.
+    pub depths: Vec<u32>,
+/// Whether it is a call as the program made it.
     pub is_seed: bool,
     /// How many edges no cheaper entry reaches.
     best_for: u32,

@@ -12,6 +12,8 @@ pub struct Shape {
     pub unit: usize,
     pub most: usize,
     pub is_resizable: bool,
+/// Whether it grows often, and by much.
+pub is_bold: bool,
 }
 
 impl Shape {
@@ -22,12 +24,16 @@ impl Shape {
 
     /// How much to add: usually little, since small inputs are fast and easy to read.
     fn growth(&self, random: &mut Random, data: &[u8]) -> usize {
+let room = self.most.saturating_sub(data.len()) / self.unit;
+if self.is_bold {
+    return self.unit * room.min(32 << random.below(8)).max(1);
+}
         let reach = match random.below(512) {
             0 => self.most,
             1..32 => 1024,
             _ => 32,
         };
-        self.unit * random.length(reach.min(self.most.saturating_sub(data.len()) / self.unit))
+        self.unit * random.length(reach.min(room))
     }
 }
 
@@ -75,7 +81,7 @@ fn some_byte(random: &mut Random, data: &[u8], dictionary: &Dictionary) -> u8 {
 /// Changes the length.
 pub fn reshape(random: &mut Random, shape: &Shape, data: &mut Vec<u8>, dictionary: &Dictionary) {
     let at = shape.gap(random, data);
-    match random.below(14) {
+    match if shape.is_bold && random.one_in(3) { 8 + random.below(2) } else { random.below(14) } {
         0..4 => _ = data.drain(stretch(random, shape.unit, data)),
         4 | 5 => data.truncate(at),
         6 | 7 if !data.is_empty() => {

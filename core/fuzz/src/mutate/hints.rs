@@ -1,6 +1,6 @@
 //! Where an operand of a comparison shows in an entry's values, putting the other operand there is worth a try.
 
-use memchr::memmem;
+
 use retake_log::{Model, Mutant, Number, ScalarKind, SlotKind, float_number, number_float};
 use retake_process::{Comparison, OperandKind};
 
@@ -43,6 +43,8 @@ struct Finder<'a> {
     found: Vec<Hint>,
     slot: usize,
     searched_bytes: usize,
+/// Kept for its buffer.
+places: Vec<usize>,
 }
 
 impl Finder<'_> {
@@ -54,16 +56,19 @@ impl Finder<'_> {
     fn substitute(&mut self, data: &[u8], unit: usize, from: &[u8], to: &[u8], weight: usize) {
         const PLACES: usize = 3;
         self.searched_bytes += data.len();
-        let mut places: Vec<_> = match from {
-            [] => vec![data.len()],
-            [byte] => memchr::memchr_iter(*byte, data).filter(|at| at % unit == 0).take(256).collect(),
-            _ => memmem::find_iter(data, from).filter(|at| at % unit == 0).take(256).collect(),
-        };
-        let weight = if places.len() == 1 { weight + 1 } else { weight };
+        let mut places = std::mem::take(&mut self.places);
+places.clear();
+// Operands are short and each is sought once, so a searcher of substrings would not earn its set-up.
+match from.first() {
+    None => places.push(data.len()),
+    Some(&first) => places.extend(memchr::memchr_iter(first, data).filter(|&at| at % unit == 0 && data[at..].starts_with(from)).take(256)),
+}
+let weight = if places.len() == 1 { weight + 1 } else { weight };
         for _ in 0..places.len().min(PLACES) {
             let at = places.swap_remove(self.random.below(places.len()));
             self.add(Change::Bytes(at as u32, from.len() as u8, to.into()), weight);
-        }
+}
+self.places = places;
     }
 
     fn in_buffer(&mut self, data: &[u8], unit: usize, kind: OperandKind, from: &[u8], to: &[u8]) {
@@ -73,11 +78,12 @@ impl Finder<'_> {
         let width = narrowest(from).max(narrowest(to)).max(unit).min(from.len());
         let (narrow_from, narrow_to) = (&from[..width], &to[..width]);
         self.substitute(data, unit, narrow_from, narrow_to, 2 * width);
-        if unit == 1 && width > 1 {
+        if unit == 1 && width > 1 && data.contains(&narrow_from[0]) {
             let reversed = |bytes: &[u8]| bytes.iter().rev().copied().collect::<Vec<_>>();
             self.substitute(data, unit, &reversed(narrow_from), &reversed(narrow_to), 2 * width);
         }
-        if unit == 1 && from.len() >= 4 && (width > 1 || signed(from) > 9) {
+        let may_be_written = || data.contains(&(b'0' + (signed(from).unsigned_abs() % 10) as u8));
+if unit == 1 && from.len() >= 4 && (width > 1 || signed(from) > 9) && may_be_written() {
             self.substitute(
                 data,
                 unit,
@@ -166,7 +172,7 @@ impl Hints {
         while slots.len() > MOST_SLOTS {
             slots.swap_remove(random.below(slots.len()));
         }
-        let mut finder = Finder { random, found: Vec::new(), slot: 0, searched_bytes: 0 };
+        let mut finder = Finder { random, found: Vec::new(), slot: 0, searched_bytes: 0, places: Vec::new() };
         // The last comparisons are the deepest, and the most likely to have ended the call.
         for Comparison { kind, operands: [left, right] } in comparisons.iter().rev() {
             if finder.searched_bytes > MOST_SEARCHED_BYTES || finder.found.len() > 16 * MOST_UNTRIED {
