@@ -7,7 +7,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Fuzz any function of a C program with no harness, and replay every finding
 #[derive(Parser)]
@@ -22,6 +22,9 @@ enum Command {
     /// Compile like $RETAKE_CC (default: cc), adding debug info, ASan and coverage
     #[command(disable_help_flag = true)]
     Cc,
+    /// The same for $RETAKE_CXX (default: c++), for projects that have some C++ or link with it
+    #[command(name = "c++", disable_help_flag = true)]
+    Cxx,
     /// List a program's functions, and say why any cannot be fuzzed
     List(commands::list::Arguments),
     /// Mutate the arguments of a function as a program calls it
@@ -52,6 +55,12 @@ enum Command {
     Dedup(commands::dedup::Arguments),
     /// Find the bug in a built-in example, in ./retake-demo
     Demo,
+    /// Say what this machine supports, and what to install
+    Doctor,
+    /// Print the script with which a shell completes retake's commands
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
 }
 
 /// How a command ends.
@@ -65,10 +74,10 @@ pub enum Status {
 fn main() -> ExitCode {
     // A compiler's arguments are not retake's to parse.
     let given: Vec<_> = std::env::args_os().collect();
-    let outcome = if given.get(1).is_some_and(|command| command == "cc") {
-        commands::cc::run(&given[2..])
-    } else {
-        run(Arguments::parse().command)
+    let outcome = match given.get(1).and_then(|command| command.to_str()) {
+        Some("cc") => commands::cc::run(&commands::cc::C, &given[2..]),
+        Some("c++") => commands::cc::run(&commands::cc::CXX, &given[2..]),
+        _ => run(Arguments::parse().command),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         terminal::error(&error.to_string());
@@ -78,7 +87,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<u8> {
     let status = match command {
-        Command::Cc => unreachable!("`main` runs the compiler"),
+        Command::Cc | Command::Cxx => unreachable!("`main` runs the compiler"),
         Command::List(arguments) => commands::list::run(&arguments),
         Command::Fuzz(arguments) => commands::fuzz::run(&arguments),
         Command::Show(arguments) => commands::show::run(&arguments),
@@ -94,6 +103,9 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Learn(arguments) => commands::learn::run(&arguments),
         Command::Hook(arguments) => commands::hook::run(&arguments),
         Command::Demo => commands::demo::run(),
+        Command::Doctor => commands::doctor::run(),
+        Command::Completions { shell } => commands::manual::completions(shell, Arguments::command()),
+        Command::Man => commands::manual::man(Arguments::command()),
     };
     status.map(|status| status as u8)
 }

@@ -35,7 +35,7 @@ pub struct Reached {
 pub(crate) fn start_here(log: &Log, program: Option<&Path>) -> Result<Start, retake_process::Error> {
     let (mut start, here) = (log.start.clone(), std::env::current_dir()?);
     if !Path::new(OsStr::from_bytes(&start.folder.0)).is_dir() {
-        start.folder = Bytes(here.clone().into_os_string().into_vec());
+        move_to(&mut start, &here);
     }
     if let Some(program) = program {
         // Where a file of that name is at hand, it is meant, and not a namesake on the PATH.
@@ -43,6 +43,18 @@ pub(crate) fn start_here(log: &Log, program: Option<&Path>) -> Result<Start, ret
         start.command[0] = Bytes(find_program(program.as_os_str(), &here)?.into_os_string().into_vec());
     }
     Ok(start)
+}
+
+/// For a project that now lies elsewhere. Its root was the part of the old folder that `here` stands for.
+fn move_to(start: &mut Start, here: &Path) {
+    let old = PathBuf::from(OsStr::from_bytes(&start.folder.0));
+    let is_root = |root: &&Path| old.strip_prefix(root).is_ok_and(|below| here.join(below).is_dir());
+    let root = old.ancestors().filter(|root| root.parent().is_some()).filter(is_root).last().unwrap_or(&old);
+    for text in start.command.iter_mut().chain([&mut start.folder]) {
+        if let Ok(below) = Path::new(OsStr::from_bytes(&text.0)).strip_prefix(root) {
+            *text = Bytes(here.join(below).into_os_string().into_vec());
+        }
+    }
 }
 
 impl Reached {

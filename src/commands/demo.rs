@@ -8,7 +8,7 @@ use clap::Parser;
 use super::{cc, fuzz, show};
 use crate::{Status, terminal};
 
-const SOURCE: &str = include_str!("demo.c");
+pub const SOURCE: &str = include_str!("demo.c");
 const SOURCE_PATH: &str = "retake-demo/settings.c";
 const BUILD: [&str; 4] = ["-O1", SOURCE_PATH, "-o", "retake-demo/settings"];
 const FUZZ: [&str; 12] = [
@@ -35,13 +35,12 @@ pub fn run() -> anyhow::Result<Status> {
         std::fs::write(SOURCE_PATH, SOURCE).with_context(|| format!("cannot write {SOURCE_PATH}"))?;
     }
     terminal::status("Building", &format!("retake cc {}", BUILD.join(" ")));
-    let built = cc::compiler()?.run(&BUILD.map(OsString::from))?;
+    let built = cc::compiler(&cc::C)?.run(&BUILD.map(OsString::from))?;
     ensure!(built.success(), "the example does not build; install gcc, or clang with libclang-rt-dev");
 
     terminal::status("Starting", &format!("retake {}", FUZZ.join(" ")));
     let arguments = fuzz::Arguments::parse_from(FUZZ);
-    let watcher = fuzz::fuzz(&arguments)?;
-    match watcher.first_finding() {
+    match fuzz::fuzz(&arguments)?.first_finding() {
         Some(finding) => {
             terminal::status("Showing", &format!("retake show {}\n", terminal::quoted(finding)));
             show::show(finding)?;

@@ -73,3 +73,10 @@ fn a_run_resumes_from_its_folder() {
     let second = project.fuzz("--runs 1");
     assert_eq!((second.finding(), &second.json()["edges"]), (first.finding(), &first.json()["edges"]));
 }
+
+#[test]
+fn a_log_follows_its_project_to_another_folder() {
+    let project = Project::with("calls/versions", "gcc");
+    project.shell("mkdir -p old/build; mv program old/build; cd old/build; retake fuzz -f target --stop-on-finding -o ../out -- $PWD/program").exits(1);
+    project.shell("mv old new; cd new; retake replay out").exits(1);
+}

@@ -1,8 +1,10 @@
 //! Runs the real `retake` on small C programs, built by real compilers.
 
 mod bad_input;
+mod book;
 mod building;
 mod calls;
+mod damaged;
 mod debuggers;
 mod dedup;
 mod direction;
@@ -14,6 +16,7 @@ mod logs;
 mod many_functions;
 mod output_folder;
 mod project;
+mod release;
 mod repl;
 mod steering;
 mod timeline;

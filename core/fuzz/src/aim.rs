@@ -32,9 +32,9 @@ pub struct Aim {
 }
 
 impl Aim {
-pub fn has_arrived(&self, depths: &[u32]) -> bool {
-    self.ways.iter().zip(depths).any(|([way, _], &depth)| depth as usize > way.len())
-}
+    pub fn has_arrived(&self, depths: &[u32]) -> bool {
+        self.ways.iter().zip(depths).any(|([way, _], &depth)| depth as usize > way.len())
+    }
 }
 
 /// One program's control flow.

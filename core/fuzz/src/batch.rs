@@ -34,7 +34,7 @@ impl Search<'_> {
             let Some(parent) = corpus.pick(&mut self.random, call) else { break };
             let (index, each) = (*call.get_or_insert(corpus.entries[parent].call), corpus.entries[parent].cost);
             let has_arrived = self.calls[index].plan.aim.has_arrived(&corpus.entries[parent].depths);
-for _ in 0..(BATCH_COST / 4 / each).clamp(2, CASES_PER_PICK).min((most - count) as u64) {
+            for _ in 0..(BATCH_COST / 4 / each).clamp(2, CASES_PER_PICK).min((most - count) as u64) {
                 let case = &mut self.cases[count];
                 let mut mutator =
                     Mutator { random: &mut self.random, calls: &self.calls, dictionary: &self.dictionary, has_arrived };

@@ -145,7 +145,7 @@ impl<O: Observer> Campaign<'_, O> {
     fn require_calls(&self) -> Result<(), Error> {
         let (selection, calls) = (&self.options.selection, &self.search.calls);
         self.aiming.require_a_way(self.options, !calls.is_empty())?;
-        self.options.config.check_functions(self.run.modules())?;
+        self.options.config.check_functions(self.run.modules(), selection)?;
         let has_share = selection.share.is_none()
             || !selection.patterns.iter().any(|pattern| self.run.has_found(pattern) || self.run.has_debug_info());
         for wanted in selection.names.iter().chain(selection.patterns.iter().filter(|_| has_share)) {

@@ -22,7 +22,7 @@ pub struct Entry {
     pub outlines: Vec<(usize, Option<Rc<Outline>>)>,
     /// How far it gets towards each target.
     pub depths: Vec<u32>,
-/// Whether it is a call as the program made it.
+    /// Whether it is a call as the program made it.
     pub is_seed: bool,
     /// How many edges no cheaper entry reaches.
     best_for: u32,

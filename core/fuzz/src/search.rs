@@ -188,7 +188,9 @@ impl<'a> Search<'a> {
             return self.offer(index, mutant, &stop, &execution, self.team.now());
         }
         let (edges, subject) = (arena.last_edges(), call.plan.subject);
-        let hints = Hints::find(&call.plan.model, &mutant, &comparisons, &mut self.random);
+        // Whoever has found an entry tries its hints.
+        let untried = if origin == Origin::Peer { &[] } else { &comparisons[..] };
+        let hints = Hints::find(&call.plan.model, &mutant, untried, &mut self.random);
         self.dictionary.add_comparisons(&comparisons);
         let depths = self.probe(index, &mutant, (origin != Origin::Peer).then_some("reached"), self.team.now())?;
         if mutant.faults.is_empty() {

@@ -43,6 +43,7 @@ const DROPPED: &[&str] =
     &["-s", "-Wl,-s", "-Wl,--strip-all", "-Wl,-S", "-Wl,--strip-debug", "-static", "-static-pie", "-gsplit-dwarf"];
 /// clang leaves ASan's symbols for the program to bring.
 const DROPPED_FOR_CLANG_LIBRARIES: &[&str] = &["-Wl,--no-undefined", "-Wl,-no-undefined", "-Wl,-z,defs"];
+const CXX_ENDINGS: &[&str] = &[".cc", ".cpp", ".cxx", ".c++", ".C"];
 const TAKE_A_VALUE: &[&str] = &[
     "-o",
     "-x",
@@ -149,7 +150,7 @@ impl Compiler {
             return Vec::new();
         }
         // A C99 inline definition may have no external one anywhere, and then links only because it is inlined.
-        let must_inline = self.has_inline_definition(job);
+        let must_inline = !job.has_cxx() && self.has_inline_definition(job);
         match family {
             Family::Clang if must_inline => vec![
                 "-finline-hint-functions",
@@ -222,8 +223,12 @@ impl<'a> Job<'a> {
             // A response file may hold anything.
             has_language
                 || name.starts_with('@')
-                || [".c", ".i", ".h", ".cc", ".cpp", ".cxx"].iter().any(|end| name.ends_with(end))
+                || [".c", ".i", ".h"].iter().chain(CXX_ENDINGS).any(|end| name.ends_with(end))
         })
+    }
+
+    fn has_cxx(&self) -> bool {
+        self.inputs.iter().any(|input| CXX_ENDINGS.iter().any(|end| input.as_encoded_bytes().ends_with(end.as_bytes())))
     }
 
     fn compiles(&self) -> bool {

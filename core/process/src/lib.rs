@@ -38,6 +38,7 @@ pub use arena::{Arena, Comparison, Execution, OperandKind};
 pub use arguments::is_flexible;
 pub use arguments::scalar_type;
 pub use capture::{Dump, Object};
+pub use confine::has_landlock;
 pub use error::{Error, Result};
 pub use execute::{Executor, Isolation, Limits};
 pub use flow::Flow;

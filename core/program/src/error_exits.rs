@@ -108,7 +108,7 @@ impl Analysis<'_> {
 
     fn fate_of_call(&self, call: &Instruction) -> Option<Fate> {
         let name = self.module.callee(call)?;
-let (name, words) =
+        let (name, words) =
             (name.to_lowercase(), ["err", "error", "fail", "fatal", "die", "panic", "longjmp", "throw", "croak"]);
         if IMPOSSIBLE.iter().any(|start| name.starts_with(start)) {
             return Some(Fate::Impossible);
@@ -119,26 +119,34 @@ let (name, words) =
     }
 
     /// Most branches of a sanitized function only guard a report, which comes within a few steps and one more branch.
-/// Returns the way on.
-fn past_sanitizer(&self, branch: &Instruction) -> Option<u64> {
-    const STEPS: usize = 12;
-    let first_turn = |way: u64| {
-        self.code.range(way..).map(|(_, found)| found).take(STEPS).find(|found| found.flow_control() != FlowControl::Next)
-    };
-    let is_report = |turn: &Instruction| turn.is_call_near() && self.fate_of_call(turn) == Some(Fate::Impossible);
-    let reports = |way: u64, other: u64| {
-        first_turn(way).is_some_and(|turn| {
-            let ways = [turn.near_branch_target(), turn.next_ip()];
-            let leads_to_report = |way: u64| first_turn(way).is_some_and(is_report);
-            let rejoins = |way: u64| way == other || first_turn(way).is_some_and(|turn| turn.near_branch_target() == other);
-            is_report(turn) || (turn.is_jcc_short_or_near() && ways.into_iter().any(leads_to_report) && ways.into_iter().any(rejoins))
-        })
-    };
-    let ways = [branch.near_branch_target(), branch.next_ip()];
-    (0..2).find(|&way| reports(ways[way], ways[1 - way])).map(|way| ways[1 - way])
-}
+    /// Returns the way on.
+    fn past_sanitizer(&self, branch: &Instruction) -> Option<u64> {
+        const STEPS: usize = 12;
+        let first_turn = |way: u64| {
+            self.code
+                .range(way..)
+                .map(|(_, found)| found)
+                .take(STEPS)
+                .find(|found| found.flow_control() != FlowControl::Next)
+        };
+        let is_report = |turn: &Instruction| turn.is_call_near() && self.fate_of_call(turn) == Some(Fate::Impossible);
+        let reports = |way: u64, other: u64| {
+            first_turn(way).is_some_and(|turn| {
+                let ways = [turn.near_branch_target(), turn.next_ip()];
+                let leads_to_report = |way: u64| first_turn(way).is_some_and(is_report);
+                let rejoins =
+                    |way: u64| way == other || first_turn(way).is_some_and(|turn| turn.near_branch_target() == other);
+                is_report(turn)
+                    || (turn.is_jcc_short_or_near()
+                        && ways.into_iter().any(leads_to_report)
+                        && ways.into_iter().any(rejoins))
+            })
+        };
+        let ways = [branch.near_branch_target(), branch.next_ip()];
+        (0..2).find(|&way| reports(ways[way], ways[1 - way])).map(|way| ways[1 - way])
+    }
 
-/// What holds before each instruction, on every way to it. A jump table's cases start with nothing.
+    /// What holds before each instruction, on every way to it. A jump table's cases start with nothing.
     fn states(&self, entry: u64) -> HashMap<u64, State> {
         let mut states = HashMap::from([(
             entry,
@@ -164,9 +172,10 @@ fn past_sanitizer(&self, branch: &Instruction) -> Option<u64> {
     }
 
     fn fate(&self, start: u64, state: &State) -> Fate {
-let (mut state, mut forks) = (state.clone(), 0);
-state.retain(|_, known| *known != Known::Parameter);
-        let (mut pending, mut seen, mut fate) = (vec![(start, state, Trail::default())], HashSet::new(), Fate::Impossible);
+        let (mut state, mut forks) = (state.clone(), 0);
+        state.retain(|_, known| *known != Known::Parameter);
+        let (mut pending, mut seen, mut fate) =
+            (vec![(start, state, Trail::default())], HashSet::new(), Fate::Impossible);
         while let Some((address, mut state, mut trail)) = pending.pop() {
             let result = |state: &State| {
                 if let Some(&Known::Constant(value)) = state.get(&Place::Register(Register::RAX)) {
@@ -182,15 +191,18 @@ state.retain(|_, known| *known != Known::Parameter);
             if !seen.insert((address, constants)) {
                 continue;
             }
-            let Some(instruction) = self.code.get(&address).filter(|_| seen.len() < MOST_STEPS && forks < MOST_FORKS) else {
+            let Some(instruction) = self.code.get(&address).filter(|_| seen.len() < MOST_STEPS && forks < MOST_FORKS)
+            else {
                 return Fate::Other;
             };
             let ending = match instruction.flow_control() {
                 FlowControl::Return => {
                     Some(if result(&state).is_some_and(self.is_error) { Fate::Error } else { Fate::Other })
                 }
-                FlowControl::IndirectBranch | FlowControl::IndirectCall if trail.is_reported_by(instruction) => Some(Fate::Error),
-FlowControl::IndirectBranch => self.fate_of_call(instruction).or(Some(Fate::Other)),
+                FlowControl::IndirectBranch | FlowControl::IndirectCall if trail.is_reported_by(instruction) => {
+                    Some(Fate::Error)
+                }
+                FlowControl::IndirectBranch => self.fate_of_call(instruction).or(Some(Fate::Other)),
                 FlowControl::Call | FlowControl::IndirectCall => self.fate_of_call(instruction),
                 _ => None,
             };
@@ -200,11 +212,12 @@ FlowControl::IndirectBranch => self.fate_of_call(instruction).or(Some(Fate::Othe
                 _ => {
                     apply(instruction, &mut state);
                     trail.follow(instruction);
-let only = instruction.is_jcc_short_or_near().then(|| self.past_sanitizer(instruction)).flatten();
-let ways: Vec<_> = self.successors(instruction).filter(|&way| only.is_none_or(|only| only == way)).collect();
-forks += ways.len().saturating_sub(1);
-let copies = std::iter::repeat_n((state, trail), ways.len());
-pending.extend(ways.into_iter().zip(copies).map(|(next, (state, trail))| (next, state, trail)));
+                    let only = instruction.is_jcc_short_or_near().then(|| self.past_sanitizer(instruction)).flatten();
+                    let ways: Vec<_> =
+                        self.successors(instruction).filter(|&way| only.is_none_or(|only| only == way)).collect();
+                    forks += ways.len().saturating_sub(1);
+                    let copies = std::iter::repeat_n((state, trail), ways.len());
+                    pending.extend(ways.into_iter().zip(copies).map(|(next, (state, trail))| (next, state, trail)));
                 }
             }
         }
@@ -232,9 +245,9 @@ pub fn error_exits(module: &Module, debug: &DebugInfo, function: &Function) -> V
             .get(&branch.ip())
             .filter(|state| branch.is_jcc_short_or_near() && !state.contains_key(&Place::Flags))?;
         let ways = [branch.near_branch_target(), branch.next_ip()];
-if analysis.past_sanitizer(branch).is_some() {
-    return None;
-}
+        if analysis.past_sanitizer(branch).is_some() {
+            return None;
+        }
         match ways.map(|way| analysis.fate(way, state)) {
             [Fate::Error, Fate::Other] => Some(ErrorExit { branch: *branch, to_error: ways[0] }),
             [Fate::Other, Fate::Error] => Some(ErrorExit { branch: *branch, to_error: ways[1] }),

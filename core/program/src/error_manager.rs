@@ -53,7 +53,7 @@ impl Trail {
             (Mnemonic::Mov, OpKind::Memory, Some(_)) => return self.coded.push(self.address(instruction).0),
             (Mnemonic::Mov, OpKind::Memory, None) => {
                 self.memory.insert(self.address(instruction), self.value(instruction, 1));
-return;
+                return;
             }
             (Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Push, ..) => return,
             (_, kind, _) if kind != OpKind::Register || instruction.op_count() == 0 => return,

@@ -156,7 +156,8 @@ impl TypeReader {
     }
 
     fn read_record(&mut self, source: Source, entry: &Entry) -> gimli::Result<Type> {
-        let children = source.children(entry)?;
+        const PRIVATE: [&str; 5] = ["private", "priv", "internal", "internals", "impl"];
+        let (children, file) = (source.children(entry)?, source.declaring_file(entry).unwrap_or_default());
         let fields =
             children.iter().filter(|child| child.tag() == dw::DW_TAG_member && !child.has_attr(dw::DW_AT_declaration));
         Ok(Type::Record(Record {
@@ -164,7 +165,10 @@ impl TypeReader {
             is_union: entry.tag() == dw::DW_TAG_union_type,
             size: number(entry, dw::DW_AT_byte_size).filter(|_| !entry.has_attr(dw::DW_AT_declaration)),
             alignment: number(entry, dw::DW_AT_alignment).filter(|alignment| alignment.is_power_of_two()),
-            in_header: !source.declaring_file(entry).is_some_and(|file| file.ends_with(".c")),
+            in_header: !file.ends_with(".c"),
+            in_private_header: file
+                .strip_suffix(".h")
+                .is_some_and(|stem| stem.split(['-', '_', '.']).any(|word| PRIVATE.contains(&word))),
             members: fields.map(|field| self.read_member(source, field)).collect(),
         }))
     }

@@ -45,6 +45,8 @@ pub struct Record {
     pub alignment: Option<u64>,
     /// Whether the definition stands in a header, where callers can see it.
     pub in_header: bool,
+    /// Whether that header's name says that it is not meant for them, although a test may include it.
+    pub in_private_header: bool,
     pub members: Vec<Member>,
 }
 

@@ -12,6 +12,8 @@ use crate::terminal::{self, counted, grouped, quoted};
 
 /// The closing table has no more rows, and no more internal findings are listed. The JSON has all.
 const MOST_ROWS: usize = 30;
+/// Starts a line that stands under the text of a status line.
+const INDENT: &str = "\n             ";
 
 pub struct Target {
     pub line: SourceLine,
@@ -65,14 +67,38 @@ impl Summary {
         rows
     }
 
+    /// The first finding at each place, and how many more there are. One helper can crash under dozens of callers.
+    fn places(&self) -> Vec<(&Finding, u64)> {
+        let mut places: Vec<(&Finding, u64)> = Vec::new();
+        for (finding, _) in &self.found {
+            let is_alike =
+                |first: &Finding| first.crash.title() == finding.crash.title() && finding.log.faults().next().is_none();
+            match places.iter_mut().find(|(first, _)| is_alike(first)) {
+                Some((_, others)) => *others += 1,
+                None => places.push((finding, 0)),
+            }
+        }
+        places
+    }
+
     pub fn print(&self) {
-        let (functions, indent) = (self.functions(), format!("\n{:13}", ""));
+        self.print_functions();
+        terminal::status(
+            "Finished",
+            &format!("{} in {:.1}s, from {}", self.counts(), self.seconds, counted(self.progress.calls as u64, "call")),
+        );
+        self.print_targets();
+        self.print_findings();
+    }
+
+    fn print_functions(&self) {
+        let functions = self.functions();
         if functions.len() > 1 {
             let width = functions.iter().take(MOST_ROWS).map(|(function, _)| function.name.len()).max().unwrap_or(0);
             let row = |(function, findings): &(FunctionProgress, usize)| {
                 let kind = if function.is_public { "" } else { "  internal" };
                 format!(
-                    "{indent}{:width$}  {:>13}  {:>7}  {findings:>8}{kind}",
+                    "{INDENT}{:width$}  {:>13}  {:>7}  {findings:>8}{kind}",
                     function.name,
                     grouped(function.executions),
                     grouped(function.edges)
@@ -81,7 +107,7 @@ impl Summary {
             let more = functions
                 .len()
                 .checked_sub(MOST_ROWS + 1)
-                .map(|more| format!("{indent}and {} more", more + 1))
+                .map(|more| format!("{INDENT}and {} more", more + 1))
                 .unwrap_or_default();
             terminal::status(
                 "Functions",
@@ -94,10 +120,9 @@ impl Summary {
                 ),
             );
         }
-        terminal::status(
-            "Finished",
-            &format!("{} in {:.1}s, from {}", self.counts(), self.seconds, counted(self.progress.calls as u64, "call")),
-        );
+    }
+
+    fn print_targets(&self) {
         for Target { line, first_reached, folder } in &self.targets {
             let reached = first_reached.zip(folder.as_ref()).map(|(when, folder)| {
                 format!(
@@ -109,8 +134,15 @@ impl Summary {
             });
             terminal::status("Target", &format!("{line} was {}", reached.unwrap_or("not reached".into())));
         }
-        let internal = self.found.iter().filter(|(finding, _)| finding.log.internal).count();
-        for (Finding { path, crash, log }, _) in &self.found[..self.found.len() - internal.saturating_sub(MOST_ROWS)] {
+    }
+
+    fn print_findings(&self) {
+        let mut internal = 0;
+        for (Finding { path, crash, log }, others) in self.places() {
+            internal += usize::from(log.internal);
+            if internal > MOST_ROWS {
+                continue;
+            }
             let mut notes: Vec<_> = log
                 .broken_contracts()
                 .iter()
@@ -124,10 +156,14 @@ impl Summary {
                     log.call.function
                 )
             }));
-            let notes: String = notes.iter().map(|note| format!("{indent}{note}")).collect();
+            notes.extend(
+                (others > 0)
+                    .then(|| format!("and {} at this place, by other callers", counted(others, "more finding"))),
+            );
+            let notes: String = notes.iter().map(|note| format!("{INDENT}{note}")).collect();
             terminal::alarm(
                 "Finding",
-                &format!("{}, {}{indent}{}{notes}", crash.title(), crash.report.rating().severity, quoted(path)),
+                &format!("{}, {}{INDENT}{}{notes}", crash.title(), crash.report.rating().severity, quoted(path)),
             );
         }
         if internal > MOST_ROWS {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use retake_log::{Prefix, Steering, ValueRule};
-use retake_process::near_names;
+use retake_process::{Selection, near_names};
 use retake_program::Module;
 use schema::{File, Section};
 pub use template::Template;
@@ -167,15 +167,13 @@ impl Config {
             .for_each(|steering| steering.tokens.extend_from_slice(tokens));
     }
 
-    /// One file may serve several programs, so a name that none here has is an error only if it looks like a slip.
-    pub(crate) fn check_functions(&self, modules: &[Rc<Module>]) -> Result<(), ConfigError> {
+    /// One file may serve several programs, so a name that none here has is an error only if it looks like a slip for
+    /// one that is fuzzed.
+    pub(crate) fn check_functions(&self, modules: &[Rc<Module>], selection: &Selection) -> Result<(), ConfigError> {
         let names = || {
-            modules
-                .iter()
-                .filter(|module| !module.is_installed())
-                .flat_map(|module| module.symbols())
-                .filter(|symbol| symbol.is_function)
-                .map(|symbol| symbol.name.as_str())
+            let functions =
+                modules.iter().filter_map(|module| module.user_debug_info()).flat_map(|debug| &debug.functions);
+            functions.map(|function| function.name.as_str()).filter(|name| selection.matches(name))
         };
         for (name, (place, _)) in
             self.functions.iter().filter(|(name, _)| modules.iter().all(|module| module.symbol(name).is_none()))

@@ -70,35 +70,41 @@ impl Learner<'_> {
             );
         }
         words.extend(self.hashed_words()?);
-words.extend(self.extend_words((b'!'..=b'~').map(|character| vec![character]).collect())?);
+        words.extend(self.extend_words((b'!'..=b'~').map(|character| vec![character]).collect())?);
         // A long run of punctuation may be a scanner's loop, so it waits until a valid input has it.
-words.iter().filter(|word| word.len() == 2 || word.iter().any(u8::is_ascii_alphabetic)).for_each(|word| self.add_token(word));
+        words
+            .iter()
+            .filter(|word| word.len() == 2 || word.iter().any(u8::is_ascii_alphabetic))
+            .for_each(|word| self.add_token(word));
         alphabet.retain(|character| !words.contains(character));
         Ok(alphabet.into_iter().chain(words).take(MOST_TOKENS).collect())
     }
 
     /// A lexer that hashes its words compares almost nothing. Its keywords are those of the program's own strings
-/// that reach code which no misspelling does.
-fn hashed_words(&mut self) -> Result<Vec<Vec<u8>>, Error> {
-    const MOST_STRINGS: usize = 2000;
-    let modules = self.executor.snapshot.space.modules.iter().filter(|loaded| loaded.is_users());
-    let strings = modules.filter_map(|loaded| loaded.module.section(".rodata")).flat_map(|(_, data)| data.split(|&byte| byte == 0));
-    let is_word = |text: &&[u8]| (2..=LONGEST_WORD).contains(&text.len()) && text.iter().all(u8::is_ascii_alphabetic);
-    let candidates: BTreeSet<_> = strings.filter(is_word).take(MOST_STRINGS).map(Vec::from).collect();
-    let (mut ordinary, mut words) = (BTreeSet::new(), Vec::new());
-    for word in &candidates {
-        self.run(&[&word[..word.len() - 1], b"Q"].concat())?;
-        ordinary.extend(self.executor.arena().last_edges());
+    /// that reach code which no misspelling does.
+    fn hashed_words(&mut self) -> Result<Vec<Vec<u8>>, Error> {
+        const MOST_STRINGS: usize = 2000;
+        let modules = self.executor.snapshot.space.modules.iter().filter(|loaded| loaded.is_users());
+        let strings = modules
+            .filter_map(|loaded| loaded.module.section(".rodata"))
+            .flat_map(|(_, data)| data.split(|&byte| byte == 0));
+        let is_word =
+            |text: &&[u8]| (2..=LONGEST_WORD).contains(&text.len()) && text.iter().all(u8::is_ascii_alphabetic);
+        let candidates: BTreeSet<_> = strings.filter(is_word).take(MOST_STRINGS).map(Vec::from).collect();
+        let (mut ordinary, mut words) = (BTreeSet::new(), Vec::new());
+        for word in &candidates {
+            self.run(&[&word[..word.len() - 1], b"Q"].concat())?;
+            ordinary.extend(self.executor.arena().last_edges());
+        }
+        for word in candidates {
+            self.run(&word)?;
+            let is_special = self.executor.arena().last_edges().iter().any(|edge| !ordinary.contains(edge));
+            words.extend(is_special.then_some(word));
+        }
+        Ok(words)
     }
-    for word in candidates {
-        self.run(&word)?;
-        let is_special = self.executor.arena().last_edges().iter().any(|edge| !ordinary.contains(edge));
-        words.extend(is_special.then_some(word));
-    }
-    Ok(words)
-}
 
-/// Operators and keywords that are matched one character at a time.
+    /// Operators and keywords that are matched one character at a time.
     fn extend_words(&mut self, mut pending: VecDeque<Vec<u8>>) -> Result<Vec<Vec<u8>>, Error> {
         let mut words = Vec::new();
         for _ in 0..MOST_EXTENSIONS {
@@ -134,15 +140,15 @@ fn hashed_words(&mut self) -> Result<Vec<Vec<u8>>, Error> {
     /// Whether a character continues a word, and is not the bound of a range or a token of its own.
     fn belongs(&mut self, word: &[u8], character: u8) -> Result<bool, Error> {
         // Both have the same gaps, so that only their places can make the paths differ.
-let [together, apart] = [[b" ", word, &[character]], [word, b" ", &[character]]].map(|parts| [&parts.concat()[..], &[b' ', PROBES[0]]].concat());
-let is_changed_by_gap = self.run(&together)?.path != self.run(&apart)?.path;
-let mut path =
-|tail: &[u8]| self.run(&[word, tail].concat()).map(|trace| (trace.path, characters(&trace, PROBES[0])));
+        let [together, apart] = [[b" ", word, &[character]], [word, b" ", &[character]]]
+            .map(|parts| [&parts.concat()[..], &[b' ', PROBES[0]]].concat());
+        let is_changed_by_gap = self.run(&together)?.path != self.run(&apart)?.path;
+        let mut path =
+            |tail: &[u8]| self.run(&[word, tail].concat()).map(|trace| (trace.path, characters(&trace, PROBES[0])));
         let (joined, neighbours) =
             (path(&[character, PROBES[0]])?, [path(&[character - 1, PROBES[0]])?, path(&[character + 1, PROBES[0]])?]);
         let is_alike = word[0].is_ascii_alphabetic() == character.is_ascii_alphabetic() && !character.is_ascii_digit();
-        let is_one_token = character.is_ascii_alphabetic()
-            || (word.len() < 3 && is_changed_by_gap);
+        let is_one_token = character.is_ascii_alphabetic() || (word.len() < 3 && is_changed_by_gap);
         Ok(is_alike && is_one_token && !neighbours.contains(&joined))
     }
 }

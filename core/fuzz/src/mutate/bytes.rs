@@ -12,8 +12,8 @@ pub struct Shape {
     pub unit: usize,
     pub most: usize,
     pub is_resizable: bool,
-/// Whether it grows often, and by much.
-pub is_bold: bool,
+    /// Whether it grows often, and by much.
+    pub is_bold: bool,
 }
 
 impl Shape {
@@ -24,10 +24,10 @@ impl Shape {
 
     /// How much to add: usually little, since small inputs are fast and easy to read.
     fn growth(&self, random: &mut Random, data: &[u8]) -> usize {
-let room = self.most.saturating_sub(data.len()) / self.unit;
-if self.is_bold {
-    return self.unit * room.min(32 << random.below(8)).max(1);
-}
+        let room = self.most.saturating_sub(data.len()) / self.unit;
+        if self.is_bold {
+            return self.unit * room.min(32 << random.below(8)).max(1);
+        }
         let reach = match random.below(512) {
             0 => self.most,
             1..32 => 1024,

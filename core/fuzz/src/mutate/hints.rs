@@ -1,6 +1,5 @@
 //! Where an operand of a comparison shows in an entry's values, putting the other operand there is worth a try.
 
-
 use retake_log::{Model, Mutant, Number, ScalarKind, SlotKind, float_number, number_float};
 use retake_process::{Comparison, OperandKind};
 
@@ -43,8 +42,8 @@ struct Finder<'a> {
     found: Vec<Hint>,
     slot: usize,
     searched_bytes: usize,
-/// Kept for its buffer.
-places: Vec<usize>,
+    /// Kept for its buffer.
+    places: Vec<usize>,
 }
 
 impl Finder<'_> {
@@ -57,18 +56,20 @@ impl Finder<'_> {
         const PLACES: usize = 3;
         self.searched_bytes += data.len();
         let mut places = std::mem::take(&mut self.places);
-places.clear();
-// Operands are short and each is sought once, so a searcher of substrings would not earn its set-up.
-match from.first() {
-    None => places.push(data.len()),
-    Some(&first) => places.extend(memchr::memchr_iter(first, data).filter(|&at| at % unit == 0 && data[at..].starts_with(from)).take(256)),
-}
-let weight = if places.len() == 1 { weight + 1 } else { weight };
+        places.clear();
+        // Operands are short and each is sought once, so a searcher of substrings would not earn its set-up.
+        match from.first() {
+            None => places.push(data.len()),
+            Some(&first) => places.extend(
+                memchr::memchr_iter(first, data).filter(|&at| at % unit == 0 && data[at..].starts_with(from)).take(256),
+            ),
+        }
+        let weight = if places.len() == 1 { weight + 1 } else { weight };
         for _ in 0..places.len().min(PLACES) {
             let at = places.swap_remove(self.random.below(places.len()));
             self.add(Change::Bytes(at as u32, from.len() as u8, to.into()), weight);
-}
-self.places = places;
+        }
+        self.places = places;
     }
 
     fn in_buffer(&mut self, data: &[u8], unit: usize, kind: OperandKind, from: &[u8], to: &[u8]) {
@@ -83,7 +84,7 @@ self.places = places;
             self.substitute(data, unit, &reversed(narrow_from), &reversed(narrow_to), 2 * width);
         }
         let may_be_written = || data.contains(&(b'0' + (signed(from).unsigned_abs() % 10) as u8));
-if unit == 1 && from.len() >= 4 && (width > 1 || signed(from) > 9) && may_be_written() {
+        if unit == 1 && from.len() >= 4 && (width > 1 || signed(from) > 9) && may_be_written() {
             self.substitute(
                 data,
                 unit,

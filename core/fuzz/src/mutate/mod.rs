@@ -46,8 +46,8 @@ pub struct Mutator<'a> {
     pub random: &'a mut Random,
     pub calls: &'a [Call],
     pub dictionary: &'a Dictionary,
-/// Whether the entry gets to a target. What is then missing for a crash is mostly size.
-pub has_arrived: bool,
+    /// Whether the entry gets to a target. What is then missing for a crash is mostly size.
+    pub has_arrived: bool,
 }
 
 impl Mutator<'_> {
@@ -104,7 +104,7 @@ impl Mutator<'_> {
         };
         let (data, tokens) = (&mut mutant.edit(model, slot).bytes, &self.dictionary.tokens);
         // Huge documents are slow, so twice the room is given half as often.
-let most = buffer.bounds.max.min(data.len() + (512 << self.random.next_u32().trailing_zeros().min(9)));
+        let most = buffer.bounds.max.min(data.len() + (512 << self.random.next_u32().trailing_zeros().min(9)));
         outline.mutate(data, most, tokens, self.random);
         if let Some(again) = self.random.one_in(6).then(|| Outline::of(data)).flatten() {
             again.mutate(data, most, tokens, self.random);
@@ -179,7 +179,7 @@ let most = buffer.bounds.max.min(data.len() + (512 << self.random.next_u32().tra
             unit,
             most: buffer.bounds.max * unit,
             is_resizable: buffer.bounds.min < buffer.bounds.max && resize_rate > 0.0,
-is_bold: self.has_arrived && self.random.one_in(3),
+            is_bold: self.has_arrived && self.random.one_in(3),
         };
         if let Some(donor) = donor {
             bytes::splice(self.random, &shape, data, donor);

@@ -222,6 +222,7 @@ impl<'a> Walk<'a> {
         }
         match self.caller {
             Some((_, true)) => false,
+            _ if record.in_private_header && self.snapshot.is_public => true,
             Some((unit, _)) if let Some(&complete) = record.name.as_ref().and_then(|name| unit.records.get(name)) => {
                 !complete
             }

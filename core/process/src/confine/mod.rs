@@ -95,6 +95,10 @@ fn terminated(path: &Path) -> [u8; 1024] {
     field
 }
 
+pub fn has_landlock() -> bool {
+    landlock_ruleset(Path::new("/dev/null")).is_ok_and(|ruleset| ruleset.is_some())
+}
+
 /// `None` if the kernel has no Landlock. The agent's own refusals then stand alone.
 fn landlock_ruleset(scratch: &Path) -> Result<Option<OwnedFd>> {
     let writing = AccessFs::from_write(ABI::V3);

@@ -4,6 +4,7 @@ use retake_program::{Module, code, error_exits};
 
 use super::functions::RULES;
 
+#[derive(PartialEq)]
 pub struct Point {
     pub function: String,
     /// A file and a line, or an address.
@@ -36,5 +37,7 @@ pub fn points_in(module: &Module, exits: bool) -> Vec<Point> {
             Point { function: function.name.clone(), place, what }
         }));
     }
+    // An optimiser may copy a call.
+    points.dedup();
     points
 }
