@@ -133,7 +133,13 @@ impl<'a> Search<'a> {
         self.dictionary.add_constants(&call.executor.snapshot.constants);
         self.calls.push(call);
         let index = self.calls.len() - 1;
+        let entries = |search: &Self| search.subjects[search.calls[index].plan.subject].corpus.entries.len();
+        let before = entries(self);
         seeds.iter().try_for_each(|seed| self.admit(index, seed.clone(), Origin::Seed, go_on))?;
+        // If every seed crashes, the call as it was made is still there to start from.
+        if entries(self) == before && !seeds.contains(&Mutant::default()) {
+            self.admit(index, Mutant::default(), Origin::Seed, go_on)?;
+        }
         Ok(index)
     }
 

@@ -63,12 +63,25 @@ fn failing_blocks(executor: &mut Executor, model: &Model, limits: &Limits) -> Re
         unchanged.edit(model, index);
         repair.apply(model, &mut unchanged);
         if !survives(executor, model, &unchanged, limits)?
+            || reads_past_zero_length(executor, model, index, limits)?
             || ignores_terminator(executor, model, index, &unchanged, limits)?
         {
             failing.push(index);
         }
     }
     Ok(failing)
+}
+
+/// A block of no bytes still has one, so reading it shows only in the path. The last run had the block replaced.
+fn reads_past_zero_length(executor: &mut Executor, model: &Model, index: usize, limits: &Limits) -> Result<bool> {
+    let is_empty = |buffer: &Buffer| {
+        buffer.original.is_empty() && buffer.element.is_byte() && buffer.room == 0 && !buffer.bounds.lengths.is_empty()
+    };
+    if !matches!(&model.slots[index].kind, SlotKind::Buffer(buffer) if is_empty(buffer)) {
+        return Ok(false);
+    }
+    let path = executor.arena().execution(0).path();
+    Ok(survives(executor, model, &Mutant::default(), limits)? && executor.arena().execution(0).path() != path)
 }
 
 /// Unsigned bytes that look like text are a string only if the function needs their terminator. A key is not.

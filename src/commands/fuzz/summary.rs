@@ -176,6 +176,10 @@ impl Summary {
     }
 
     pub fn print_next_step(&self) {
+        let has_public = self.progress.functions.iter().any(|function| function.is_public && function.calls > 0);
+        if has_public && self.found.first().is_some_and(|(finding, _)| finding.log.internal) {
+            terminal::status("Note", "no public function has crashed; --public leaves the internal ones out");
+        }
         match self.first_finding() {
             Some(path) => {
                 terminal::status("Next", &format!("retake show {0}\n{1:13}retake debug {0}", quoted(path), ""))

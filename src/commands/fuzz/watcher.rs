@@ -232,7 +232,7 @@ impl Observer for Watcher<'_> {
                 Ok(true)
             }
             Verdict::Unconfirmed { path, reason } => {
-                if !self.summary.unconfirmed.iter().any(|(known, ..)| *known == signature) {
+                if !self.summary.unconfirmed.iter().any(|(known, own, _)| *known == signature || *own == path) {
                     self.summary.unconfirmed.push((signature, path, reason));
                 }
                 Ok(false)

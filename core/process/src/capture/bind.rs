@@ -36,6 +36,8 @@ pub struct Bindings {
     /// Integers that measure a block which cannot follow them, and so must not grow.
     pub capped: Vec<usize>,
     pub frozen: Vec<usize>,
+    /// Lengths such as -1, which tell the function to look for the terminator.
+    pub sentinels: Vec<usize>,
 }
 
 pub struct Scope<'a> {
@@ -47,9 +49,11 @@ pub struct Scope<'a> {
 impl Walk<'_> {
     pub(super) fn bind(&mut self, scope: &Scope) -> Bindings {
         let count = scope.fields.len();
-        let mut bindings = Bindings { blocks: vec![Binding::default(); count], capped: Vec::new(), frozen: Vec::new() };
+        let sentinels = (1..count).filter(|&index| self.is_sentinel(scope, index)).collect();
+        let mut bindings =
+            Bindings { blocks: vec![Binding::default(); count], capped: Vec::new(), frozen: Vec::new(), sentinels };
         self.bind_cursors(scope, &mut bindings);
-        let mut stated = Vec::new();
+        let mut stated = bindings.sentinels.clone();
         for (owner, block) in
             scope.blocks.iter().enumerate().filter_map(|(owner, block)| Some((owner, block.as_ref()?)))
         {
@@ -79,6 +83,23 @@ impl Walk<'_> {
             }
         }
         bindings
+    }
+
+    fn is_sentinel(&self, scope: &Scope, index: usize) -> bool {
+        let (field, pointer) = (&scope.fields[index], &scope.fields[index - 1]);
+        let is_length = names::measure(&field.name) == Some(Measure::Length)
+            || self.measure(field, scope.kind) == Some(Measure::Length);
+        let is_odd = |(ty, number): (&retake_log::ScalarType, retake_log::Number)| {
+            // Zero is one only where testing has shown that the function reads on.
+            ty.is_integer()
+                && (number < 0
+                    || (ty.bytes >= 4 && number == *ty.range().end())
+                    || (number == 0 && self.caution(pointer) > Caution::None))
+        };
+        let is_string = |block: &Block| block.address.is_some() && self.string_length(pointer, block).is_some();
+        is_length
+            && field.scalar.as_ref().zip(field.number()).is_some_and(is_odd)
+            && scope.blocks[index - 1].as_ref().is_some_and(is_string)
     }
 
     pub(super) fn measure(&self, field: &Field, kind: Kind) -> Option<Measure> {
@@ -166,7 +187,16 @@ impl Walk<'_> {
                 !has_length(other)
                     && scope.blocks[*other].as_ref().is_some_and(|b| b.address.is_some() && b.count() > 1)
             };
-            vec![before, after, flexible, (0..index).rev().filter(apart).take(1).collect()]
+            // In a struct it may come first, and a capacity goes where its length has gone: `used, alloc, sign, digits`.
+            let is_later = |other: &usize| {
+                let is_pair = |tie: &Tie| tie.field.abs_diff(index) == 1 && tie.measure != measure;
+                scope.kind == Kind::Members
+                    && matches!(measure, Measure::Length | Measure::Capacity)
+                    && (apart(other) || bindings.blocks[*other].ties.iter().any(is_pair))
+            };
+            let (earlier, later) =
+                ((0..index).rev().filter(apart).take(1), (index + 1..count).chain(0..index).filter(is_later).take(1));
+            vec![before, after, flexible, earlier.collect(), later.collect()]
         };
         runs.iter_mut().for_each(|run| run.retain(holds_data));
         let is_named = !named.is_empty();

@@ -152,6 +152,9 @@ impl Walk<'_> {
         for &index in &bindings.frozen {
             roles[index] = Role::Frozen("the size of something that keeps its size");
         }
+        for &index in &bindings.sentinels {
+            roles[index] = Role::Frozen("it stands for the string's own length");
+        }
         self.add_blocks(&scope, &bindings, &mut roles);
         for (field, role) in fields.iter().zip(&mut roles).filter(|(_, role)| !matches!(role, Role::Tied)) {
             match self.steering.rule(&field.place.path) {

@@ -75,7 +75,13 @@ impl Run {
         }
         let program = self.launched.program.display().to_string();
         if described().next().is_none() {
-            return Error::NoDebugInfo { subject: format!("in {program}") };
+            let is_runner = self.own_modules().next().is_none();
+            let subject = if is_runner {
+                format!("in {program} or in any program that it has started")
+            } else {
+                format!("in {program}")
+            };
+            return Error::NoDebugInfo { subject };
         }
         let names = described().flat_map(|(_, debug)| &debug.functions).map(|other| other.name.as_str());
         let remedy = match near_names(function, names) {
