@@ -13,11 +13,19 @@ use crate::{Fault, ScalarType, ValuePath};
 pub struct Bytes(pub Vec<u8>);
 
 impl TryFrom<String> for Bytes {
-    type Error = stfu8::DecodeError;
+    type Error = String;
 
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        stfu8::decode_u8(&text).map(Self)
+fn try_from(text: String) -> Result<Self, Self::Error> {
+// stfu8 panics on an escape whose digits end inside a character.
+let escapes = text.split("\\\\").flat_map(|part| part.split('\\').skip(1));
+for escape in escapes {
+    let length = match escape.chars().next() { Some('x') => 3, Some('u') => 7, _ => 0 };
+    if escape.get(..length).is_none_or(|digits| !digits.is_ascii()) {
+        return Err("an escape has too few hex digits".into());
     }
+}
+stfu8::decode_u8(&text).map(Self).map_err(|error| error.to_string())
+}
 }
 
 impl From<Bytes> for String {

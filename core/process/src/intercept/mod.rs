@@ -75,10 +75,16 @@ fn is_public(target: &Target, space: &AddressSpace, return_address: u64) -> bool
             .and_then(|main| loaded.function_at(main))
             .is_some_and(|main| (main.unit, &main.file) == (caller.unit, &caller.file));
         is_driver || is_test(caller)
-};
-// A test framework is no part of what is tested.
-let is_helper = is_test(target.function()) && target.loaded.symbol("main").and_then(|main| target.loaded.function_at(main)).is_none_or(|main| main.file != target.function().file);
-target.function().external && !is_helper
+    };
+    // A test framework is no part of what is tested.
+    let is_helper = is_test(target.function())
+        && target
+            .loaded
+            .symbol("main")
+            .and_then(|main| target.loaded.function_at(main))
+            .is_none_or(|main| main.file != target.function().file);
+    target.function().external
+        && !is_helper
         && ((loaded.addresses != target.loaded.addresses && !loaded.module.is_runtime())
             || loaded.function_at(return_address - 1).is_some_and(is_outside))
 }
