@@ -33,7 +33,8 @@ impl ProgressLine {
         details: impl FnOnce((u16, u16)) -> Vec<String>,
     ) {
         if self.terminal.is_term() {
-            let (size, mut lines) = (self.terminal.size(), details(self.terminal.size()));
+            let size = self.terminal.size();
+            let mut lines = details(self.terminal.size());
             lines.push(
                 console::truncate_str(&terminal::status_line(label, text), usize::from(size.1).saturating_sub(1), "")
                     .into_owned(),

@@ -25,7 +25,8 @@ fn own_branches(timeline: &Timeline) -> BTreeSet<u64> {
     const SHADOW_OFFSET: u64 = 0x7fff_8000;
     /// No way from a check to its report is longer.
     const REACH: usize = 14;
-    let (space, mut branches) = (timeline.space(), BTreeSet::new());
+    let space = timeline.space();
+    let mut branches = BTreeSet::new();
     let mut reporters = HashMap::new();
     for (loaded, function) in
         described(&space).flat_map(|(loaded, debug)| debug.functions.iter().map(move |function| (loaded, function)))
@@ -107,7 +108,8 @@ impl<'a> Path<'a> {
         /// Enough to get past the instrumentation of a few lines.
         const STEPS: u64 = 256;
         let Some(branch) = branch else { return Ok(Vec::new()) };
-        let (space, mut addresses) = (self.timeline.space(), vec![branch.from]);
+        let space = self.timeline.space();
+        let mut addresses = vec![branch.from];
         for position in branch.position + 1..(branch.position + STEPS).min(self.timeline.length() + 1) {
             self.timeline.seek(position)?;
             addresses.push(self.timeline.tracee().registers.rip);
@@ -124,7 +126,8 @@ impl Session {
     pub(crate) fn diverge(&mut self) -> anyhow::Result<Option<Divergence>> {
         let mut unedited = self.timeline_of(&Log { edits: Vec::new(), ..self.log.clone() })?;
         let mut compare = |timeline| {
-            let (mut edited, mut original) = (Path::from_start(timeline)?, Path::from_start(&mut unedited)?);
+            let mut edited = Path::from_start(timeline)?;
+            let mut original = Path::from_start(&mut unedited)?;
             while let Some(branch) = edited.next()? {
                 let other = original.next()?;
                 if edited.outcome(Some(branch)) != original.outcome(other) {

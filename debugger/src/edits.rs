@@ -36,8 +36,9 @@ impl Session {
     }
 
     pub(crate) fn set_value(&mut self, path: &str, text: &str) -> anyhow::Result<()> {
-        let (mut log, mut switched_off, path) =
-            (self.log.clone(), self.switched_off.clone(), ValuePath::parameter(path));
+        let mut log = self.log.clone();
+        let mut switched_off = self.switched_off.clone();
+        let path = ValuePath::parameter(path);
         let change = parse_change(text)?;
         if let Some(index) = log.edits.iter().position(|edit| edit.path == path) {
             switched_off.remove(&index);
@@ -82,7 +83,8 @@ fn replace(edit: &mut Edit, change: Change) {
         edit.with.clear();
         return edit.change = change;
     };
-    let (before, after) = (old.length() as u64, new.length() as u64);
+    let before = old.length() as u64;
+    let after = new.length() as u64;
     let follow = |size: u64| match size.checked_div(before) {
         Some(unit @ 1..) if size.is_multiple_of(before) => after * unit,
         Some(0) => size.min(after),

@@ -65,7 +65,8 @@ pub fn callee(tracee: &Tracee, space: &AddressSpace, call: &Instruction) -> Opti
 }
 
 pub fn text(tracee: &Tracee, space: &AddressSpace, instruction: &Instruction) -> String {
-    let (mut formatter, mut text) = (GasFormatter::new(), String::new());
+    let mut formatter = GasFormatter::new();
+    let mut text = String::new();
     formatter.options_mut().set_first_operand_char_index(7);
     formatter.options_mut().set_uppercase_hex(false);
     formatter.options_mut().set_branch_leading_zeros(false);
@@ -102,7 +103,8 @@ pub fn address_inputs(instruction: &Instruction) -> Vec<Holder> {
 /// What an instruction computes its result from.
 pub fn value_inputs(instruction: &Instruction, registers: Registers) -> Vec<Holder> {
     let mut factory = InstructionInfoFactory::new();
-    let (info, mut addressing) = (factory.info(instruction), address_inputs(instruction));
+    let info = factory.info(instruction);
+    let mut addressing = address_inputs(instruction);
     let mut inputs = Vec::new();
     for number in info
         .used_registers()

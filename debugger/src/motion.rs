@@ -93,7 +93,8 @@ impl Session {
 
     /// To the nearest start of a statement that is not part of this line.
     pub(crate) fn leave_line(&mut self, direction: Direction, calls: Calls, heeding: bool) -> Result<Arrival> {
-        let (space, tracee) = (self.timeline.space(), self.timeline.tracee());
+        let space = self.timeline.space();
+        let tracee = self.timeline.tracee();
         let here = spot(tracee, &space);
         let addresses: Vec<u64> = match calls {
             Calls::Enter => described(&space)
@@ -137,7 +138,8 @@ impl Session {
 
     /// The position at which this execution of the current line began. It leaves the timeline anywhere.
     pub(crate) fn start_of_line(&mut self, calls: Calls) -> Result<u64> {
-        let (space, before) = (self.timeline.space(), self.timeline.position());
+        let space = self.timeline.space();
+        let before = self.timeline.position();
         let here = spot(self.timeline.tracee(), &space);
         let mut addresses = users_frame(self.timeline.tracee(), &space).map(statements_of).unwrap_or_default();
         addresses.retain(|&address| line_at(&space, address) == here.line);
@@ -156,7 +158,8 @@ impl Session {
         let mut outer = frames(self.timeline.tracee(), &space)
             .skip(depth)
             .map(|frame| (frame.frame_address, frame.program_counter()));
-        let (stack, back) = (outer.next().map_or(0, |frame| frame.0), outer.next().map_or(0, |frame| frame.1));
+        let stack = outer.next().map_or(0, |frame| frame.0);
+        let back = outer.next().map_or(0, |frame| frame.1);
         drop(outer);
         let addresses =
             if direction == Direction::Forwards { back..back + 1 } else { back.saturating_sub(CALL_BYTES)..back };

@@ -52,7 +52,8 @@ impl Points {
     }
 
     pub fn traps(&self, more: impl IntoIterator<Item = u64>) -> Traps {
-        let (mut breakpoints, mut watches) = (BTreeSet::from_iter(more), Vec::new());
+        let mut breakpoints = BTreeSet::from_iter(more);
+        let mut watches = Vec::new();
         for point in self.by_number.values() {
             match &point.trigger {
                 Trigger::Code { addresses, .. } => breakpoints.extend(addresses),

@@ -26,7 +26,8 @@ pub struct Line {
 /// Of several rows at one address, the statement is the one to show.
 fn row_at(space: &AddressSpace, address: u64) -> Option<(u64, &DebugInfo, &LineRow)> {
     let loaded = space.module_at(address)?;
-    let (debug, at) = (loaded.module.user_debug_info()?, loaded.file_address(address));
+    let debug = loaded.module.user_debug_info()?;
+    let at = loaded.file_address(address);
     let table = debug.line_table();
     let statement = table.rows_in(&(at..at + 1)).iter().rfind(|row| row.is_statement);
     Some((loaded.bias, debug, statement.or_else(|| table.row_at(at))?))
@@ -70,7 +71,8 @@ impl<'a> Level<'a> {
 
     pub fn variables(&self) -> Vec<Variable> {
         let find = || {
-            let (loaded, address) = (self.frame.loaded?, self.frame.address);
+            let loaded = self.frame.loaded?;
+            let address = self.frame.address;
             let all = self.debug_info()?.variables_at(
                 loaded.function_at(address)?,
                 loaded.file_address(address),

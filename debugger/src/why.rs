@@ -91,7 +91,8 @@ impl Session {
         } else {
             ["was freed", "was allocated"]
         };
-        let (shadow, mut clues) = (shadow_of(address), Vec::new());
+        let shadow = shadow_of(address);
+        let mut clues = Vec::new();
         for (deed, stack) in deeds.into_iter().zip([&report.freed, &report.allocated]) {
             let clue = if self.last_write(Holder::Memory { address: shadow, length: 1 })?.is_some() {
                 self.back_to_users_code()?;
@@ -118,7 +119,8 @@ impl Session {
 
     /// At a call of a check or of a library: the pointer that leads to the access, and a size that carries it too far.
     fn arguments_behind(&self, access: BadAccess) -> Vec<Holder> {
-        let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
+        let tracee = self.timeline.tracee();
+        let space = self.timeline.space();
         let values = tracee.registers.general();
         let name = instruction_at(tracee, tracee.registers.rip)
             .and_then(|call| callee(tracee, &space, &call))
@@ -140,7 +142,8 @@ impl Session {
         if is_bad_jump {
             self.timeline.step(Direction::Backwards, &Traps::default())?;
         }
-        let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
+        let tracee = self.timeline.tracee();
+        let space = self.timeline.space();
         let Some(instruction) = instruction_at(tracee, tracee.registers.rip) else { return Ok(Vec::new()) };
         if users_frame(tracee, &space).is_some_and(|frame| frame.address != tracee.registers.rip) {
             self.back_to_users_code()?;
@@ -172,8 +175,10 @@ impl Session {
                 clues.extend(self.name_of(holder).map(|name| Clue { position: None, text: text(name) }));
                 continue;
             };
-            let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
-            let (inputs, at) = (value_inputs(&instruction, tracee.registers), tracee.registers.rip);
+            let tracee = self.timeline.tracee();
+            let space = self.timeline.space();
+            let inputs = value_inputs(&instruction, tracee.registers);
+            let at = tracee.registers.rip;
             let body = space.module_at(at).and_then(|loaded| {
                 let function = loaded.function_at(at)?;
                 Some(function.entry()?..loaded.module.debug_info()?.line_table().after_prologue(function)?)
@@ -200,12 +205,15 @@ impl Session {
 
     /// Describes the write that the next instruction makes.
     fn clue(&mut self, holder: Holder, name: Option<&str>) -> Result<Clue> {
-        let (position, before) = (self.timeline.position(), self.value_in(holder));
+        let position = self.timeline.position();
+        let before = self.value_in(holder);
         self.timeline.step(Direction::Forwards, &Traps::default())?;
-        let (after, found) = (self.value_in(holder), self.name_of(holder));
+        let after = self.value_in(holder);
+        let found = self.name_of(holder);
         self.timeline.seek(position)?;
         self.back_to_users_code()?;
-        let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
+        let tracee = self.timeline.tracee();
+        let space = self.timeline.space();
         let library = instruction_at(tracee, tracee.registers.rip).and_then(|call| callee(tracee, &space, &call));
         let by = library.filter(|_| tracee.position != position).map(|name| format!(" by {name}")).unwrap_or_default();
         let what = match (name.map(str::to_owned).or(found), holder) {
@@ -240,7 +248,8 @@ impl Session {
     }
 
     fn name_of(&self, holder: Holder) -> Option<String> {
-        let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
+        let tracee = self.timeline.tracee();
+        let space = self.timeline.space();
         let nearest = levels(tracee, &space)
             .filter(|level| level.frame.is_users())
             .take(if matches!(holder, Holder::Register(_)) { 1 } else { 4 });
@@ -271,10 +280,8 @@ impl Session {
         loop {
             let tracee = self.timeline.tracee();
             let function = function_around(tracee, &space, tracee.registers.rip).unwrap_or_default();
-            let (entry, own_frame) = (
-                function.first().map(Instruction::ip).filter(|&entry| entry != tracee.registers.rip),
-                frame_address(tracee, &space),
-            );
+            let entry = function.first().map(Instruction::ip).filter(|&entry| entry != tracee.registers.rip);
+            let own_frame = frame_address(tracee, &space);
             let arrival = match entry {
                 None => self.timeline.step(Direction::Backwards, &Traps::default())?,
                 Some(entry) => {

@@ -50,7 +50,8 @@ impl Baseline {
     }
 
     pub fn compare(&self, grouping: &Grouping) -> Comparison {
-        let (mut by_id, mut by_loose_id) = (HashMap::new(), HashMap::<&str, Vec<usize>>::new());
+        let mut by_id = HashMap::new();
+        let mut by_loose_id = HashMap::<&str, Vec<usize>>::new();
         for (index, earlier) in self.buckets.iter().enumerate() {
             for (id, loose_id) in
                 earlier.merged.iter().map(|(id, loose_id)| (id, loose_id)).chain([(&earlier.id, &earlier.loose_id)])
@@ -59,7 +60,8 @@ impl Baseline {
                 by_loose_id.entry(loose_id).or_default().push(index);
             }
         }
-        let (mut is_seen, mut is_new) = (vec![false; self.buckets.len()], vec![true; grouping.buckets.len()]);
+        let mut is_seen = vec![false; self.buckets.len()];
+        let mut is_new = vec![true; grouping.buckets.len()];
         let names = |bucket: &Bucket| {
             bucket.merged.iter().cloned().chain([(bucket.id.clone(), bucket.identity.loose_id())]).collect::<Vec<_>>()
         };

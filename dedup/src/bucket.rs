@@ -63,7 +63,8 @@ impl Bucket {
         self.members.append(&mut other.members);
         (self.reports, self.rating) = (self.reports + other.reports, self.rating.max(other.rating));
         if rank(&other.report, &other.representative) > rank(&self.report, &self.representative) {
-            (self.report, self.representative) = (other.report, other.representative);
+            self.report = other.report;
+            self.representative = other.representative;
         }
     }
 }
@@ -93,10 +94,13 @@ impl Collector {
 
     pub fn add(&mut self, member: &Rc<str>, report: Report) {
         let identity = report.identity(&self.ignored);
-        let (id, clues) = (identity.id_with_owner(), clues(&report, &identity, &self.ignored));
+        let id = identity.id_with_owner();
+        let clues = clues(&report, &identity, &self.ignored);
         let Some(&index) = self.by_id.get(&id) else {
             self.by_id.insert(id.clone(), self.buckets.len());
-            let (rating, representative, members) = (report.rating(), member.clone(), vec![member.clone()]);
+            let rating = report.rating();
+            let representative = member.clone();
+            let members = vec![member.clone()];
             return self.buckets.push(Bucket {
                 id,
                 identity,

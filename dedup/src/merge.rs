@@ -29,7 +29,8 @@ pub fn clues(report: &Report, identity: &Identity, ignored: &Ignored) -> Vec<Clu
     const DEPTH: usize = 3;
     let top: Vec<&Frame> = telling(&report.stack, ignored).take(DEPTH).collect();
     let (sites, functions): (Vec<_>, Vec<_>) = top.iter().map(|frame| (site(frame), loose_site(frame))).unzip();
-    let (class, mut clues) = (&identity.class, Vec::new());
+    let class = &identity.class;
+    let mut clues = Vec::new();
     let by_basis = hash((class, identity.basis, identity.frames.first().map(site)));
     let lacks_lines = top.first().is_some_and(|frame| frame.line.is_none());
     match () {
@@ -77,7 +78,8 @@ impl Owners {
     }
 
     fn join(&mut self, left: usize, right: usize) {
-        let (left, right) = (self.root(left), self.root(right));
+        let left = self.root(left);
+        let right = self.root(right);
         self.0[left.max(right)] = left.min(right);
     }
 }
@@ -88,8 +90,9 @@ pub fn merge(mut buckets: Vec<Bucket>) -> Vec<Bucket> {
     buckets.sort_by_cached_key(|bucket| (seeks_only(bucket), bucket.id.clone()));
     let all =
         || buckets.iter().enumerate().flat_map(|(index, bucket)| bucket.clues.iter().map(move |&clue| (index, clue)));
-    let (mut owners, mut first_with, mut offered) =
-        (Owners((0..buckets.len()).collect()), HashMap::new(), HashMap::new());
+    let mut owners = Owners((0..buckets.len()).collect());
+    let mut first_with = HashMap::new();
+    let mut offered = HashMap::new();
     for (index, clue) in all() {
         if let Clue::Same(key) = clue {
             owners.join(index, *first_with.entry(key).or_insert(index));

@@ -44,7 +44,8 @@ impl Report {
 
     pub fn rating(&self) -> Rating {
         use Severity::*;
-        let (kind, is_stale) = (self.kind.as_str(), self.kind.contains("use-after-"));
+        let kind = self.kind.as_str();
+        let is_stale = self.kind.contains("use-after-");
         let (severity, reason) = match self.access {
             Some(Access::Write) if self.is_overrun() => (Exploitable, "it writes outside a buffer"),
             Some(Access::Write) if is_stale => (Exploitable, "it writes to memory that is no longer its own"),

@@ -25,9 +25,11 @@ SUMMARY: AddressSanitizer: SEGV a.c:12:3 in put";
 
 #[test]
 fn damaged_reports_never_panic() {
-    let (lines, random): (Vec<_>, _) = (LINES.lines().collect(), &mut Xoshiro256PlusPlus::seed_from_u64(1));
+    let lines: Vec<_> = LINES.lines().collect();
+    let random = &mut Xoshiro256PlusPlus::seed_from_u64(1);
     let odd = ["é", "İ", "\u{1f600}", "\x1b[", "(", ")", "'", ":", " ", "#", "99999999999999999999", "\0", "0x", "\r"];
-    let (mut collector, mut count) = (Collector::default(), 0);
+    let mut collector = Collector::default();
+    let mut count = 0;
     for _ in 0..30_000 {
         let mut text = Vec::new();
         for _ in 0..random.random_range(1..12) {

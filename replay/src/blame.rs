@@ -36,12 +36,8 @@ pub fn culprit(log: &Log, stop: &Stop, space: &AddressSpace) -> Option<String> {
 /// Why the crash is no bug.
 pub fn excuse(log: &Log, stop: &Stop, space: &AddressSpace) -> Option<String> {
     let (top, _) = own_frames(stop, space).next()?;
-    if top.is_agent
-        && log.hook.is_some()
-        && stop.frames.iter().any(|&frame| {
-            space.module_at(frame).is_some_and(|loaded| loaded.module.path.extension().is_some() && loaded.is_agent)
-        })
-    {
+    // A hook counts as retake's own code, but unlike the agent it has a file.
+    if top.is_agent && log.hook.is_some() && top.module.path.extension().is_some() {
         return Some("it crashed in the hook".into());
     }
     let inside: Vec<_> = own_frames(stop, space)

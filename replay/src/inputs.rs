@@ -49,7 +49,8 @@ pub fn try_inputs(
     jobs: usize,
     mut done: impl FnMut(usize, Tried),
 ) -> Result<(), String> {
-    let (next, (sender, receiver)) = (&AtomicUsize::new(0), mpsc::sync_channel(jobs));
+    let next = &AtomicUsize::new(0);
+    let (sender, receiver) = mpsc::sync_channel(jobs);
     std::thread::scope(|scope| {
         for sender in vec![sender; jobs] {
             scope.spawn(move || {

@@ -33,7 +33,8 @@ pub struct Reached {
 
 /// A log may have come from another machine. If its folder is not here, the current one stands in.
 pub(crate) fn start_here(log: &Log, program: Option<&Path>) -> Result<Start, retake_process::Error> {
-    let (mut start, here) = (log.start.clone(), std::env::current_dir()?);
+    let mut start = log.start.clone();
+    let here = std::env::current_dir()?;
     if !Path::new(OsStr::from_bytes(&start.folder.0)).is_dir() {
         move_to(&mut start, &here);
     }
@@ -86,7 +87,8 @@ pub fn pause_at(
         &Selection { names: vec![log.call.function.clone()], ..Selection::default() },
         &options.modules,
     )?;
-    let (started, mut seen) = (Instant::now(), BTreeMap::new());
+    let started = Instant::now();
+    let mut seen = BTreeMap::new();
     loop {
         let ending = match run.next_event(Duration::from_millis(20))? {
             _ if !go_on() => return Err(Error::Interrupted),

@@ -15,7 +15,8 @@ pub struct Crash {
 
 impl Crash {
     pub fn describe(finished: &Finished, snapshot: &Snapshot, log: &Log) -> Option<Self> {
-        let (stop, space) = (finished.stop.as_ref()?, &snapshot.space);
+        let stop = finished.stop.as_ref()?;
+        let space = &snapshot.space;
         let text = match &stop.cause {
             Cause::Asan(_) if !parse_text(&finished.sanitizer_text).is_empty() => {
                 symbolize_text(&finished.sanitizer_text, |address| resolve(space, address))

@@ -36,7 +36,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         .filter_map(|(_, log)| log.inspect_err(|error| terminal::warning(&error.to_string())).ok())
         .collect::<Vec<_>>();
     ensure!(!corpus.is_empty(), "{} has no corpus; name the output folder of `retake fuzz`", quoted(&arguments.folder));
-    let (interrupt, count) = (Interrupt::watch()?, corpus.len());
+    let interrupt = Interrupt::watch()?;
+    let count = corpus.len();
     let coverage = Coverage::measure(
         corpus,
         &ReplayOptions { program: arguments.program.clone(), ..ReplayOptions::default() },
@@ -51,7 +52,13 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         ));
     }
     if arguments.json {
-        let entry = |counts: Counts| json!({"lines": counts.lines, "reached": counts.reached(), "only_by_fuzzing": counts.only_by_fuzzing});
+        let entry = |counts: Counts| {
+            json!({
+                "lines": counts.lines,
+                "reached": counts.reached(),
+                "only_by_fuzzing": counts.only_by_fuzzing,
+            })
+        };
         let files: serde_json::Map<_, _> =
             coverage.counts().map(|(path, counts)| (path.to_string_lossy().into_owned(), entry(counts))).collect();
         terminal::print(&json!({"total": entry(coverage.total()), "files": files}).to_string());

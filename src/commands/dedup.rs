@@ -20,6 +20,9 @@ use crate::terminal::{self, counted, harmless, quoted};
 
 const SKIPS_SHOWN: usize = 20;
 
+/// Hands each report of one source to its argument, or says why there is none.
+type ReadReports<'a> = &'a mut dyn FnMut(&mut dyn FnMut(retake_dedup::Report)) -> Result<(), String>;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Files and folders of reports; `-`, or none, is standard input
@@ -65,8 +68,8 @@ fn is_dash(path: &Path) -> bool {
 }
 
 fn collect(arguments: &Arguments) -> anyhow::Result<Collector> {
-    let (roots, runs): (Vec<_>, _) =
-        (arguments.paths.iter().filter(|path| !is_dash(path)).cloned().collect(), !arguments.command.is_empty());
+    let roots: Vec<_> = arguments.paths.iter().filter(|path| !is_dash(path)).cloned().collect();
+    let runs = !arguments.command.is_empty();
     let reads_stdin = arguments.paths.is_empty() || roots.len() < arguments.paths.len();
     ensure!(!(reads_stdin && runs), "name the folder of inputs before `--`");
     ensure!(
@@ -77,8 +80,8 @@ fn collect(arguments: &Arguments) -> anyhow::Result<Collector> {
         root.metadata().map_err(|cause| anyhow!("cannot read {}: {cause}", quoted(root)))?;
     }
     let programs = arguments.program.iter().map(|path| Module::open(path)).collect::<Result<_, _>>()?;
-    let (mut resolver, mut collector) =
-        (Resolver::new(programs, runs), Collector::new(Ignored(arguments.ignore.clone())));
+    let mut resolver = Resolver::new(programs, runs);
+    let mut collector = Collector::new(Ignored(arguments.ignore.clone()));
     let (mut names, mut files) = (Vec::new(), Vec::new());
     let outputs: Vec<_> =
         [&arguments.html, &arguments.sarif].into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
@@ -106,15 +109,14 @@ fn collect(arguments: &Arguments) -> anyhow::Result<Collector> {
             .progress_chars("=> "),
     );
     bar.set_prefix(if runs { "Running" } else { "Reading" });
-    let mut take =
-        |name: &Rc<str>, read: &mut dyn FnMut(&mut dyn FnMut(retake_dedup::Report)) -> Result<(), String>| {
-            let outcome = read(&mut |mut report| {
-                resolver.resolve(&mut report);
-                collector.add(name, report);
-            });
-            outcome.unwrap_or_else(|reason| collector.skip(name, reason));
-            bar.inc(1);
-        };
+    let mut take = |name: &Rc<str>, read: ReadReports| {
+        let outcome = read(&mut |mut report| {
+            resolver.resolve(&mut report);
+            collector.add(name, report);
+        });
+        outcome.unwrap_or_else(|reason| collector.skip(name, reason));
+        bar.inc(1);
+    };
     if runs {
         let done = |index: usize, tried: retake_replay::Tried| {
             take(&names[index], &mut |found| tried.clone().map(|reports| reports.into_iter().for_each(found)))
@@ -168,7 +170,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let grouping = collect(arguments)?.finish();
     let outcome = Outcome { comparison: baseline.map(|baseline| baseline.compare(&grouping)), grouping };
     print(arguments, &outcome)?;
-    let (buckets, skipped) = (&outcome.grouping.buckets, &outcome.grouping.skipped);
+    let buckets = &outcome.grouping.buckets;
+    let skipped = &outcome.grouping.skipped;
     skipped
         .iter()
         .take(SKIPS_SHOWN)

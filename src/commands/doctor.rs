@@ -58,7 +58,8 @@ fn try_fuzzing(folder: &Path) -> std::io::Result<bool> {
 }
 
 pub fn run() -> anyhow::Result<Status> {
-    let (folder, mut can_build) = (tempfile::tempdir()?, false);
+    let folder = tempfile::tempdir()?;
+    let mut can_build = false;
     std::fs::write(folder.path().join("example.c"), demo::SOURCE)?;
     for (compiler, packages) in COMPILERS {
         let name = if can_build { "second" } else { "example" };

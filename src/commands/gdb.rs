@@ -22,7 +22,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let mut session = arguments.target.open_session(|| true)?;
-    let (socket, _ignored) = (PrivateSocket::bind(None)?, Interrupt::ignore()?);
+    let socket = PrivateSocket::bind(None)?;
+    let _ignored = Interrupt::ignore()?;
     let mut command = Command::new("gdb");
     command.args(["-q", "-iex", "set sysroot /", "-ex", &format!("target remote {}", socket.path.display())]);
     let started = command.arg(session.program()).args(&arguments.rest).spawn();

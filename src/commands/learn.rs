@@ -45,7 +45,9 @@ fn save(out: &Path, learnt: &Learnt) -> io::Result<Vec<PathBuf>> {
 
 pub fn run(arguments: &Common) -> anyhow::Result<Status> {
     OutputFolder::open(&arguments.out)?;
-    let (interrupt, started, mut line) = (Interrupt::watch()?, Instant::now(), ProgressLine::new());
+    let interrupt = Interrupt::watch()?;
+    let started = Instant::now();
+    let mut line = ProgressLine::new();
     // Writing the results takes a moment too.
     let time = arguments.time.unwrap_or(DEFAULT_TIME).mul_f64(0.98);
     let learnt = learn(
@@ -78,7 +80,12 @@ pub fn run(arguments: &Common) -> anyhow::Result<Status> {
     }
     let tokens: Vec<_> = learnt.tokens.iter().map(|token| String::from_utf8_lossy(token)).collect();
     terminal::print(&if arguments.json {
-        json!({"tokens": tokens, "valid": valid.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(), "executions": learnt.executions}).to_string()
+        json!({
+            "tokens": tokens,
+            "valid": valid.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
+            "executions": learnt.executions,
+        })
+        .to_string()
     } else {
         harmless(&tokens.join(" "))
     });

@@ -61,7 +61,15 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         return Err(Error::NoDebugInfo { subject: format!("in {}", arguments.program.display()) }.into());
     }
     if arguments.json {
-        let entry = |row: &Row| json!({"name": row.name, "signature": row.signature, "place": row.place, "module": row.module.to_string_lossy(), "obstacle": row.obstacle});
+        let entry = |row: &Row| {
+            json!({
+                "name": row.name,
+                "signature": row.signature,
+                "place": row.place,
+                "module": row.module.to_string_lossy(),
+                "obstacle": row.obstacle,
+            })
+        };
         terminal::print(&json!({"functions": rows.iter().map(entry).collect::<Vec<_>>()}).to_string());
         return Ok(Status::NothingFound);
     }

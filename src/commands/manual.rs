@@ -18,7 +18,8 @@ pub fn completions(shell: clap_complete::Shell, mut command: clap::Command) -> a
 
 /// One page, with a section for each command.
 pub fn man(command: clap::Command) -> anyhow::Result<Status> {
-    let (mut command, mut page) = (command.disable_help_subcommand(true), Vec::new());
+    let mut command = command.disable_help_subcommand(true);
+    let mut page = Vec::new();
     command.build();
     let whole = clap_mangen::Man::new(command.clone());
     whole.render_title(&mut page)?;
@@ -26,7 +27,8 @@ pub fn man(command: clap::Command) -> anyhow::Result<Status> {
     whole.render_synopsis_section(&mut page)?;
     whole.render_extra_section(&mut page)?;
     for part in command.get_subcommands() {
-        let (man, mut text) = (clap_mangen::Man::new(part.clone()), Vec::new());
+        let man = clap_mangen::Man::new(part.clone());
+        let mut text = Vec::new();
         man.render_synopsis_section(&mut text)?;
         man.render_description_section(&mut text)?;
         man.render_options_section(&mut text)?;

@@ -25,8 +25,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let (path, options) = (arguments.target.only_log()?, arguments.target.options());
-    let (log, steering) = (Log::read(&path)?, fuzz::read_config(arguments.config.as_deref())?);
+    let path = arguments.target.only_log()?;
+    let options = arguments.target.options();
+    let log = Log::read(&path)?;
+    let steering = fuzz::read_config(arguments.config.as_deref())?;
     let first = replay(&log, &options, &mut || true)?;
     let bucket = first
         .outcome

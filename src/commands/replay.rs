@@ -41,7 +41,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     if paths.is_empty() {
         terminal::status("Finished", "there are no findings to replay");
     }
-    let (mut status, mut results) = (Status::NothingFound, Vec::new());
+    let mut status = Status::NothingFound;
+    let mut results = Vec::new();
     for path in &paths {
         let outcome =
             Log::read(path).map_err(Error::from).and_then(|log| replay(&log, &options, &mut || !interrupt.has_come()));
@@ -53,11 +54,18 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
                     print_outcome(path, replayed, paths.len() == 1 && options.under.is_none());
                 }
                 let kind = crash.map(|crash| &crash.report.kind);
-                json!({"log": path.to_string_lossy(), "outcome": replayed.outcome.name(), "bucket": crash.map(|crash| &crash.bucket), "kind": kind})
+                json!({
+                    "log": path.to_string_lossy(),
+                    "outcome": replayed.outcome.name(),
+                    "bucket": crash.map(|crash| &crash.bucket),
+                    "kind": kind,
+                })
             }
             Err(error) => {
                 status = Status::Failed;
-                terminal::error(&if matches!(error, Error::Log(_)) { error.to_string() } else { format!("{}: {error}", path.display()) });
+                let place =
+                    if matches!(error, Error::Log(_)) { String::new() } else { format!("{}: ", path.display()) };
+                terminal::error(&format!("{place}{error}"));
                 json!({"log": path.to_string_lossy(), "outcome": "error", "bucket": null, "error": error.to_string()})
             }
         });

@@ -12,8 +12,9 @@ use crate::{Status, terminal};
 
 pub fn run(arguments: &debug::Arguments) -> anyhow::Result<Status> {
     let path = arguments.only_log()?;
-    let (log, folder, _ignored) =
-        (Log::read(&path)?, tempfile::Builder::new().prefix("retake-rr-").tempdir()?, Interrupt::ignore()?);
+    let log = Log::read(&path)?;
+    let folder = tempfile::Builder::new().prefix("retake-rr-").tempdir()?;
+    let _ignored = Interrupt::ignore()?;
     let instead = format!("`retake gdb {}` goes backwards without rr", terminal::quoted(&path));
     let record = |name: &str| {
         vec!["rr".into(), "record".into(), "--output-trace-dir".into(), folder.path().join(name).into_os_string()]

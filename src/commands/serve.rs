@@ -115,7 +115,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     } else {
         arguments.target.open_session(|| true)
     }?;
-    let (interrupt, mut socket) = (if arguments.stdio { Interrupt::ignore()? } else { Interrupt::watch()? }, None);
+    let interrupt = if arguments.stdio { Interrupt::ignore()? } else { Interrupt::watch()? };
+    let mut socket = None;
     let wire = if arguments.stdio {
         Some(Wire::new(io::stdin(), io::stdout())?)
     } else if let Some(address) = &arguments.listen {

@@ -21,7 +21,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 }
 
 pub fn show(path: &Path) -> anyhow::Result<()> {
-    let (log, crash) = (Log::read(path)?, Finding::stored_crash(path));
+    let log = Log::read(path)?;
+    let crash = Finding::stored_crash(path);
     let mut facts = describe_call(&log);
     facts.extend(crash.iter().flat_map(describe_crash));
     for (label, text) in facts {

@@ -67,8 +67,10 @@ fn every_other_example_uses_commands_and_options_that_exist() {
 
 #[test]
 fn the_book_names_every_command_and_option() {
-    let (project, book) = (Project::new(), format!("{}/book/src", env!("CARGO_MANIFEST_DIR")));
-    let (text, help) = (project.shell(&format!("cat {book}/*.md")).stdout, project.retake(&["--help"]).stdout);
+    let project = Project::new();
+    let book = format!("{}/book/src", env!("CARGO_MANIFEST_DIR"));
+    let text = project.shell(&format!("cat {book}/*.md")).stdout;
+    let help = project.retake(&["--help"]).stdout;
     let commands =
         help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
     for command in commands.filter(|command| *command != "help") {

@@ -56,7 +56,8 @@ fn damage(text: &str, random: &mut Random) -> Vec<u8> {
 
 #[test]
 fn damaged_elf_and_dwarf() {
-    let (project, random) = (Project::new(), &mut Random::seed_from_u64(1));
+    let project = Project::new();
+    let random = &mut Random::seed_from_u64(1);
     for compiler in ["gcc -gdwarf-5", "clang -gdwarf-4"] {
         project
             .shell(&format!("{compiler} -O1 {} {} -o whole", source("export/shapes"), source("export/test_shapes")))
@@ -71,9 +72,11 @@ fn damaged_elf_and_dwarf() {
         let parts: Vec<_> =
             table.lines().filter_map(section).chain([0..800, whole.len() - 2500..whole.len()]).collect();
         for round in rounds(150) {
-            let (mut bytes, part) = (whole.clone(), parts.choose(random).unwrap());
+            let mut bytes = whole.clone();
+            let part = parts.choose(random).unwrap();
             for _ in 0..random.random_range(1..12) {
-                let (at, any) = (random.random_range(part.start..part.end), random.random());
+                let at = random.random_range(part.start..part.end);
+                let any = random.random();
                 let end = (at + random.random_range(1..9)).min(part.end);
                 bytes[at..if round % 2 == 0 { at + 1 } else { end }]
                     .fill(*[0, 0x7f, 0xff, any, any].choose(random).unwrap());
@@ -106,7 +109,8 @@ fn damage_json(value: &mut Value, random: &mut Random) {
 
 #[test]
 fn damaged_logs() {
-    let (project, random) = (Project::new(), &mut Random::seed_from_u64(2));
+    let project = Project::new();
+    let random = &mut Random::seed_from_u64(2);
     project.cc("gcc", &["-O1", &source("export/shapes"), &source("export/test_shapes"), "-o", "program"]);
     let mut log: Value = serde_json::from_str(&project.read(&project.log_with("origin.x", 3))).unwrap();
     log["edits"] = json!([
@@ -137,7 +141,8 @@ fn damaged_configs_and_dictionaries() {
         'request->slot' = { range = [0, 7] }\n'request->mode' = { one_of = [10, 20] }\n\
         'request->body' = { length = 'request->quota', prefix = 'RQ\\x01', size = [2, 64] }\nlabel = { prefix = 2 }";
     const WORDS: &str = "# words\nfirst@1=\"a\\x01\\\\\"\n\"second\"\n";
-    let (project, random) = (Project::with("steering/assumptions", "gcc"), &mut Random::seed_from_u64(3));
+    let project = Project::with("steering/assumptions", "gcc");
+    let random = &mut Random::seed_from_u64(3);
     for round in rounds(200) {
         project.write("retake.toml", if round % 4 == 0 { CONFIG.into() } else { damage(CONFIG, random) });
         project.write("words", if round % 4 == 0 { damage(WORDS, random) } else { WORDS.into() });
@@ -170,7 +175,8 @@ fn damaged_repl_commands() {
         "help print",
         "backtrace 2",
     ];
-    let (project, random) = (Project::new(), &mut Random::seed_from_u64(4));
+    let project = Project::new();
+    let random = &mut Random::seed_from_u64(4);
     project.cc("gcc", &["-O0", &source("export/shapes"), &source("export/test_shapes"), "-o", "program"]);
     let line = |round: usize| {
         let command = *COMMANDS.choose(random).unwrap();

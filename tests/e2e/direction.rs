@@ -13,7 +13,8 @@ fn a_target_behind_an_indirect_call_is_reached_and_its_logs_are_kept() {
         let ran = project
             .search(&format!("--all --public --target rooms.c:{} --runs 300000", line("A line with no code")))
             .exits(1);
-        let (json, nearest) = (ran.json(), line("sink = 42"));
+        let json = ran.json();
+        let nearest = line("sink = 42");
         ran.says(&format!("has no code, so the target is line {nearest}"));
         assert!(
             json["targets"][0]["executions"].as_u64() > Some(0) && json["targets"][0]["seconds"].as_f64() > Some(0.0)

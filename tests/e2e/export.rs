@@ -5,7 +5,8 @@ use crate::project::{COMPILERS, Project, source, sources_in};
 #[test]
 fn an_exported_test_crashes_the_old_code_and_passes_on_the_fixed() {
     for compiler in COMPILERS {
-        let (project, library) = (Project::new(), source("export/shapes"));
+        let project = Project::new();
+        let library = source("export/shapes");
         project.cc(compiler, &["-O1", &library, &source("export/test_shapes"), "-o", "program"]);
         let exported = project.retake(&["export", &project.find("")]).exits(0).says("`log` points to a handle");
         project.write("test.c", exported.stdout);

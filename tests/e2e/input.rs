@@ -24,6 +24,18 @@ fn four_branches_fall_in_any_stripped_binary() {
 }
 
 #[test]
+fn a_stripped_library_is_covered_too() {
+    let project = Project::new();
+    project.write("main.c", "int check(void);\nint main(void) { return check(); }\n");
+    project
+        .shell(&format!("gcc -s -shared -fPIC -Dmain=check {} -o libcheck.so", source("input/four_branches")))
+        .exits(0);
+    project.shell("gcc -s main.c -L. -lcheck -Wl,-rpath,$PWD -o program").exits(0);
+    let finding = project.search("--input --runs 3000000 --stop-on-finding").finding();
+    project.retake(&["replay", &finding]).exits(1).says("libcheck.so");
+}
+
+#[test]
 fn each_format_is_mutated_past_its_readers_checks() {
     let project = stripped("input/formats", "-O1");
     for format in ["txt", "csv", "json", "xml", "jpg", "pdf"] {

@@ -43,7 +43,8 @@ fn mutated_calls_do_no_harm() {
         let project = Project::with("isolation/harmful", compiler);
         project.write("victim", "untouched");
         let mode = || project.path("victim").metadata().unwrap().permissions().mode();
-        let (first_mode, listener) = (mode(), UnixListener::bind(project.path("socket")).unwrap());
+        let first_mode = mode();
+        let listener = UnixListener::bind(project.path("socket")).unwrap();
         let mut bystander = project.command("sleep").arg("600").spawn().unwrap();
 
         let ran = project.fuzz(&format!("--runs 1500 --isolation {isolation} -- ./program {}", bystander.id()));

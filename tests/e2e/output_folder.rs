@@ -24,7 +24,8 @@ fn a_finding_has_the_fewest_and_nearest_edits() {
 fn minimize_shrinks_any_log_and_keeps_the_original() {
     let project = Project::with("many/padded", "gcc");
     let log = format!("{}/log.json", project.find(""));
-    let (smallest, mut padded) = (edits(&project, &log), serde_json::from_str::<Value>(&project.read(&log)).unwrap());
+    let smallest = edits(&project, &log);
+    let mut padded = serde_json::from_str::<Value>(&project.read(&log)).unwrap();
     let own = padded["edits"].as_array_mut().unwrap();
     own.retain(|edit| edit["path"] != "level");
     own.extend([json!({"path": "level", "set": 900000}), json!({"path": "unused", "set": -5})]);
@@ -58,7 +59,8 @@ fn cov_tells_what_only_fuzzing_has_reached() {
         total["only_by_fuzzing"].as_u64() >= Some(4) && total["reached"].as_u64() < total["lines"].as_u64(),
         "{total}"
     );
-    let (lcov, line) = (project.read("retake-out/coverage.info"), |text| line_of("search/rooms", text));
+    let lcov = project.read("retake-out/coverage.info");
+    let line = |text| line_of("search/rooms", text);
     assert!(
         lcov.contains(&format!("DA:{},1\n", line("sink = 42"))) && lcov.contains(&format!("DA:{},0\n", line("BUG()"))),
         "{lcov}"
@@ -74,8 +76,8 @@ fn start(project: &Project) -> std::process::Child {
 
 #[test]
 fn sigkill_at_any_moment_loses_no_finding_and_leaves_no_process() {
-    let (project, mut random) =
-        (Project::with("search/two_bugs", "gcc"), rand::rngs::Xoshiro256PlusPlus::seed_from_u64(1));
+    let project = Project::with("search/two_bugs", "gcc");
+    let mut random = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(1);
     let mut known = Vec::new();
     for round in 1..=12 {
         let mut fuzzer = start(&project);

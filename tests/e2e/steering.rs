@@ -72,6 +72,8 @@ fn a_hook_repairs_a_checksum_and_its_logs_stand_alone() {
             hook.replace("    target(packet);", "    packet->seal = seal_of(packet);\n    target(packet);"),
         );
         let finding = project.find("");
+        project.write("hook.c", hook.replace("    target(packet);", "    *(volatile char *)0 = 1;"));
+        project.fuzz("--runs 100 -o careless").exits(0).says("it crashed in the hook");
         project.write("hook.c", "this is not C");
         project.retake(&["replay", &finding]).exits(1);
         project.fuzz("--runs 100").exits(2).says("hook").says("error");

@@ -13,7 +13,8 @@ use crate::project::{Project, source};
 
 /// The registers, and a hash of the stack and of the program's data.
 fn state(timeline: &Timeline, stack: u64) -> String {
-    let (tracee, space) = (timeline.tracee(), timeline.space());
+    let tracee = timeline.tracee();
+    let space = timeline.space();
     let data = space.symbols("state").next().unwrap();
     let bytes = [
         tracee.memory().read(stack - (32 << 10), 32 << 10),
@@ -29,9 +30,11 @@ fn walk(project: &Project, seed: u64) {
     let log = Log::read(&project.path(&project.log_with("rounds", 3))).unwrap();
     let mut timeline = Timeline::open(&log, &ReplayOptions::default(), Box::new(|| true)).unwrap();
     assert_eq!(*timeline.end(), End::Returned);
-    let (random, stack, length) =
-        (&mut Xoshiro256PlusPlus::seed_from_u64(seed), timeline.tracee().registers.rsp, timeline.length());
-    let (space, none) = (timeline.space(), Traps::default());
+    let random = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
+    let stack = timeline.tracee().registers.rsp;
+    let length = timeline.length();
+    let space = timeline.space();
+    let none = Traps::default();
     let watch = Watch { address: space.symbols("state").next().unwrap(), length: 16, kind: WatchKind::Write };
     let traps = Traps {
         breakpoints: Rc::new(space.symbols("on_signal").chain(space.symbols("munmap")).collect()),
@@ -60,10 +63,11 @@ fn walk(project: &Project, seed: u64) {
         }
     }
 
-    let (known, mut compared): (Vec<u64>, _) = (straight.keys().copied().collect(), 0);
+    let known: Vec<u64> = straight.keys().copied().collect();
+    let mut compared = 0;
     for _ in 0..150 {
-        let (before, direction) =
-            (timeline.position(), [Direction::Forwards, Direction::Backwards][random.random_range(0..2)]);
+        let before = timeline.position();
+        let direction = [Direction::Forwards, Direction::Backwards][random.random_range(0..2)];
         match random.random_range(0..4) {
             0 => timeline.seek(known[random.random_range(0..known.len())]).unwrap(),
             1 => {

@@ -87,7 +87,8 @@ impl Map {
             }
             addresses.into_iter().map(|address| address.wrapping_add(bias)).collect()
         };
-        let (addresses, mut flow): (Vec<Vec<u64>>, _) = (targets.iter().map(&mut locate).collect(), Flow::of(snapshot));
+        let addresses: Vec<Vec<u64>> = targets.iter().map(&mut locate).collect();
+        let mut flow = Flow::of(snapshot);
         Self { sources: flow.sources(&addresses.concat()), flow, addresses, modules }
     }
 }
@@ -113,14 +114,16 @@ impl Aiming {
         if options.targets.is_empty() {
             return Ok(Some(Aim::default()));
         }
-        let mut warn_once = |text: &str| self.said.insert(text.to_owned()).then(|| warn(text)).unwrap_or_default();
+        let mut warn_once =
+            |text: &str| if self.said.insert(text.to_owned()) { warn(text) } else { Default::default() };
         let modules: Vec<_> =
             snapshot.space.modules.iter().map(|loaded| (loaded.module.path.clone(), loaded.bias)).collect();
         let map = self
             .maps
             .entry(modules.clone())
             .or_insert_with(|| Map::of(snapshot, &options.targets, modules, &mut warn_once));
-        let (mut aim, share) = (Aim::default(), (MAX_PROBES / options.targets.len() / 2).max(1));
+        let mut aim = Aim::default();
+        let share = (MAX_PROBES / options.targets.len() / 2).max(1);
         for (target, addresses) in options.targets.iter().zip(&map.addresses) {
             self.has_code |= !addresses.is_empty();
             let mut way = map.flow.dominators(snapshot.target.entry(), addresses);

@@ -29,10 +29,14 @@ const ROOMY_MEMORY: u64 = 256 << 20;
 impl Search<'_> {
     /// Stores up to `most` mutants of a few entries of one call. Returns that call and their number.
     pub fn make_batch(&mut self, subject: usize, most: usize) -> (usize, usize) {
-        let (corpus, mut call, mut count, mut cost) = (&mut self.subjects[subject].corpus, None, 0, 0);
+        let corpus = &mut self.subjects[subject].corpus;
+        let mut call = None;
+        let mut count = 0;
+        let mut cost = 0;
         while count < most && cost < BATCH_COST {
             let Some(parent) = corpus.pick(&mut self.random, call) else { break };
-            let (index, each) = (*call.get_or_insert(corpus.entries[parent].call), corpus.entries[parent].cost);
+            let index = *call.get_or_insert(corpus.entries[parent].call);
+            let each = corpus.entries[parent].cost;
             let has_arrived = self.calls[index].plan.aim.has_arrived(&corpus.entries[parent].depths);
             for _ in 0..(BATCH_COST / 4 / each).clamp(2, CASES_PER_PICK).min((most - count) as u64) {
                 let case = &mut self.cases[count];
@@ -51,7 +55,8 @@ impl Search<'_> {
 
     /// Returns how many cases it has run. Those that have no parent come from elsewhere, and do not count.
     pub fn run_batch(&mut self, index: usize, count: usize, origin: Origin, go_on: GoOn) -> Result<u64, Error> {
-        let (before, (ran, unlimited)) = (self.team.now().executions, self.execute(index, count, go_on)?);
+        let before = self.team.now().executions;
+        let (ran, unlimited) = self.execute(index, count, go_on)?;
         let call = &mut self.calls[index];
         let corpus = &mut self.subjects[call.plan.subject].corpus;
         if let Some(reason) = call.executor.fallback_reason.take() {
@@ -80,8 +85,8 @@ impl Search<'_> {
             }
         }
         call.slots.refresh();
-        let (subject, counted) =
-            (call.plan.subject, self.cases[..ran].iter().filter(|case| case.parent.is_some()).count() as u64);
+        let subject = call.plan.subject;
+        let counted = self.cases[..ran].iter().filter(|case| case.parent.is_some()).count() as u64;
         self.count(index, counted);
         for (number, execution, stop) in notable {
             let mutant = self.cases[number].mutant.clone();
@@ -107,7 +112,9 @@ impl Search<'_> {
         let call = &mut self.calls[index];
         let roomy = if self.batches.is_multiple_of(ROOMY_BATCH_INTERVAL) { ROOMY_MEMORY } else { 0 };
         let quick = Limits { memory_bytes: call.plan.quick.memory_bytes.max(roomy), ..call.plan.quick };
-        let (mut next, mut unlimited, mut is_cancelled) = (0, Vec::new(), false);
+        let mut next = 0;
+        let mut unlimited = Vec::new();
+        let mut is_cancelled = false;
         while next < count && !is_cancelled {
             let mut go_on = || {
                 is_cancelled |= !go_on();

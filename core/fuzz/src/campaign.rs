@@ -41,8 +41,8 @@ impl<O: Observer> Campaign<'_, O> {
         earlier: Vec<(PathBuf, Log)>,
         observer: &mut O,
     ) -> Result<Progress, Error> {
-        let (team, mut run) =
-            (Team::new(options, launch.start.clone()), Run::start(launch, &options.selection, modules)?);
+        let team = Team::new(options, launch.start.clone());
+        let mut run = Run::start(launch, &options.selection, modules)?;
         std::thread::scope(|scope| {
             let mut campaign = Campaign {
                 crew: Crew::start(scope, &team, &run.shared)?,
@@ -70,7 +70,9 @@ impl<O: Observer> Campaign<'_, O> {
 
     /// Gives `work` the search, and the means to ask the observer meanwhile.
     pub(crate) fn with_search<T>(&mut self, work: impl FnOnce(&mut Search, GoOn) -> T) -> T {
-        let (observer, progress, team) = (&mut *self.observer, &mut self.progress, self.search.team);
+        let observer = &mut *self.observer;
+        let progress = &mut self.progress;
+        let team = self.search.team;
         work(&mut self.search, &mut || {
             progress.executions = team.executions.load(Relaxed);
             observer.go_on(progress)
@@ -143,7 +145,8 @@ impl<O: Observer> Campaign<'_, O> {
     }
 
     fn require_calls(&self) -> Result<(), Error> {
-        let (selection, calls) = (&self.options.selection, &self.search.calls);
+        let selection = &self.options.selection;
+        let calls = &self.search.calls;
         self.aiming.require_a_way(self.options, !calls.is_empty())?;
         self.options.config.check_functions(self.run.modules(), selection)?;
         let has_share = selection.share.is_none()

@@ -130,7 +130,8 @@ impl Corpus {
     fn refresh(&mut self) {
         let mut costs: Vec<_> = self.entries.iter().map(|entry| entry.cost).collect();
         let median = *costs.select_nth_unstable(self.entries.len() / 2).1 as f64;
-        let (mut total, nearness) = (0.0, self.nearness());
+        let mut total = 0.0;
+        let nearness = self.nearness();
         self.sums.clear();
         self.sums.extend(self.entries.iter().map(|entry| {
             let merit = if entry.best_for > 0 || entry.is_seed { 4.0 } else { 1.0 };

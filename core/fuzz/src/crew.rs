@@ -46,7 +46,9 @@ impl Crew {
         const STACK_BYTES: usize = 8 << 20;
         let ((sender, messages), mut members) = (channel(), Vec::new());
         for number in 1..team.options.jobs {
-            let ((orders, inbox), sender, common) = (channel(), sender.clone(), common.clone());
+            let (orders, inbox) = channel();
+            let sender = sender.clone();
+            let common = common.clone();
             Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
                 let tell = |message| _ = sender.send((number, message));
                 work(team, common, number, &inbox, &tell)
@@ -94,8 +96,9 @@ fn work(
     inbox: &Receiver<Order>,
     tell: &dyn Fn(Message),
 ) -> Result<(), Error> {
-    let (mut search, mut seen, mut patience) =
-        (Search::new(team, Job::new(common, number)?, number), 0, Duration::ZERO);
+    let mut search = Search::new(team, Job::new(common, number)?, number);
+    let mut seen = 0;
+    let mut patience = Duration::ZERO;
     let go_on = &mut || !team.is_over.load(Relaxed);
     while go_on() {
         match inbox.recv_timeout(std::mem::take(&mut patience)).inspect(|_| seen += 1) {

@@ -56,7 +56,8 @@ impl FaultSearch {
 
 /// Each visit with its number among those at its site, and whether it is the last of them.
 fn numbered(visits: &[Visit]) -> impl Iterator<Item = (&Visit, u32, bool)> {
-    let (mut totals, mut so_far) = (HashMap::<u64, u32>::new(), HashMap::<u64, u32>::new());
+    let mut totals = HashMap::<u64, u32>::new();
+    let mut so_far = HashMap::<u64, u32>::new();
     visits.iter().for_each(|visit| *totals.entry(visit.site).or_default() += 1);
     visits.iter().map(move |visit| {
         let number = *so_far.entry(visit.site).and_modify(|count| *count += 1).or_insert(1);
@@ -67,7 +68,8 @@ fn numbered(visits: &[Visit]) -> impl Iterator<Item = (&Visit, u32, bool)> {
 impl Search<'_> {
     /// Queues single faults for a corpus entry. Every job and shard sees a public seed, and takes its share.
     pub fn add_first_faults(&mut self, index: usize, base: &Mutant, visits: &[Visit], origin: Origin) {
-        let (snapshot, options) = (&self.calls[index].executor.snapshot, self.team.options);
+        let snapshot = &self.calls[index].executor.snapshot;
+        let options = self.team.options;
         let (share, shares) = if origin == Origin::Seed && snapshot.is_public {
             (options.shard.0 * options.jobs + self.number, options.shard.1 * options.jobs)
         } else {
@@ -124,7 +126,8 @@ impl Search<'_> {
         while ran < most.min(TRIES_PER_TURN)
             && let Some((_, (index, mutant))) = self.faults.waiting.pop_first()
         {
-            let (call, mut execution) = (&mut self.calls[index], None);
+            let call = &mut self.calls[index];
+            let mut execution = None;
             let visits =
                 self.job.arena.note_visits(true, || call.run_alone(&mutant, go_on).map(|done| execution = done))?;
             let (Some(execution), stop) = (execution, call.executor.stop(0)) else { break };

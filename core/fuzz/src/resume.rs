@@ -33,7 +33,8 @@ impl<O: Observer> Campaign<'_, O> {
             if !self.go_on() {
                 break;
             }
-            let (call, team) = (&self.search.calls[index], self.search.team);
+            let call = &self.search.calls[index];
+            let team = self.search.team;
             let mut mutant = call.plan.model.adopt(&log.edits);
             // A log from another test, or from a run with other options, is not this run's to judge.
             let is_ours = mutant.values.len() + mutant.faults.len() == log.edits.len()

@@ -145,7 +145,8 @@ impl<'a> Search<'a> {
 
     /// Runs one batch. Returns false if there is nothing to do.
     pub fn step(&mut self, go_on: GoOn) -> Result<bool, Error> {
-        let (team, allowed) = (self.team, self.team.claim(MAX_CASES as u64));
+        let team = self.team;
+        let allowed = self.team.claim(MAX_CASES as u64);
         let retired = team.triage().retired.clone();
         let subject = subject::choose(&self.subjects, |subject| retired.contains(&subject), &mut self.random);
         self.batches += 1;
@@ -181,8 +182,10 @@ impl<'a> Search<'a> {
 
     /// Adds a mutant to the corpus, with what one more run shows of its edges, comparisons and fault points.
     pub fn admit(&mut self, index: usize, mutant: Mutant, origin: Origin, go_on: GoOn) -> Result<(), Error> {
-        let (call, arena, mut execution, mut visits) =
-            (&mut self.calls[index], &self.job.arena, None::<Execution>, Vec::new());
+        let call = &mut self.calls[index];
+        let arena = &self.job.arena;
+        let mut execution = None::<Execution>;
+        let mut visits = Vec::new();
         let comparisons = arena.log_comparisons(false, || {
             visits = arena.note_visits(self.job.setting.has_faults(), || {
                 call.run_alone(&mutant, go_on).map(|ran| execution = ran)
@@ -193,7 +196,8 @@ impl<'a> Search<'a> {
         if let Some(stop) = call.executor.stop(0) {
             return self.offer(index, mutant, &stop, &execution, self.team.now());
         }
-        let (edges, subject) = (arena.last_edges(), call.plan.subject);
+        let edges = arena.last_edges();
+        let subject = call.plan.subject;
         // Whoever has found an entry tries its hints.
         let untried = if origin == Origin::Peer { &[] } else { &comparisons[..] };
         let hints = Hints::find(&call.plan.model, &mutant, untried, &mut self.random);
@@ -210,12 +214,13 @@ impl<'a> Search<'a> {
                 mutant: mutant.clone(),
             });
         }
-        let (entry, own) =
-            (Entry::new(index, mutant, &execution, hints, depths, origin == Origin::Seed), &mut self.subjects[subject]);
+        let entry = Entry::new(index, mutant, &execution, hints, depths, origin == Origin::Seed);
+        let own = &mut self.subjects[subject];
         if !self.calls[index].slots.is_empty() {
             own.corpus.add(entry, &edges);
         }
-        (own.edges, own.idle_batches) = (self.job.arena.edges_in_map(subject), own.idle_batches / 2);
+        own.edges = self.job.arena.edges_in_map(subject);
+        own.idle_batches /= 2;
         Ok(())
     }
 }

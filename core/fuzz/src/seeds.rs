@@ -40,7 +40,8 @@ fn next_report(site_count: u64) -> u64 {
 
 impl<O: Observer> Campaign<'_, O> {
     pub(crate) fn consider(&mut self, paused: PausedCall) -> Result<(), crate::Error> {
-        let (function, is_named) = (paused.id.function.clone(), self.options.selection.is_named(&paused.id.function));
+        let function = paused.id.function.clone();
+        let is_named = self.options.selection.is_named(&paused.id.function);
         let quota = if is_named {
             NAMED
         } else if paused.is_public {
@@ -87,7 +88,8 @@ impl<O: Observer> Campaign<'_, O> {
 
     /// `None` for a library's own call of a function that is fuzzed from outside too.
     fn subject_of(&mut self, paused: &PausedCall) -> Option<usize> {
-        let (functions, name) = (&mut self.progress.functions, &paused.id.function);
+        let functions = &mut self.progress.functions;
+        let name = &paused.id.function;
         let is_fuzzed_from_outside =
             |other: &FunctionProgress| other.name == *name && other.is_public && other.calls > 0;
         if !paused.is_public && (self.options.only_public || functions.iter().any(is_fuzzed_from_outside)) {
@@ -110,18 +112,17 @@ impl<O: Observer> Campaign<'_, O> {
 
     /// Returns the reason if the call is of no use.
     fn examine(&mut self, paused: &PausedCall, subject: usize, quota: &Quota) -> Result<Option<String>, crate::Error> {
-        let (snapshot, options) = (paused.snapshot()?, self.options);
+        let snapshot = paused.snapshot()?;
+        let options = self.options;
         snapshot.use_map(subject)?;
         let Some(aim) = self.aiming.aim(&snapshot, options, &mut |text| self.observer.warn(text))? else {
             return Ok(Some("it cannot reach any target".into()));
         };
-        let (full, counts_blocks, is_input) = (
-            Limits::for_timeout(options.timeout, snapshot.counts_blocks),
-            snapshot.counts_blocks,
-            self.search.team.start.input_name.is_some(),
-        );
-        let (steering, longest) =
-            (options.config.steering(&paused.id.function), options.inputs.iter().max_by_key(|input| input.len()));
+        let full = Limits::for_timeout(options.timeout, snapshot.counts_blocks);
+        let counts_blocks = snapshot.counts_blocks;
+        let is_input = self.search.team.start.input_name.is_some();
+        let steering = options.config.steering(&paused.id.function);
+        let longest = options.inputs.iter().max_by_key(|input| input.len());
         let model = if is_input {
             Model::of_input(steering.max_buffer.unwrap_or(MAX_INPUT_BYTES).max(longest.map_or(0, Vec::len)))
         } else {
@@ -134,7 +135,8 @@ impl<O: Observer> Campaign<'_, O> {
         let plan = Plan { number: self.search.calls.len(), subject, model, steering, quick: full, full, aim };
         // Most calls are dropped after one run, which does not pay for a worker.
         let mut call = Call::new(Executor::new(snapshot, Isolation::Fork), Arc::new(plan));
-        let (started, first) = (Instant::now(), longest.map(with_input).unwrap_or_default());
+        let started = Instant::now();
+        let first = longest.map(with_input).unwrap_or_default();
         let Some(unmutated) = self.with_search(|_, go_on| call.run_alone(&first, go_on))? else { return Ok(None) };
         let mut quick = quick_limits(&full, &unmutated, started.elapsed(), counts_blocks);
         match (unmutated.ending(), call.executor.stop(0)) {
@@ -165,10 +167,11 @@ impl<O: Observer> Campaign<'_, O> {
         let is_whole_program =
             is_input || (paused.id.function == "main" && call.executor.snapshot.setting().has_faults());
         if let Some(deed) = unmutated.refused().filter(|_| is_whole_program) {
-            self.observer.warn(&format!("the program may not {deed}, so crashes after that are set aside; for output, put @tmp@/NAME in its arguments"));
+            let remedy = "for output, put @tmp@/NAME in its arguments";
+            self.observer.warn(&format!("the program may not {deed}, so crashes after that are set aside; {remedy}"));
         }
-        let (mut executor, mut plan) =
-            (Executor::new(call.executor.snapshot, options.isolation), Arc::unwrap_or_clone(call.plan));
+        let mut executor = Executor::new(call.executor.snapshot, options.isolation);
+        let mut plan = Arc::unwrap_or_clone(call.plan);
         if !is_whole_program {
             plan.model = infer_model(&mut executor, &quick, &plan.steering, options.break_contracts)?;
         }
@@ -184,7 +187,9 @@ impl<O: Observer> Campaign<'_, O> {
     }
 
     fn keep(&mut self, call: Call, seeds: Vec<Mutant>) -> Result<(), crate::Error> {
-        let (snapshot, jobs, subject) = (&call.executor.snapshot, self.options.jobs, call.plan.subject);
+        let snapshot = &call.executor.snapshot;
+        let jobs = self.options.jobs;
+        let subject = call.plan.subject;
         self.observer.call_kept(snapshot, &call.plan.model);
         self.progress.calls += 1;
         self.progress.functions[subject].calls += 1;
@@ -204,7 +209,8 @@ impl<O: Observer> Campaign<'_, O> {
 /// The call as it was made, but with each argument's buffer in a block of its own stated size. Every mutant descends
 /// from this, so that ASan sees an access past a length whichever value caused it.
 fn exactly_allocated(call: &Call) -> Mutant {
-    let (model, mut seed) = (&call.plan.model, Mutant::default());
+    let model = &call.plan.model;
+    let mut seed = Mutant::default();
     for (index, slot) in model.slots.iter().enumerate().filter(|(_, slot)| slot.depth <= 1 && slot.within.is_empty()) {
         if let SlotKind::Buffer(buffer) = &slot.kind
             && !buffer.in_place

@@ -13,7 +13,8 @@ use crate::call::{Call, Plan, quick_limits};
 pub fn shrink(paused: PausedCall, log: &Log, steering: Steering) -> Result<Log, Error> {
     let mut executor = Executor::new(paused.snapshot()?, Isolation::Rewind);
     paused.abandon();
-    let (counts_blocks, started) = (executor.snapshot.counts_blocks, Instant::now());
+    let counts_blocks = executor.snapshot.counts_blocks;
+    let started = Instant::now();
     let full = Limits::for_timeout(Duration::from_millis(log.timeout_ms), counts_blocks);
     executor.arena().store(0, &Model::default(), &Mutant::default());
     executor.run(0..1, &full, &mut || true)?;

@@ -84,7 +84,8 @@ impl Triage {
             return false;
         }
         let known = self.known.entry(key).or_default();
-        (known.offers, known.is_taken) = (known.offers + 1, true);
+        known.offers += 1;
+        known.is_taken = true;
         let suspects = self.internal_suspects.entry(subject).or_default();
         *suspects += u32::from(!key.is_public);
         self.retired.extend((*suspects >= INTERNAL_SUSPECTS).then_some(subject));
@@ -109,7 +110,8 @@ impl Search<'_> {
         when: Moment,
     ) -> Result<(), Error> {
         let call = &mut self.calls[index];
-        let (first_key, subject) = (Key::of(call, &mutant, stop, execution), call.plan.subject);
+        let first_key = Key::of(call, &mutant, stop, execution);
+        let subject = call.plan.subject;
         if !self.team.triage().take(first_key, subject) {
             return Ok(());
         }
@@ -142,7 +144,8 @@ impl Search<'_> {
 
 impl Call {
     pub fn minimized(&mut self, mutant: Mutant, stop: &Stop, execution: &Execution) -> Result<Mutant, Error> {
-        let (plan, signature) = (self.plan.clone(), stop.signature(&self.executor.snapshot.space));
+        let plan = self.plan.clone();
+        let signature = stop.signature(&self.executor.snapshot.space);
         let needs_room = execution.blocks() > plan.quick.blocks || execution.mapped_bytes() > plan.quick.memory_bytes;
         let limits = if needs_room && !stop.is_hang() { &plan.full } else { &plan.quick };
         let smaller = minimize(&mut self.executor, &plan.model, mutant.clone(), signature, limits)?;

@@ -15,17 +15,21 @@ pub struct Bytes(pub Vec<u8>);
 impl TryFrom<String> for Bytes {
     type Error = String;
 
-fn try_from(text: String) -> Result<Self, Self::Error> {
-// stfu8 panics on an escape whose digits end inside a character.
-let escapes = text.split("\\\\").flat_map(|part| part.split('\\').skip(1));
-for escape in escapes {
-    let length = match escape.chars().next() { Some('x') => 3, Some('u') => 7, _ => 0 };
-    if escape.get(..length).is_none_or(|digits| !digits.is_ascii()) {
-        return Err("an escape has too few hex digits".into());
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        // stfu8 panics on an escape whose digits end inside a character.
+        let escapes = text.split("\\\\").flat_map(|part| part.split('\\').skip(1));
+        for escape in escapes {
+            let length = match escape.chars().next() {
+                Some('x') => 3,
+                Some('u') => 7,
+                _ => 0,
+            };
+            if escape.get(..length).is_none_or(|digits| !digits.is_ascii()) {
+                return Err("an escape has too few hex digits".into());
+            }
+        }
+        stfu8::decode_u8(&text).map(Self).map_err(|error| error.to_string())
     }
-}
-stfu8::decode_u8(&text).map(Self).map_err(|error| error.to_string())
-}
 }
 
 impl From<Bytes> for String {
@@ -59,7 +63,8 @@ impl Elements {
 
     /// `12 bytes` or `3 elements`.
     pub fn count(&self) -> String {
-        let (count, unit) = (self.length(), if matches!(self, Self::Bytes(_)) { "byte" } else { "element" });
+        let count = self.length();
+        let unit = if matches!(self, Self::Bytes(_)) { "byte" } else { "element" };
         format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
     }
 

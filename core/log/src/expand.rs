@@ -31,7 +31,8 @@ impl Model {
                     emit(place, Action::Set { ty, number: value.number }, cause);
                 }
                 SlotKind::Buffer(buffer) => {
-                    let (element, data) = (&buffer.element, &value.bytes[..]);
+                    let element = &buffer.element;
+                    let data = &value.bytes[..];
                     let count = data.len() / element.bytes;
                     let mut block = buffer.block_count(count);
                     if buffer.in_place && buffer.is_string {
@@ -47,7 +48,8 @@ impl Model {
                     expand_bounds(place, &buffer.bounds, [count, block, element.bytes], emit);
                 }
                 SlotKind::Array(array) => {
-                    let (to, element_bytes) = (value.number as usize, array.element_bytes);
+                    let to = value.number as usize;
+                    let element_bytes = array.element_bytes;
                     let zeros = usize::from(array.null_ended);
                     // A lone struct may be no array at all, so an empty block never takes its place.
                     let kept = if array.original == 1 && !array.null_ended { to.max(1) } else { to };

@@ -197,7 +197,8 @@ impl Model {
         const MOST_BYTES: usize = 4 << 20;
         let own = if buffer.is_string { buffer.room } else { buffer.original_count() };
         let scaled = |&input: &usize| {
-            let (now, before) = (mutant.count(self, input), self.slots[input].original_count());
+            let now = mutant.count(self, input);
+            let before = self.slots[input].original_count();
             if before == own && !buffer.is_string { now } else { own * now.div_ceil(before.max(1)) }
         };
         buffer.follows.iter().map(scaled).max().unwrap_or(0).min(MOST_BYTES / buffer.element.bytes).max(own)

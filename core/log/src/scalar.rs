@@ -161,7 +161,8 @@ const X87_SPECIAL: i32 = 0x7fff;
 
 /// The 80-bit format has a sign, 15 bits of exponent, and a mantissa whose leading one is written out.
 fn to_x87(value: f64) -> u128 {
-    let (exponent, fraction) = ((value.to_bits() >> 52) as i32 & 0x7ff, value.to_bits() << 12 >> 1);
+    let exponent = (value.to_bits() >> 52) as i32 & 0x7ff;
+    let fraction = value.to_bits() << 12 >> 1;
     let (exponent, mantissa) = match exponent {
         0 if fraction == 0 => (0, 0),
         0 => (X87_BIAS - 1022 - fraction.leading_zeros() as i32, fraction << fraction.leading_zeros()),
@@ -172,7 +173,8 @@ fn to_x87(value: f64) -> u128 {
 }
 
 fn from_x87(raw: u128) -> f64 {
-    let (exponent, mantissa) = ((raw >> 64) as i32 & X87_SPECIAL, raw as u64);
+    let exponent = (raw >> 64) as i32 & X87_SPECIAL;
+    let mantissa = raw as u64;
     let size = match exponent {
         X87_SPECIAL => f64::from_bits(0x7ff << 52 | mantissa << 1 >> 12),
         // In two steps, since one power of two could leave the range of `f64` when the product does not.

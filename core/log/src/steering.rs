@@ -58,7 +58,8 @@ pub enum Prefix {
 
 pub fn path_fits(pattern: &str, path: &ValuePath) -> bool {
     let path = path.to_string();
-    let (wanted, given) = (pattern.split(['[', ']']), path.split(['[', ']']));
+    let wanted = pattern.split(['[', ']']);
+    let given = path.split(['[', ']']);
     wanted.clone().count() == given.clone().count()
         && wanted.zip(given).all(|(wanted, given)| wanted == given || wanted == "*")
 }
@@ -71,7 +72,8 @@ impl Steering {
     /// Narrows a model. What must be known before the model is made, capture has seen to.
     pub fn apply(&self, model: &mut Model) -> Result<(), String> {
         for slot in &mut model.slots {
-            let (count, rule) = (slot.original_count(), self.rule(&slot.place.path));
+            let count = slot.original_count();
+            let rule = self.rule(&slot.place.path);
             match &mut slot.kind {
                 SlotKind::Scalar(scalar) => rule.map_or(Ok(()), |rule| rule.narrow_scalar(scalar))?,
                 SlotKind::Array(array) => self.narrow_bounds(&mut array.bounds, count, rule)?,

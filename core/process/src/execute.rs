@@ -129,7 +129,8 @@ impl Executor {
         let shared = self.snapshot.shared.clone();
         let batch = &shared.arena.shared().batch;
         batch.is_probing.set(1);
-        let (worker, isolation) = (self.worker.take(), std::mem::replace(&mut self.isolation, Isolation::Fork));
+        let worker = self.worker.take();
+        let isolation = std::mem::replace(&mut self.isolation, Isolation::Fork);
         let outcome = self.run(0..1, limits, &mut || true);
         (self.worker, self.isolation) = (worker, isolation);
         batch.is_probing.set(0);
@@ -221,7 +222,9 @@ pub(crate) fn supervise(
     const SLICE: Duration = Duration::from_millis(10);
     /// For a call that has blocked the signal.
     const GRACE: Duration = Duration::from_secs(2);
-    let (mut serial, mut since, mut signalled) = (u64::MAX, Instant::now(), None);
+    let mut serial = u64::MAX;
+    let mut since = Instant::now();
+    let mut signalled = None;
     loop {
         if let Some(message) = link.receive(SLICE)? {
             return Ok(message);

@@ -34,7 +34,8 @@ impl Flow {
             .filter(|loaded| !loaded.is_agent)
             .filter_map(|loaded| Some((loaded, loaded.module.user_debug_info()?)))
             .collect();
-        let (mut flow, mut mentioned) = (Self { graph: DiGraphMap::new(), blocks: Vec::new() }, HashSet::new());
+        let mut flow = Self { graph: DiGraphMap::new(), blocks: Vec::new() };
+        let mut mentioned = HashSet::new();
         for &(loaded, debug) in &described {
             debug.functions.iter().for_each(|function| flow.add(snapshot, loaded, function, &mut mentioned));
             // Tables of functions, as the run has left them.
@@ -83,7 +84,10 @@ impl Flow {
     fn add(&mut self, snapshot: &Snapshot, loaded: &Loaded, function: &Function, mentioned: &mut HashSet<u64>) {
         let placed = |address: u64| address.wrapping_add(loaded.bias);
         let starts = code::block_starts(&loaded.module, function);
-        let (mut block, mut falls_from, mut switches, mut entered) = (0, None, Vec::new(), HashSet::new());
+        let mut block = 0;
+        let mut falls_from = None;
+        let mut switches = Vec::new();
+        let mut entered = HashSet::new();
         let mut edges = Vec::new();
         for instruction in code::instructions(&loaded.module, function) {
             if starts.binary_search(&instruction.ip()).is_ok() {

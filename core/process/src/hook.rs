@@ -47,7 +47,8 @@ pub fn compile(function: &str, source: &str, folder: &Path, path: &Path) -> Resu
 pub fn connect(link: &Link, space: &AddressSpace, target: &Target) -> Result<u64> {
     let function = &target.function().name;
     let problem = |problem: String| Error::Hook { function: function.clone(), problem };
-    let (name, own) = (format!("{function}_hook"), || space.modules.iter().filter(|loaded| loaded.is_agent));
+    let name = format!("{function}_hook");
+    let own = || space.modules.iter().filter(|loaded| loaded.is_agent);
     let (library, address) = own()
         .find_map(|loaded| Some((loaded, loaded.symbol(&name)?)))
         .ok_or_else(|| problem(format!("has no function `{name}`")))?;

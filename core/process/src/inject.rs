@@ -11,7 +11,8 @@ use crate::{Error, Result};
 /// The process has stopped under `ptrace` at its first instruction. It is let go.
 pub fn load_agent(pid: Pid, agent: &Module, agent_path: &str) -> Result<()> {
     let mut tracee = Tracee::after_exec(pid)?;
-    let (entry, text) = (tracee.registers.rip, tracee.registers.rsp - PAGE);
+    let entry = tracee.registers.rip;
+    let text = tracee.registers.rsp - PAGE;
     let original = tracee.memory().read(entry, 2);
     tracee.write(entry, &[0x0f, 0x05])?;
     tracee.write(text, format!("{agent_path}\0").as_bytes())?;
@@ -19,13 +20,15 @@ pub fn load_agent(pid: Pid, agent: &Module, agent_path: &str) -> Result<()> {
         error @ -4095..0 => Err(Error::Remote { action: "load the agent", cause: nix::Error::from_raw(-error as i32) }),
         result => Ok(result as u64),
     };
-    let (writable, private) = ((libc::PROT_READ | libc::PROT_WRITE) as u64, libc::MAP_PRIVATE as u64);
+    let writable = (libc::PROT_READ | libc::PROT_WRITE) as u64;
+    let private = libc::MAP_PRIVATE as u64;
     let size = agent.segments.iter().map(|segment| segment.addresses.end).max().unwrap_or(0);
     let file = call(libc::SYS_open, &[text])?;
     let base = call(libc::SYS_mmap, &[0, size, writable, private | libc::MAP_ANONYMOUS as u64, u64::MAX])?;
     // Code comes from the file, so that its mapping has the agent's name. The rest is copied.
     for segment in agent.segments.iter().filter(|segment| segment.executable) {
-        let (start, code) = (segment.addresses.start / PAGE * PAGE, (libc::PROT_READ | libc::PROT_EXEC) as u64);
+        let start = segment.addresses.start / PAGE * PAGE;
+        let code = (libc::PROT_READ | libc::PROT_EXEC) as u64;
         call(
             libc::SYS_mmap,
             &[

@@ -124,6 +124,7 @@ pub fn set_breakpoints(
 ) -> Result<Constants> {
     let is_wanted = |loaded: &&Loaded| {
         let is_chosen = loaded.addresses == target.loaded.addresses
+            || (job.input.is_some() && space.is_part_of_program(loaded))
             || job.setting.exits_in.iter().any(|name| is_library(&loaded.module, name));
         match job.purpose {
             Purpose::Fuzz => loaded.module.hooks.is_none() && (is_chosen || loaded.is_users()),
@@ -131,9 +132,12 @@ pub fn set_breakpoints(
             _ => false,
         }
     };
-    let (mut breakpoints, mut constants, arena) = (Vec::new(), Constants::default(), &job.arena);
+    let mut breakpoints = Vec::new();
+    let mut constants = Constants::default();
+    let arena = &job.arena;
     for loaded in space.modules.iter().filter(is_wanted) {
-        let (survey, blocks) = (loaded.module.survey(), breakpoint_addresses(&loaded.module, &job.purpose));
+        let survey = loaded.module.survey();
+        let blocks = breakpoint_addresses(&loaded.module, &job.purpose);
         let mut known = arena.breakpoint_ids.borrow_mut();
         let next = known.values().map(|ids| ids.end).max().unwrap_or(0);
         let ids = next..(next as usize + blocks.len()).min(MAX_BREAKPOINTS) as u32;

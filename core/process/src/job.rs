@@ -68,6 +68,18 @@ impl Snapshot {
 }
 
 impl Job {
+    /// Faults are told apart by their functions, and input is followed, also in modules with no debug info.
+    pub(crate) fn assume_functions(&self, space: &AddressSpace, is_whole_program: bool) {
+        let is_wanted = |index: usize, loaded: &crate::Loaded| {
+            self.setting.has_faults()
+                || (is_whole_program && index == 0)
+                || (self.input.is_some() && space.is_part_of_program(loaded))
+        };
+        let modules =
+            space.modules.iter().enumerate().filter(|(index, loaded)| !loaded.is_agent && is_wanted(*index, loaded));
+        modules.for_each(|(_, loaded)| loaded.module.assume_functions());
+    }
+
     pub fn new(common: Common, number: usize) -> Result<Rc<Self>> {
         Self::owning(common, number, Modules::default(), None)
     }
@@ -84,9 +96,9 @@ impl Job {
     }
 
     pub fn adopt(self: &Rc<Self>, Handoff { link, process, id, entry, facts }: Handoff) -> Result<Snapshot> {
-        let (space, null) =
-            (AddressSpace::read(link.pid, &self.modules)?, File::options().write(true).open("/dev/null")?);
-        self.setting.assume_functions(&space, id.function == "main");
+        let space = AddressSpace::read(link.pid, &self.modules)?;
+        let null = File::options().write(true).open("/dev/null")?;
+        self.assume_functions(&space, id.function == "main");
         map_arena(&link, self)?;
         confine::privatize_descriptors(&link, self, Some([null.as_fd(), null.as_fd()]))?;
         confine::name_folders(&link, self)?;

@@ -129,7 +129,8 @@ impl Launch {
                 command
             }
         };
-        let (own, input_path) = (group.folder().join("tmp"), self.input_path(group));
+        let own = group.folder().join("tmp");
+        let input_path = self.input_path(group);
         std::fs::create_dir(&own)?;
         input_path.iter().try_for_each(|path| std::fs::write(path, []))?;
         let filled = [(SCRATCH_PLACEHOLDER, Some(&own)), (INPUT_PLACEHOLDER, input_path.as_ref())];
@@ -179,7 +180,8 @@ impl Launch {
         let mut output = None;
         let under_tool = matches!(self.purpose, Purpose::Under(_));
         if !under_tool {
-            let ((out, stdout), (err, stderr)) = (OutputTail::new()?, OutputTail::new()?);
+            let (out, stdout) = OutputTail::new()?;
+            let (err, stderr) = OutputTail::new()?;
             command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(group.id().as_raw());
             output = Some([out, err]);
         }

@@ -138,7 +138,9 @@ impl Link {
     /// Gives the agent a descriptor, and returns its number there. `scratch` is 128 bytes of the agent's memory, and
     /// `socket` its end of this link.
     pub fn give(&self, descriptor: BorrowedFd, socket: u64, scratch: u64) -> Result<u64> {
-        let (vector, control, byte) = (scratch + 56, scratch + 72, scratch + 96);
+        let vector = scratch + 56;
+        let control = scratch + 72;
+        let byte = scratch + 96;
         // A msghdr, its iovec, and room for one descriptor.
         self.write(scratch, bytes_of(&[0, 0, vector, 1, control, 24, 0, byte, 1, 0, 0, u64::MAX]))?;
         self.send(command::SYSCALL, &[libc::SYS_recvmsg as u64, socket, scratch])?;

@@ -54,7 +54,8 @@ impl Search<'_> {
             return Ok(false);
         }
         self.executor.run(0..1, self.limits, &mut || true)?;
-        let (execution, stop) = (self.executor.arena().execution(0), self.executor.stop(0));
+        let execution = self.executor.arena().execution(0);
+        let stop = self.executor.stop(0);
         // A hang that only the clock ends has used no blocks, but plenty of time.
         let cost = if stop.as_ref().is_some_and(|stop| stop.is_hang()) {
             BUDGET / 32
@@ -109,7 +110,8 @@ impl Search<'_> {
         between: impl Fn(Number, Number) -> Number,
     ) -> Result<()> {
         for _ in 0..Number::BITS {
-            let (middle, model) = (between(crashing, wished), self.model);
+            let middle = between(crashing, wished);
+            let model = self.model;
             if middle == crashing || middle == wished {
                 break;
             }

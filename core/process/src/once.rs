@@ -63,7 +63,8 @@ impl SingleCall {
 
     /// Sends the edits through the socket and not through shared memory, so that a recorder sees them arrive.
     pub(crate) fn store(&self, log: &Log) -> Result<()> {
-        let (link, ops) = (&self.snapshot.link, lower_log(&self.snapshot, log)?);
+        let link = &self.snapshot.link;
+        let ops = lower_log(&self.snapshot, log)?;
         let field = |offset: usize| SHARED_ADDRESS + offset as u64;
         link.write(field(offset_of!(Shared, batch.ops)), &ops)?;
         link.write(field(offset_of!(Shared, batch.starts)) + 4, &(ops.len() as u32).to_le_bytes())?;

@@ -87,7 +87,8 @@ pub fn hook(link: &Link, space: &AddressSpace, loaded: &Loaded, entries: &[(u64,
         return Ok(());
     }
     let size = ((entries.len() * STUB_BYTES) as u64).next_multiple_of(PAGE);
-    let (stubs, agent) = (map_near(link, space, loaded.addresses.start, size)?, space.agent_symbol("retake_hook")?);
+    let stubs = map_near(link, space, loaded.addresses.start, size)?;
+    let agent = space.agent_symbol("retake_hook")?;
     let address_of = |index: usize| stubs + (index * STUB_BYTES) as u64;
     let mut code = Vec::new();
     for (index, &(entry, id)) in entries.iter().enumerate() {

@@ -49,7 +49,8 @@ pub fn infer_model(
 
 /// The buffers and arrays that the call cannot do with once they are moved to a block of the inferred size.
 fn failing_blocks(executor: &mut Executor, model: &Model, limits: &Limits) -> Result<Vec<usize>> {
-    let (repair, mut failing) = (Repair::new(model), Vec::new());
+    let repair = Repair::new(model);
+    let mut failing = Vec::new();
     for (index, slot) in model.slots.iter().enumerate() {
         let moves = match &slot.kind {
             SlotKind::Buffer(buffer) => !buffer.in_place || buffer.is_blanked,

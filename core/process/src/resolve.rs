@@ -145,7 +145,8 @@ impl Resolver<'_> {
 
     /// A parameter is found by its name, or else by its position if the name there is new.
     fn parameter(&self, name: &str) -> Option<usize> {
-        let (now, then) = (&self.function.parameters, &self.log.parameters);
+        let now = &self.function.parameters;
+        let then = &self.log.parameters;
         now.iter().position(|parameter| parameter.name == name).or_else(|| {
             then.iter()
                 .position(|old| old == name)

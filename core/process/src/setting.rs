@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use retake_log::{Failure, Log, Until};
 
-use crate::AddressSpace;
-
 /// In a command, a folder that the program may write to.
 pub const SCRATCH_PLACEHOLDER: &str = "@tmp@";
 pub const INPUT_PLACEHOLDER: &str = "@@";
@@ -47,15 +45,5 @@ impl Setting {
 
     pub fn has_faults(&self) -> bool {
         self.fails_calls || !self.exits_in.is_empty()
-    }
-
-    /// Faults are told apart by their functions, also in libraries with no debug info.
-    pub(crate) fn assume_functions(&self, space: &AddressSpace, is_whole_program: bool) {
-        let modules = space
-            .modules
-            .iter()
-            .enumerate()
-            .filter(|(index, loaded)| !loaded.is_agent && (self.has_faults() || (is_whole_program && *index == 0)));
-        modules.for_each(|(_, loaded)| loaded.module.assume_functions());
     }
 }

@@ -111,10 +111,11 @@ impl PausedCall {
         let shared = self.shared.clone();
         let had_threads = std::fs::read_dir(format!("/proc/{}/task", self.link.pid))?.count() > 1;
         let space = AddressSpace::read(link.pid, &shared.modules)?;
-        let (types, function) = (&self.target.debug_info().types, self.target.function());
+        let types = &self.target.debug_info().types;
+        let function = self.target.function();
         let arguments = Arguments::gather(types, function, &self.registers, link.memory())?;
         let setting = &shared.setting;
-        setting.assume_functions(&space, function.name == "main");
+        shared.assume_functions(&space, function.name == "main");
         map_areas(&link, &shared)?;
         confine::privatize(&link, &space, &shared, output)?;
         grow_stack(&link, &space)?;
@@ -144,8 +145,9 @@ impl PausedCall {
         self.describe_call(&link, &space, &arguments, malloc)?;
         link.call(space.agent_symbol("retake_prepare")?, &[])?;
         confine::restrict(&link, &space, &shared)?;
-        let (counts_blocks, is_public, direct) =
-            (self.target.loaded.module.hooks.is_some(), self.is_public, self.direct.clone());
+        let counts_blocks = self.target.loaded.module.hooks.is_some();
+        let is_public = self.is_public;
+        let direct = self.direct.clone();
         let facts = Facts {
             had_threads,
             counts_blocks,
@@ -169,7 +171,8 @@ impl PausedCall {
     }
 
     fn describe_call(&self, link: &Link, space: &AddressSpace, arguments: &Arguments, malloc: u64) -> Result<()> {
-        let (setting, program) = (&self.shared.setting, &space.modules[0]);
+        let setting = &self.shared.setting;
+        let program = &space.modules[0];
         let mut call = CallSetup {
             hook: if setting.hooks.contains_key(&self.id.function) {
                 hook::connect(link, space, &self.target)?
@@ -238,7 +241,8 @@ impl Snapshot {
 }
 
 fn map(link: &Link, address: u64, size: u64, flags: i32, descriptor: u64) -> Result<()> {
-    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, flags | libc::MAP_NORESERVE);
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = flags | libc::MAP_NORESERVE;
     link.syscall(
         "map retake's memory",
         libc::SYS_mmap,

@@ -61,7 +61,9 @@ impl Mapping {
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
-        let ((start, end), flags, offset) = (text()?.split_once('-')?, text()?, text()?);
+        let (start, end) = text()?.split_once('-')?;
+        let flags = text()?;
+        let offset = text()?;
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         let bit = |letter, protection| if flags.contains(letter) { protection } else { 0 };
         Some(Self {
@@ -162,6 +164,19 @@ impl AddressSpace {
     /// Every definition of a symbol, the program's first.
     pub fn symbols(&self, name: &str) -> impl Iterator<Item = u64> {
         self.modules.iter().filter_map(move |loaded| loaded.symbol(name))
+    }
+
+    /// The user's own modules; and for a program that `retake cc` has not built, the system's libraries that it names
+    /// itself, since those often do all its work.
+    pub(crate) fn is_part_of_program(&self, loaded: &Loaded) -> bool {
+        let program = &self.modules[0].module;
+        let name = format!("{}.so", crate::faults::library_name(&loaded.module));
+        let names_it =
+            |(_, names): (u64, &[u8])| names.split(|&byte| byte == 0).any(|own| own.starts_with(name.as_bytes()));
+        loaded.is_users()
+            || (program.hooks.is_none()
+                && !loaded.module.is_runtime()
+                && program.section(".dynstr").is_some_and(names_it))
     }
 
     pub fn has_asan(&self) -> bool {

@@ -70,9 +70,10 @@ pub(crate) fn frames_from<'a>(
     let mut next = Some((first, true));
     std::iter::from_fn(move || {
         let (registers, is_exact) = next.take()?;
-        let (address, stack) =
-            (registers[PROGRAM_COUNTER]?.wrapping_sub(u64::from(!is_exact)), registers[STACK_POINTER]?);
-        let (loaded, vectors) = (space.module_at(address), tracee.take());
+        let address = registers[PROGRAM_COUNTER]?.wrapping_sub(u64::from(!is_exact));
+        let stack = registers[STACK_POINTER]?;
+        let loaded = space.module_at(address);
+        let vectors = tracee.take();
         let mut frame = Frame { registers, address, frame_address: stack.wrapping_add(8), loaded, memory, vectors };
         match loaded.and_then(|loaded| loaded.module.caller(loaded.file_address(address), &frame)) {
             Some(caller) => {

@@ -105,7 +105,8 @@ pub struct OutputTail {
 impl OutputTail {
     pub fn new() -> io::Result<(Self, Stdio)> {
         let (pipe, writer) = io::pipe()?;
-        let (kept, pipe) = (Arc::new(Mutex::new(VecDeque::new())), Arc::new(pipe));
+        let kept = Arc::new(Mutex::new(VecDeque::new()));
+        let pipe = Arc::new(pipe);
         let (tail, source) = (kept.clone(), pipe.clone());
         let reader = std::thread::spawn(move || {
             let mut ready = [nix::poll::PollFd::new(source.as_fd(), nix::poll::PollFlags::POLLIN)];

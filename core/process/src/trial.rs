@@ -33,7 +33,8 @@ pub struct Trial {
 
 /// `@@` in the arguments stands for the input; without it, the input is standard input.
 pub fn run_trial(words: &[OsString], input: &Path, timeout: Duration, modules: &Modules) -> Result<Trial> {
-    let (program, group) = (find_program(&words[0], Path::new("."))?, Group::new()?);
+    let program = find_program(&words[0], Path::new("."))?;
+    let group = Group::new()?;
     // A sanitizer reports by itself, and LeakSanitizer cannot work under `ptrace`.
     let is_sanitized = |module: std::rc::Rc<retake_program::Module>| {
         let names =
@@ -76,7 +77,9 @@ pub fn run_trial(words: &[OsString], input: &Path, timeout: Duration, modules: &
 fn supervise(pid: Pid, timeout: Duration, traced: bool, modules: &Modules) -> Result<TrialEnd> {
     /// For the report of where it hangs.
     const GRACE: Duration = Duration::from_secs(2);
-    let (started, mut is_overdue, mut last_stop) = (Instant::now(), false, None);
+    let started = Instant::now();
+    let mut is_overdue = false;
+    let mut last_stop = None;
     loop {
         match waitpid(pid, Some(WaitPidFlag::WNOHANG))? {
             WaitStatus::Exited(..) | WaitStatus::Signaled(..) if is_overdue => {
@@ -102,7 +105,8 @@ fn supervise(pid: Pid, timeout: Duration, traced: bool, modules: &Modules) -> Re
 }
 
 fn look(pid: Pid, signal: Signal, is_overdue: bool, modules: &Modules) -> Result<(Stop, AddressSpace)> {
-    let (tracee, space) = (Tracee::stopped(pid)?, AddressSpace::read(pid, modules)?);
+    let tracee = Tracee::stopped(pid)?;
+    let space = AddressSpace::read(pid, modules)?;
     let frames = frames(&tracee, &space).take(retake_agent::protocol::MAX_FRAMES).map(|frame| frame.address).collect();
     let cause = if is_overdue { Cause::OutOfTime } else { tracee.cause_of(signal)? };
     Ok((Stop { cause, frames }, space))

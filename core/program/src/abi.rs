@@ -54,8 +54,9 @@ impl Class {
 }
 
 pub fn locate(types: &Types, function: &Function) -> Result<Locations, Obstacle> {
-    let (mut integers, mut vectors, mut stack_bytes) =
-        (usize::from(returns_in_memory(types, function.result)), 0, 0u64);
+    let mut integers = usize::from(returns_in_memory(types, function.result));
+    let mut vectors = 0;
+    let mut stack_bytes = 0u64;
     let mut parameters = Vec::new();
     for parameter in &function.parameters {
         let unsupported = || Obstacle::UnsupportedParameter(parameter.name.clone());

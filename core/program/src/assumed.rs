@@ -32,7 +32,8 @@ impl Module {
 
     fn unwound_ranges(&self) -> Vec<Range<u64>> {
         let Some((address, data)) = self.section(".eh_frame") else { return Vec::new() };
-        let (frames, bases) = (EhFrame::new(data, LittleEndian), BaseAddresses::default().set_eh_frame(address));
+        let frames = EhFrame::new(data, LittleEndian);
+        let bases = BaseAddresses::default().set_eh_frame(address);
         let mut entries = frames.entries(&bases);
         let described = std::iter::from_fn(|| entries.next().ok()?).filter_map(|entry| match entry {
             CieOrFde::Fde(partial) => partial.parse(EhFrame::cie_from_offset).ok(),
@@ -43,7 +44,8 @@ impl Module {
 
     pub(crate) fn assumed_functions(&self) -> Vec<Function> {
         let text = self.section(".text").map(|(address, bytes)| address..address + bytes.len() as u64);
-        let (own, main) = (self.own_code().or(text).unwrap_or(0..u64::MAX), start_up(self).map(|(main, _)| main));
+        let own = self.own_code().or(text).unwrap_or(0..u64::MAX);
+        let main = start_up(self).map(|(main, _)| main);
         let function = |range: Range<u64>| {
             let named = self.symbol_at(range.start).map(|symbol| symbol.name.clone());
             Function {

@@ -44,7 +44,8 @@ pub fn has_room_for_jump(module: &Module, function: &Function) -> bool {
 
 /// The first address of each basic block.
 pub fn block_starts(module: &Module, function: &Function) -> Vec<u64> {
-    let (mut starts, mut boundaries) = (BTreeSet::from_iter(function.entry()), BTreeSet::new());
+    let mut starts = BTreeSet::from_iter(function.entry());
+    let mut boundaries = BTreeSet::new();
     let mut after_branch = false;
     for instruction in instructions(module, function) {
         if instruction.mnemonic() == Mnemonic::Int3 {

@@ -65,7 +65,8 @@ impl DebugInfo {
         let mut reader = UnitReader::new();
         for (file, supplement) in [(Some(&dwarf), false), (dwarf.sup(), true)] {
             let Some(file) = file else { continue };
-            let (mut units, mut type_units) = (file.units(), file.type_units());
+            let mut units = file.units();
+            let mut type_units = file.type_units();
             while let Some(header) = units.next()?.map_or_else(|| type_units.next(), |header| Ok(Some(header)))? {
                 let unit = file.unit(header)?;
                 reader.read_unit(Source { unit: unit.unit_ref(file), supplement })?;
@@ -272,7 +273,8 @@ fn join_instances(entries: Vec<FunctionEntry>) -> Vec<Function> {
         let chain = std::iter::successors(Some(entry), |entry| by_key.get(&entry.origin?).copied());
         let Some(named) = chain.take(4).find(|entry| !entry.function.name.is_empty()) else { continue };
         with_code.insert(named.key);
-        let (code, signature) = (&entry.function, &named.function);
+        let code = &entry.function;
+        let signature = &named.function;
         functions.push(Function {
             ranges: code.ranges.clone(),
             unit: code.unit,

@@ -111,7 +111,9 @@ impl<'a> Declarations<'a> {
     }
 
     fn body(&mut self, id: TypeId, record: &Record, level: usize, depth: usize) -> String {
-        let (types, indent, mut text) = (self.types, "    ".repeat(level), "{\n".to_owned());
+        let types = self.types;
+        let indent = "    ".repeat(level);
+        let mut text = "{\n".to_owned();
         let mut next_bit = 0;
         for member in &record.members {
             // Debug info leaves out unnamed bitfields.

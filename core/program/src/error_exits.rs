@@ -60,7 +60,8 @@ fn apply(instruction: &Instruction, state: &mut State) {
         let constant = instruction.try_immediate(operand).ok().map(|value| Known::Constant(value as i32 as i64));
         constant.or_else(|| state.get(&place(instruction, operand)?).copied())
     };
-    let (target, operands) = (place(instruction, 0), (instruction.op_count() == 2).then(|| [known(0), known(1)]));
+    let target = place(instruction, 0);
+    let operands = (instruction.op_count() == 2).then(|| [known(0), known(1)]);
     let result = match (instruction.mnemonic(), operands) {
         (Mnemonic::Mov | Mnemonic::Movsxd | Mnemonic::Movzx | Mnemonic::Movsx, Some([_, source])) => target.zip(source),
         (Mnemonic::Xor, _) if target.is_some() && target == place(instruction, 1) => {
@@ -95,7 +96,8 @@ struct Analysis<'a> {
 
 impl Analysis<'_> {
     fn successors(&self, instruction: &Instruction) -> impl Iterator<Item = u64> + use<> {
-        let (next, target) = (Some(instruction.next_ip()), Some(instruction.near_branch_target()));
+        let next = Some(instruction.next_ip());
+        let target = Some(instruction.near_branch_target());
         let ways = match instruction.flow_control() {
             FlowControl::Call | FlowControl::IndirectCall if self.fate_of_call(instruction).is_some() => [None, None],
             FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => [next, None],
@@ -108,8 +110,8 @@ impl Analysis<'_> {
 
     fn fate_of_call(&self, call: &Instruction) -> Option<Fate> {
         let name = self.module.callee(call)?;
-        let (name, words) =
-            (name.to_lowercase(), ["err", "error", "fail", "fatal", "die", "panic", "longjmp", "throw", "croak"]);
+        let name = name.to_lowercase();
+        let words = ["err", "error", "fail", "fatal", "die", "panic", "longjmp", "throw", "croak"];
         if IMPOSSIBLE.iter().any(|start| name.starts_with(start)) {
             return Some(Fate::Impossible);
         }
@@ -174,8 +176,9 @@ impl Analysis<'_> {
     fn fate(&self, start: u64, state: &State) -> Fate {
         let (mut state, mut forks) = (state.clone(), 0);
         state.retain(|_, known| *known != Known::Parameter);
-        let (mut pending, mut seen, mut fate) =
-            (vec![(start, state, Trail::default())], HashSet::new(), Fate::Impossible);
+        let mut pending = vec![(start, state, Trail::default())];
+        let mut seen = HashSet::new();
+        let mut fate = Fate::Impossible;
         while let Some((address, mut state, mut trail)) = pending.pop() {
             let result = |state: &State| {
                 if let Some(&Known::Constant(value)) = state.get(&Place::Register(Register::RAX)) {

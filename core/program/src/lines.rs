@@ -30,7 +30,8 @@ pub struct LineTable {
 
 impl LineTable {
     pub(crate) fn read(debug: &DebugInfo) -> Self {
-        let (mut table, mut known) = (Self::default(), HashMap::new());
+        let mut table = Self::default();
+        let mut known = HashMap::new();
         for unit in debug.units.iter().filter(|unit| !unit.supplement) {
             // A damaged unit costs only its own lines.
             _ = debug
@@ -45,7 +46,9 @@ impl LineTable {
 
     fn add(&mut self, unit: gimli::UnitRef<Reader>, known: &mut HashMap<PathBuf, usize>) -> gimli::Result<()> {
         let Some(program) = unit.line_program.clone() else { return Ok(()) };
-        let (mut rows, mut files, mut open) = (program.rows(), HashMap::new(), None::<LineRow>);
+        let mut rows = program.rows();
+        let mut files = HashMap::new();
+        let mut open = None::<LineRow>;
         while let Some((header, row)) = rows.next_row()? {
             self.rows
                 .extend(open.take().map(|open| LineRow { addresses: open.addresses.start..row.address(), ..open }));

@@ -242,7 +242,8 @@ impl Module {
                 .map(|name| self.section(name).map_or(0..0, |(address, bytes)| address..address + bytes.len() as u64))
         };
         self.imports.get_or_init(|| {
-            let (tables, all) = (tables(), self.relocations().into_iter());
+            let tables = tables();
+            let all = self.relocations().into_iter();
             all.filter(|word| tables.iter().any(|table| table.contains(&word.address)))
                 .filter_map(|word| Some((word.address, word.symbol?)))
                 .collect()

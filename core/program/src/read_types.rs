@@ -98,7 +98,8 @@ impl TypeReader {
     }
 
     pub fn alias(&mut self, key: EntryKey, target: EntryKey) {
-        let (id, target) = (self.id(key), self.id(target));
+        let id = self.id(key);
+        let target = self.id(target);
         self.types.0[id.0 as usize] = Type::Qualified { qualifier: "", target };
     }
 
@@ -157,7 +158,8 @@ impl TypeReader {
 
     fn read_record(&mut self, source: Source, entry: &Entry) -> gimli::Result<Type> {
         const PRIVATE: [&str; 5] = ["private", "priv", "internal", "internals", "impl"];
-        let (children, file) = (source.children(entry)?, source.declaring_file(entry).unwrap_or_default());
+        let children = source.children(entry)?;
+        let file = source.declaring_file(entry).unwrap_or_default();
         let fields =
             children.iter().filter(|child| child.tag() == dw::DW_TAG_member && !child.has_attr(dw::DW_AT_declaration));
         Ok(Type::Record(Record {
@@ -196,7 +198,8 @@ impl TypeReader {
 }
 
 fn read_base(source: Source, entry: &Entry) -> Type {
-    let (name, size) = (source.name(entry).unwrap_or_default(), number(entry, dw::DW_AT_byte_size).unwrap_or(0));
+    let name = source.name(entry).unwrap_or_default();
+    let size = number(entry, dw::DW_AT_byte_size).unwrap_or(0);
     let encoding = match dw::DwAte(number(entry, dw::DW_AT_encoding).unwrap_or(0) as u8) {
         _ if !matches!(size, 1 | 2 | 4 | 8 | 16 | 32) => return Type::Void,
         dw::DW_ATE_complex_float => Encoding::Complex,

@@ -34,7 +34,8 @@ pub fn find(path: &Path, elf: &Elf) -> Option<Vec<u8>> {
     let id = elf.build_id().ok().flatten();
     let mut candidates: Vec<PathBuf> = id.and_then(by_build_id).into_iter().collect();
     if let Ok(Some((name, _checksum))) = elf.gnu_debuglink() {
-        let (name, path) = (OsStr::from_bytes(name), path.canonicalize().ok()?);
+        let name = OsStr::from_bytes(name);
+        let path = path.canonicalize().ok()?;
         let folder = path.parent()?;
         let below_system = Path::new(SYSTEM_FOLDER).join(folder.strip_prefix("/").ok()?);
         candidates.extend([folder.join(name), folder.join(".debug").join(name), below_system.join(name)]);

@@ -181,7 +181,8 @@ impl Types {
 
     /// Whether a value of this type holds a pointer, however deep in its members and elements.
     pub fn holds_pointer(&self, id: TypeId) -> bool {
-        let (mut pending, mut seen) = (vec![id], std::collections::HashSet::new());
+        let mut pending = vec![id];
+        let mut seen = std::collections::HashSet::new();
         while let Some(id) = pending.pop() {
             match self.plain(id) {
                 Type::Pointer(_) => return true,

@@ -25,8 +25,8 @@ impl Module {
     /// `address` is the instruction that `frame` is at.
     pub fn caller(&self, address: u64, frame: &dyn FrameState) -> Option<Caller> {
         let (frames_address, frames) = self.section(".eh_frame")?;
-        let (frames, bases) =
-            (EhFrame::new(frames, LittleEndian), BaseAddresses::default().set_eh_frame(frames_address));
+        let frames = EhFrame::new(frames, LittleEndian);
+        let bases = BaseAddresses::default().set_eh_frame(frames_address);
         let entry = match self.section(".eh_frame_hdr") {
             Some((index_address, index)) => {
                 let bases = bases.clone().set_eh_frame_hdr(index_address);

@@ -94,7 +94,8 @@ impl Search<'_> {
     }
 
     fn locate(&self, entry: &Entry, attribute: dw::DwAt) -> Option<Storage> {
-        let (unit, value) = (self.source.unit, entry.attr_value(attribute)?);
+        let unit = self.source.unit;
+        let value = entry.attr_value(attribute)?;
         let expression = value.exprloc_value().or_else(|| {
             let mut list = unit.attr_locations(value.clone()).ok()??;
             let mut all = std::iter::from_fn(|| list.next().ok()?);

@@ -236,7 +236,8 @@ impl Scope<'_> {
                 Ok(Value::computed(Ty::Pointer(Box::new(element)), self.number(&left)?.wrapping_add(distance)))
             }
             _ if is_float(&left) || is_float(&right) => {
-                let (left, right) = (self.float(&left)?, self.float(&right)?);
+                let left = self.float(&left)?;
+                let right = self.float(&right)?;
                 let number = match mark {
                     _ if is_comparison => return Ok(compare(mark, left, right)),
                     "+" => left + right,
@@ -257,7 +258,8 @@ impl Scope<'_> {
                 let (bytes, unsigned) = rank(&left).max(rank(&right));
                 let ty = Ty::Number(if unsigned { ScalarKind::Unsigned } else { ScalarKind::Signed }, bytes);
                 let converted = |value| self.number(&self.cast(ty.clone(), value)?);
-                let (left, right) = (converted(&left)?, converted(&right)?);
+                let left = converted(&left)?;
+                let right = converted(&right)?;
                 let number = match mark {
                     _ if is_comparison => return Ok(compare(mark, left, right)),
                     "+" => left.wrapping_add(right),

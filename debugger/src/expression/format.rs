@@ -59,7 +59,8 @@ impl Scope<'_> {
                     label + &self.format_part(&part, style, budget).unwrap_or_else(|error| explanation(&part, &error))
                 })
             };
-            let (count, shown) = (parts.len(), parts.into_iter().map_while(show).collect::<Vec<_>>());
+            let count = parts.len();
+            let shown = parts.into_iter().map_while(show).collect::<Vec<_>>();
             format!("{{{}{}}}", shown.join(", "), if is_cut || shown.len() < count { "..." } else { "" })
         };
         Ok(match value.ty.shape() {

@@ -50,7 +50,8 @@ enum Token {
 
 /// The bytes of a C string literal's inside.
 pub fn unescape(text: &str) -> Vec<u8> {
-    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
+    let mut bytes = Vec::new();
+    let mut rest = text.as_bytes();
     while let [first, tail @ ..] = rest {
         let digits = |text: &[u8], radix: u32, most: usize| {
             let values: Vec<u32> =

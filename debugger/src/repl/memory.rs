@@ -57,7 +57,9 @@ pub fn examine(repl: &mut Repl, text: &str) -> Outcome {
     let (format, text) = split_format(text);
     let (count, letters) =
         format.split_at(format.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(format.len()));
-    let (count, mut letter, mut size) = (number_or(count, 1)?, 'x', None);
+    let count = number_or(count, 1)?;
+    let mut letter = 'x';
+    let mut size = None;
     ensure!(count <= MOST_UNITS, "it shows at most {MOST_UNITS} at once");
     for given in letters.chars() {
         match "bhwg".find(given) {
@@ -68,7 +70,8 @@ pub fn examine(repl: &mut Repl, text: &str) -> Outcome {
     }
     let bytes: usize = size.unwrap_or(if letter == 'c' { 1 } else { 4 });
     repl.in_scope(|scope| {
-        let (mut address, mut left) = (scope.number(&scope.evaluate_text(text)?)? as u64, count as usize);
+        let mut address = scope.number(&scope.evaluate_text(text)?)? as u64;
+        let mut left = count as usize;
         while left > 0 {
             let missing = || format!("there is no memory at {address:#x}");
             let (units, length) = match letter {
@@ -90,10 +93,8 @@ pub fn examine(repl: &mut Repl, text: &str) -> Outcome {
                     )
                 }
                 _ => {
-                    let (row, ty) = (
-                        scope.tracee.memory().read(address, (left * bytes).min(16)),
-                        ScalarType { kind: ScalarKind::Unsigned, bytes, bits: 8 * bytes as u32 },
-                    );
+                    let row = scope.tracee.memory().read(address, (left * bytes).min(16));
+                    let ty = ScalarType { kind: ScalarKind::Unsigned, bytes, bits: 8 * bytes as u32 };
                     ensure!(row.len() >= bytes, missing());
                     let show = |unit: &[u8]| match letter {
                         'x' => format!("{:#0width$x}", ty.decode(unit), width = 2 + 2 * bytes),
@@ -103,7 +104,8 @@ pub fn examine(repl: &mut Repl, text: &str) -> Outcome {
                     (row.len() / bytes, row.len() / bytes * bytes)
                 }
             };
-            (address, left) = (address.wrapping_add(length as u64), left - units);
+            address = address.wrapping_add(length as u64);
+            left -= units;
         }
         Ok(())
     })

@@ -103,7 +103,8 @@ impl Repl {
     /// Runs `look` with the names of the selected level.
     fn in_scope<T>(&self, look: impl FnOnce(&Scope) -> anyhow::Result<T>) -> anyhow::Result<T> {
         let timeline = &self.session.as_ref().context("no finding is open; `open NUMBER` opens one")?.timeline;
-        let (tracee, space) = (timeline.tracee(), timeline.space());
+        let tracee = timeline.tracee();
+        let space = timeline.space();
         look(&Scope { tracee, space: &space, level: levels(tracee, &space).nth(self.level) })
     }
 
@@ -140,7 +141,8 @@ impl Repl {
     fn converse(self) -> Outcome {
         let config =
             rustyline::Config::builder().completion_type(rustyline::CompletionType::List).auto_add_history(true);
-        let (mut editor, history) = (rustyline::Editor::with_config(config.build())?, history_file());
+        let mut editor = rustyline::Editor::with_config(config.build())?;
+        let history = history_file();
         editor.set_helper(Some(self));
         // History is a convenience, so a home folder that cannot be written is no error.
         _ = history.as_ref().map(|path| editor.load_history(path));

@@ -145,7 +145,8 @@ pub fn when(repl: &mut Repl, _: &str) -> Outcome {
 }
 
 pub fn go_to(repl: &mut Repl, text: &str) -> Outcome {
-    let (position, length) = (number_or(text, u64::MAX)?, repl.session()?.timeline.length());
+    let position = number_or(text, u64::MAX)?;
+    let length = repl.session()?.timeline.length();
     ensure!(position <= length, "give a position from 0 to {length}");
     repl.arrive(position)
 }

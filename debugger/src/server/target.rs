@@ -156,8 +156,8 @@ impl SingleThreadBase for Server<'_> {
 
     fn write_registers(&mut self, packed: &Packed) -> TargetResult<(), Self> {
         let tracee = self.session.timeline.tracee();
-        let (mut registers, mut float) =
-            (tracee.registers, tracee.float_registers().map_err(|_| TargetError::NonFatal)?);
+        let mut registers = tracee.registers;
+        let mut float = tracee.float_registers().map_err(|_| TargetError::NonFatal)?;
         packed.unpack(&mut registers, &mut float);
         self.session.timeline.write_registers(registers, float).map_err(|_| TargetError::NonFatal)
     }

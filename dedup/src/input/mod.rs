@@ -38,7 +38,8 @@ pub fn read_file(path: &Path, found: &mut dyn FnMut(Report)) -> Result<(), Skip>
 pub fn read_stream(stream: impl Read, found: &mut dyn FnMut(Report)) -> Result<(), Skip> {
     // Windows shells save redirected output as UTF-16.
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).build(stream);
-    let (mut parser, mut count) = (crate::Parser::default(), 0);
+    let mut parser = crate::Parser::default();
+    let mut count = 0;
     let mut hand_on = |report| {
         count += 1;
         found(report);

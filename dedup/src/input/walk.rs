@@ -48,7 +48,8 @@ pub fn walk(roots: &[PathBuf], kind: Kind) -> Vec<Entry> {
                     continue;
                 }
             };
-            let (path, is_named) = (entry.path(), entry.depth() == 0);
+            let path = entry.path();
+            let is_named = entry.depth() == 0;
             let skipped = |reason: &str| Entry { name: path.into(), file: Err(reason.into()) };
             if !entry.file_type().is_dir() {
                 entries.push(match name_of(path) {

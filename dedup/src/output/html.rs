@@ -18,19 +18,30 @@ struct Sources(HashMap<PathBuf, Vec<String>>);
 
 impl Sources {
     fn around(&mut self, frame: &Frame) -> Option<Markup> {
-        let (path, line) = (frame.source_here()?, frame.line? as usize);
+        let path = frame.source_here()?;
+        let line = frame.line? as usize;
         let read = |path: &PathBuf| {
             String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).lines().map(str::to_owned).collect()
         };
         let lines = self.0.entry(path).or_insert_with_key(read);
         let shown = (1..).zip(lines.iter()).skip(line.saturating_sub(CONTEXT_LINES + 1)).take(2 * CONTEXT_LINES + 1);
-        (line <= lines.len()).then(|| html! { pre.source { @for (number, text) in shown { span.marked[number == line] { (format!("{number:>5}  {text:.300}")) } } } })
+        let listing = html! {
+            pre.source {
+                @for (number, text) in shown { span.marked[number == line] { (format!("{number:>5}  {text:.300}")) } }
+            }
+        };
+        (line <= lines.len()).then_some(listing)
     }
 }
 
 fn paths(items: impl ExactSizeIterator<Item = String>) -> Markup {
     let more = items.len().saturating_sub(MOST_LISTED);
-    html! { ul { @for item in items.take(MOST_LISTED) { li { (item) } } @if more > 0 { li { "and " (more) " more" } } } }
+    html! {
+        ul {
+            @for item in items.take(MOST_LISTED) { li { (item) } }
+            @if more > 0 { li { "and " (more) " more" } }
+        }
+    }
 }
 
 impl Outcome {
@@ -39,7 +50,8 @@ impl Outcome {
         html! {
             details.bucket id=(bucket.id) data-severity=(bucket.rating.severity) {
                 summary {
-                    span.severity { (bucket.rating.severity) } " " span.count { (bucket.members.len()) } " " span { (bucket.report.title()) } " "
+                    span.severity { (bucket.rating.severity) } " " span.count { (bucket.members.len()) } " "
+                    span { (bucket.report.title()) } " "
                     code { (self.place(bucket)) } " " span.id { (status.unwrap_or_default()) " " (bucket.id) }
                 }
                 p { code { (bucket.report.headline) } }
@@ -47,8 +59,11 @@ impl Outcome {
                 @for (title, stack) in bucket.report.stacks() {
                     h3 { (title) }
                     (ignored.own(stack).next().and_then(|frame| sources.around(frame)).unwrap_or_default())
-                    ol start="0" { @for frame in stack { li.runtime[frame.is_runtime() || ignored.covers(frame)] title=[&frame.file] { (frame) } } }
-                }
+                    ol start="0" {
+                        @for frame in stack {
+                            li.runtime[frame.is_runtime() || ignored.covers(frame)] title=[&frame.file] { (frame) }
+                        }
+                    }}
                 h3 { "members" }
                 (paths(bucket.members.iter().map(ToString::to_string)))
             }
@@ -56,7 +71,9 @@ impl Outcome {
     }
 
     pub fn html(&self) -> String {
-        let (buckets, skipped, sources) = (&self.grouping.buckets, &self.grouping.skipped, &mut Sources::default());
+        let buckets = &self.grouping.buckets;
+        let skipped = &self.grouping.skipped;
+        let sources = &mut Sources::default();
         let gone = self.comparison.as_ref().map(|comparison| &comparison.gone[..]).unwrap_or_default();
         let page = html! {
             (DOCTYPE)
@@ -69,13 +86,23 @@ impl Outcome {
                 }
                 body {
                     h1 { "Crash buckets" }
-                    p { (buckets.iter().map(|bucket| bucket.reports).sum::<u64>()) " reports in " (buckets.len()) " buckets, worst first. Severity is a triage heuristic." }
-                    input #filter type="search" placeholder="Filter by function, file, kind, severity or id" aria-label="Filter";
+                    p {
+                        (buckets.iter().map(|bucket| bucket.reports).sum::<u64>()) " reports in " (buckets.len())
+                        " buckets, worst first. Severity is a triage heuristic."
+                    }
+                    input #filter type="search" aria-label="Filter"
+                        placeholder="Filter by function, file, kind, severity or id";
                     p #shown {}
                     @for (bucket, status) in self.buckets().take(MOST_BUCKETS) { (self.card(bucket, status, sources)) }
                     @if buckets.len() > MOST_BUCKETS { p { "Only the first " (MOST_BUCKETS) " are shown." } }
-                    @if !gone.is_empty() { h2 { "Gone" } (paths(gone.iter().map(|gone| format!("{} {} {}", gone.id, gone.kind, gone.place)))) }
-                    @if !skipped.is_empty() { h2 { "Skipped" } (paths(skipped.iter().map(|skipped| format!("{}: {}", skipped.path, skipped.reason)))) }
+                    @if !gone.is_empty() {
+                        h2 { "Gone" }
+                        (paths(gone.iter().map(|gone| format!("{} {} {}", gone.id, gone.kind, gone.place))))
+                    }
+                    @if !skipped.is_empty() {
+                        h2 { "Skipped" }
+                        (paths(skipped.iter().map(|skipped| format!("{}: {}", skipped.path, skipped.reason))))
+                    }
                     script { (PreEscaped(include_str!("page.js"))) }
                 }
             }

@@ -20,11 +20,21 @@ impl Outcome {
         let buckets = self.buckets().map(|(bucket, status)| {
             let identity = &bucket.identity;
             json!({
-                "id": bucket.id, "kind": bucket.report.kind, "severity": bucket.rating.severity, "reason": bucket.rating.reason,
-                "status": status, "place": self.place(bucket), "count": bucket.members.len(), "reports": bucket.reports,
+                "id": bucket.id,
+                "kind": bucket.report.kind,
+                "severity": bucket.rating.severity,
+                "reason": bucket.rating.reason,
+                "status": status,
+                "place": self.place(bucket),
+                "count": bucket.members.len(),
+                "reports": bucket.reports,
                 "representative": &*bucket.representative,
-                "basis": identity.basis, "frames": identity.frames.iter().map(ToString::to_string).collect::<Vec<_>>(), "object": identity.object,
-                "loose_id": identity.loose_id(), "line": identity.frames.first().and_then(|frame| frame.line), "merged": bucket.merged,
+                "basis": identity.basis,
+                "frames": identity.frames.iter().map(ToString::to_string).collect::<Vec<_>>(),
+                "object": identity.object,
+                "loose_id": identity.loose_id(),
+                "line": identity.frames.first().and_then(|frame| frame.line),
+                "merged": bucket.merged,
                 "members": bucket.members.iter().map(|member| &**member).collect::<Vec<_>>(),
             })
         });

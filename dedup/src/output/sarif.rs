@@ -42,7 +42,10 @@ impl Outcome {
         let results = self.buckets().map(|(bucket, status)| {
             let (report, rating) = (&bucket.report, bucket.rating);
             let stack = |(title, frames): (&str, &[Frame])| {
-                json!({"message": {"text": title}, "frames": frames.iter().map(|frame| json!({"location": location(frame)})).collect::<Vec<_>>()})
+                json!({
+                    "message": {"text": title},
+                    "frames": frames.iter().map(|frame| json!({"location": location(frame)})).collect::<Vec<_>>(),
+                })
             };
             let mut result = json!({
                 "ruleId": report.kind,

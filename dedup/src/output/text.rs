@@ -37,7 +37,8 @@ impl Outcome {
         let mut rows =
             vec![[status_title, "ID", "SEVERITY", "COUNT", "KIND", "PLACE", "EXAMPLE"].map(String::from).to_vec()];
         rows.extend(self.buckets().map(|(bucket, status)| {
-            let (severity, count) = (bucket.rating.severity.to_string(), format!("{:>5}", bucket.members.len()));
+            let severity = bucket.rating.severity.to_string();
+            let count = format!("{:>5}", bucket.members.len());
             vec![
                 status.unwrap_or_default().into(),
                 bucket.id.clone(),
@@ -93,7 +94,8 @@ impl Outcome {
         });
         let mut rows = vec![vec![buckets[0].id.clone(), " ".into(), buckets[1].id.clone()]];
         for operation in capture_diff_slices(Algorithm::Myers, &lines[0], &lines[1]) {
-            let (left, right) = (&lines[0][operation.old_range()], &lines[1][operation.new_range()]);
+            let left = &lines[0][operation.old_range()];
+            let right = &lines[1][operation.new_range()];
             rows.extend((0..left.len().max(right.len())).map(|index| {
                 let mark = match (left.get(index), right.get(index)) {
                     _ if operation.tag() == DiffTag::Equal => " ",

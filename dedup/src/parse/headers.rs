@@ -62,7 +62,8 @@ pub fn parse(line: &str, lower: &str) -> Option<Report> {
     }
     let start = lower.find("error: ").or_else(|| lower.find("warning: "))?;
     let (tool, message) = line[start..].split_once(": ")?.1.split_once(": ")?;
-    let (tool, lower_message) = (tool.to_ascii_lowercase(), message.to_ascii_lowercase());
+    let tool = tool.to_ascii_lowercase();
+    let lower_message = message.to_ascii_lowercase();
     let is_tool = (tool.ends_with("sanitizer") && !tool.contains(' ')) || tool == "libfuzzer" || tool == "retake";
     if !is_tool || NOT_ERRORS.iter().any(|start| lower_message.starts_with(start)) {
         return None;

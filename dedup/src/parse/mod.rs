@@ -106,7 +106,9 @@ impl Parser {
         if std::mem::take(&mut self.smashed_stack) && matches!(report.kind.as_str(), "ABRT" | "deadly-signal") {
             report.kind = "stack-smashing".into();
         }
-        (self.current, self.section, self.next_number) = (Some(report), Section::Stack, 0);
+        self.current = Some(report);
+        self.section = Section::Stack;
+        self.next_number = 0;
     }
 
     /// Returns false if the line only looked like a frame.
@@ -141,7 +143,8 @@ impl Parser {
             stack.push(line.frame);
         }
         if line.from_gdb && line.number == 0 && is_nowhere && report.kind == "SEGV" {
-            (report.access, report.address) = (Some(Access::Execute), line.address);
+            report.access = Some(Access::Execute);
+            report.address = line.address;
         }
         true
     }
@@ -187,7 +190,8 @@ impl Parser {
             let is_free_in_tsan = section == Section::Other && report.kind == "heap-use-after-free";
             let section = if is_free_in_tsan { Section::Freed } else { section };
             let is_first = report.stacks_mut()[section as usize].is_empty();
-            (self.section, self.next_number) = (if is_first { section } else { Section::Skipped }, 0);
+            self.section = if is_first { section } else { Section::Skipped };
+            self.next_number = 0;
         }
         note_details(report, line, lower);
     }

@@ -86,7 +86,8 @@ impl Coverage {
             .map(|log| log.call.function.clone())
             .chain((reach == Reach::ByProgram).then(|| "main".into()))
             .collect();
-        let (mut run, mut used) = (Run::start(&launch, &Selection::new(&functions), &options.modules)?, 0);
+        let mut run = Run::start(&launch, &Selection::new(&functions), &options.modules)?;
+        let mut used = 0;
         loop {
             match run.next_event(Duration::from_millis(20))? {
                 _ if !go_on() => return Err(Error::Interrupted),
@@ -113,8 +114,9 @@ impl Coverage {
 }
 
 fn visit(paused: PausedCall, logs: &[Log], reach: Reach, go_on: &mut dyn FnMut() -> bool) -> Result<usize, Error> {
-    let (own, is_main, mut used): (Vec<_>, _, _) =
-        (logs.iter().filter(|log| log.call == paused.id).collect(), paused.id.function == "main", 0);
+    let own: Vec<_> = logs.iter().filter(|log| log.call == paused.id).collect();
+    let is_main = paused.id.function == "main";
+    let mut used = 0;
     if is_main || !own.is_empty() {
         let mut executor = Executor::new(paused.snapshot()?, Isolation::Fork);
         let limits = |timeout| Limits::for_timeout(timeout, true);

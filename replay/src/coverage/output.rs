@@ -4,13 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
-use maud::{DOCTYPE, PreEscaped, html};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Coverage, Reach};
-
-const STYLE: &str = ":root { color-scheme: light dark; } body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; }
-summary { cursor: pointer; padding: .4rem 0; border-top: 1px solid #8884; } pre { font: 13px/1.4 ui-monospace, monospace; overflow-x: auto; } pre span { display: block; }
-.never { background: #e5393533; } .fuzzing { background: #1e88e555; } .program { background: #43a04733; }";
 
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
@@ -66,24 +62,42 @@ impl Coverage {
                 counts.only_by_fuzzing
             )
         };
-        let class = |reach: &Reach| ["never", "fuzzing", "program"][*reach as usize];
+
         let page = html! {
             (DOCTYPE)
             html lang="en" {
-                head { meta charset="utf-8"; title { "Line coverage" } style { (PreEscaped(STYLE)) } }
+                head {
+                    meta charset="utf-8";
+                    title { "Line coverage" }
+                    style { (PreEscaped(include_str!("page.css"))) }
+                }
                 body {
                     h1 { "Line coverage" }
-                    p { (summary(self.total())) ". " span.program { "The program's own run" } ", " span.fuzzing { "only fuzzing" } ", " span.never { "never reached" } "." }
+                    p {
+                        (summary(self.total())) ". " span.program { "The program's own run" } ", "
+                        span.fuzzing { "only fuzzing" } ", " span.never { "never reached" } "."
+                    }
                     @for ((path, lines), (_, counts)) in self.files.iter().zip(self.counts()) {
-                        @let source = path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_else(|| "The source is not on this machine.".into());
                         details open[self.files.len() < 3] {
                             summary { code { (path.display()) } ": " (summary(counts)) }
-                            pre { @for (number, text) in (1..).zip(String::from_utf8_lossy(&source).lines()) { span class=[lines.get(&number).map(class)] { (format!("{number:>5}  {text}")) } } }
-                        }
+                            (listing(path, lines))}
                     }
                 }
             }
         };
         page.into_string()
+    }
+}
+
+fn listing(path: &Path, lines: &BTreeMap<u32, Reach>) -> Markup {
+    let source = path.is_file().then(|| std::fs::read(path).ok()).flatten();
+    let source = source.unwrap_or_else(|| "The source is not on this machine.".into());
+    let class = |reach: &Reach| ["never", "fuzzing", "program"][*reach as usize];
+    html! {
+        pre {
+            @for (number, text) in (1..).zip(String::from_utf8_lossy(&source).lines()) {
+                span class=[lines.get(&number).map(class)] { (format!("{number:>5}  {text}")) }
+            }
+        }
     }
 }

@@ -66,7 +66,8 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
     let outcome = replay(log, options, &mut || true)?.outcome;
     let Reached { call, run: _run } = Reached::reach(log, options, Purpose::Debug, &mut || true)?;
     let dump = call.dump()?;
-    let (debug, function) = (dump.target.debug_info(), dump.target.function());
+    let debug = dump.target.debug_info();
+    let function = dump.target.function();
     // A static function can be reached only from its own file, which then declares everything itself.
     let source_file = debug.unit_path(function.unit).filter(|_| !function.external);
     let mut values = Values::new(&dump, declarations_for(debug, function), source_file.is_some());
@@ -117,7 +118,9 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
     let call = format!("{body}    {}({});\n", function.name, arguments.join(", "));
     let entry = if has_main && source_file.is_none() {
         format!(
-            "/* The function's own file has a main, so the test runs before that. */\n__attribute__((constructor)) static void retake_test(void)\n{{\n{call}    exit(0);\n}}\n\n__attribute__((weak)) int main(void) {{ return 0; }}"
+            "/* The function's own file has a main, so the test runs before that. */\n\
+             __attribute__((constructor)) static void retake_test(void)\n{{\n{call}    exit(0);\n}}\n\n\
+             __attribute__((weak)) int main(void) {{ return 0; }}"
         )
     } else {
         format!("int main(void)\n{{\n{call}    return 0;\n}}")
@@ -126,7 +129,9 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
 }
 
 pub fn hook_skeleton(debug: &DebugInfo, function: &Function) -> String {
-    let (types, name, mut declarations) = (&debug.types, &function.name, declarations_for(debug, function));
+    let types = &debug.types;
+    let name = &function.name;
+    let mut declarations = declarations_for(debug, function);
     function
         .parameters
         .iter()
@@ -135,12 +140,14 @@ pub fn hook_skeleton(debug: &DebugInfo, function: &Function) -> String {
     let names: Vec<_> = function.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
     let result = if matches!(types.plain(function.result), Type::Void) { "" } else { "return " };
     format!(
-        "/* Runs after the edits, in place of {name}. To use it, put this in retake.toml:\n *\n *     [function.{name}]\n *     hook = \"{name}_hook.c\"\n */\n\
+        "/* Runs after the edits, in place of {name}. To use it, put this in retake.toml:\n \
+         *\n *     [function.{name}]\n *     hook = \"{name}_hook.c\"\n */\n\
          {includes}\n{declarations}\n\
          /* Any other function of the program, static or not, can be imported in the same way. */\n\
          #define IMPORT(name) __asm__(\"{IMPORT_PREFIX}\" #name)\n\
          {import} IMPORT({name});\n\n\
-         {hook}\n{{\n    /* Repair the arguments here. Buffers may be written to, also const ones. */\n    {result}{name}({arguments});\n}}",
+         {hook}\n{{\n    /* Repair the arguments here. Buffers may be written to, also const ones. */\n    \
+         {result}{name}({arguments});\n}}",
         includes = includes(),
         declarations = declarations.finish(),
         import = types.source_signature(function, &format!("(*{name})")),

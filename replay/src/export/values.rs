@@ -130,7 +130,8 @@ impl<'a> Values<'a> {
                 bits.map_or_else(|| scalar.decode(bytes), |bits| scalar.wrap(raw >> bits.shift)),
             ));
         }
-        let (element, address) = (self.types.pointee(ty)?, u64::from_le_bytes(*bytes.first_chunk()?));
+        let element = self.types.pointee(ty)?;
+        let address = u64::from_le_bytes(*bytes.first_chunk()?);
         Some(self.pointer(place, element, address).unwrap_or_else(|what| {
             self.gaps.extend(
                 (what != "no memory")
@@ -201,8 +202,9 @@ impl<'a> Values<'a> {
     }
 
     fn make_block(&mut self, place: &str, end: u64, object: &'a Object) -> String {
-        let (name, size, element) =
-            (self.fresh_name(place), object.bytes.len(), self.types.unqualified(object.element));
+        let name = self.fresh_name(place);
+        let size = object.bytes.len();
+        let element = self.types.unqualified(object.element);
         self.declarations.add(element, true);
         let data = meaningful(&object.bytes);
         let arguments = match scalar_type(self.types, element, None) {

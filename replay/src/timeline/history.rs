@@ -41,8 +41,11 @@ impl History {
         space: &mut Rc<AddressSpace>,
         go_on: &mut dyn FnMut() -> bool,
     ) -> Result<Self> {
-        let (mut checkpoints, current) = (Checkpoints::new(recorder.fork()?), recorder.fork()?);
-        let (mut effects, mut size, mut pause) = (HashMap::new(), 0, recorder.position + SLICE);
+        let mut checkpoints = Checkpoints::new(recorder.fork()?);
+        let current = recorder.fork()?;
+        let mut effects = HashMap::new();
+        let mut size = 0;
+        let mut pause = recorder.position + SLICE;
         let end = loop {
             match stepper.run(&mut recorder, pause.min(limit), &Traps::default())? {
                 Halt::End(end) => break end,
@@ -142,7 +145,8 @@ impl History {
     /// One instruction forwards, in a way that can be undone.
     pub fn step(&mut self, context: &mut Context, traps: &Traps) -> Result<Option<Halt>> {
         const MOST_UNDONE: usize = 4096;
-        let (undo, mut earlier) = (context.stepper.prepare_undo(&self.current)?, std::mem::take(&mut self.undo));
+        let undo = context.stepper.prepare_undo(&self.current)?;
+        let mut earlier = std::mem::take(&mut self.undo);
         let is_recorded = self.effects.contains_key(&self.current.position);
         let halt = self.advance(context, self.current.position + 1, traps)?;
         if let Some(undo) = undo.filter(|_| !is_recorded) {

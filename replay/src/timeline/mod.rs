@@ -216,7 +216,8 @@ impl Timeline {
 fn with_parameters_in_place(stepper: &mut Stepper, mut entry: Tracee, space: &AddressSpace) -> Result<Tracee> {
     const LONGEST_PROLOGUE: u64 = 100_000;
     let target = stepper.snapshot().target.clone();
-    let (debug, function) = (target.debug_info(), target.function());
+    let debug = target.debug_info();
+    let function = target.function();
     let variables = frames(&entry, space)
         .next()
         .map(|frame| debug.variables_at(function, target.loaded.file_address(frame.address), &frame));
@@ -261,7 +262,8 @@ fn end_in_users_code(history: &mut History, context: &mut Context) -> Result<Opt
         address.map(|address| BadAccess { address, size: ask("__asan_get_report_access_size").unwrap_or(1) });
     let users = frames(&history.current, context.space).skip(1).find(|frame| frame.is_users());
     let call = users.and_then(|frame| {
-        let (loaded, address) = (frame.loaded?, frame.loaded?.file_address(frame.address));
+        let loaded = frame.loaded?;
+        let address = frame.loaded?.file_address(frame.address);
         let call = code::instructions(&loaded.module, loaded.function_at(frame.address)?)
             .find(|found| found.next_ip() == address + 1)?;
         Some(call.ip().wrapping_add(loaded.bias))

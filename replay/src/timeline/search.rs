@@ -48,7 +48,8 @@ impl History {
                 None => {}
             }
         }
-        let (mut end, mut hit) = (self.current.position, None);
+        let mut end = self.current.position;
+        let mut hit = None;
         while hit.is_none() && end > self.start() {
             let start = self.checkpoints.at_or_before(end - 1).position;
             hit = self.last_hit(context, start..end, traps, filter, FEW_HITS)?;

@@ -55,8 +55,8 @@ impl Timeline {
         }
         if self.what_ifs.len() > MOST_WHAT_IFS {
             let WhatIf { branched_from, assigns, .. } = self.what_ifs.remove(0);
-            (self.what_ifs[0].branched_from, self.what_ifs[0].assigns) =
-                (branched_from, assigns || self.what_ifs[0].assigns);
+            self.what_ifs[0].branched_from = branched_from;
+            self.what_ifs[0].assigns = assigns || self.what_ifs[0].assigns;
         }
         match self.what_ifs.last_mut() {
             Some(WhatIf { state: State::Changing(tracee), assigns: any, .. }) => {

@@ -62,7 +62,8 @@ pub struct Arguments {
     #[arg(long)]
     public: bool,
     /// Mutate the program's input, starting from this file or the files in this folder; may be repeated
-    #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = "", conflicts_with_all = ["function", "all", "faults", "faults_in", "break_contracts"])]
+    #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = "")]
+    #[arg(conflicts_with_all = ["function", "all", "faults", "faults_in", "break_contracts"])]
     input: Vec<OsString>,
     /// Make allocations and other calls of the C library fail
     #[arg(long)]
@@ -165,8 +166,8 @@ impl Common {
 
     pub fn launch(&self, input_name: Option<String>, setting: Setting) -> anyhow::Result<Launch> {
         let bytes = |text: OsString| Bytes(text.into_vec());
-        let (command, folder) =
-            (self.command.iter().cloned().map(bytes).collect(), bytes(std::env::current_dir()?.into()));
+        let command = self.command.iter().cloned().map(bytes).collect();
+        let folder = bytes(std::env::current_dir()?.into());
         let input = if input_name.is_some() { Input::Recorded(Vec::new()) } else { Input::Inherited };
         Ok(Launch {
             start: Start { command, folder, input_name, ..Start::default() },
@@ -187,7 +188,8 @@ impl Arguments {
             [] => return Err(anyhow!("say what to fuzz: -f FUNCTION, --all, --input PATH or --faults")),
             functions => functions.to_vec(),
         };
-        let (mut selection, (share, shares)) = (Selection::new(&given), self.shard);
+        let mut selection = Selection::new(&given);
+        let (share, shares) = self.shard;
         selection.share = (shares > 1).then_some((share as u64, shares as u64));
         // Too few functions to go round are fuzzed by every shard, each with other mutations.
         if selection.names.len() >= shares {
@@ -199,7 +201,8 @@ impl Arguments {
     pub fn plan(&self) -> anyhow::Result<(Launch, Options)> {
         /// Each job holds some descriptors for each call.
         const MOST_JOBS: usize = 256;
-        let (common, mut config) = (&self.common, read_config(self.config.as_deref())?);
+        let common = &self.common;
+        let mut config = read_config(self.config.as_deref())?;
         ensure!(
             !self.write_config.as_ref().is_some_and(|path| path.exists()),
             "--write-config names a file that exists; choose a new name"

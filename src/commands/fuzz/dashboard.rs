@@ -30,7 +30,8 @@ impl Dashboard {
         let area = Rect::new(0, 0, (columns - 1).min(140), HEIGHT);
         let [top, bottom] = Layout::vertical([Constraint::Length(10), Constraint::Fill(1)]).areas(area);
         let [left, right] = Layout::horizontal([Constraint::Percentage(45), Constraint::Fill(1)]).areas(top);
-        let (mut buffer, edges) = (Buffer::empty(area), summary.progress.edges);
+        let mut buffer = Buffer::empty(area);
+        let edges = summary.progress.edges;
 
         let curve =
             Dataset::default().marker(ratatui::symbols::Marker::Braille).graph_type(GraphType::Line).data(&self.0);

@@ -26,7 +26,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 
 pub fn fuzz(arguments: &Arguments) -> anyhow::Result<Summary> {
     let (launch, options) = arguments.plan()?;
-    let (folder, replaying) = (OutputFolder::open(&arguments.common.out)?, ReplayOptions::default());
+    let folder = OutputFolder::open(&arguments.common.out)?;
+    let replaying = ReplayOptions::default();
     let readable = folder
         .corpus()
         .filter_map(|(path, log)| Some((path, log.inspect_err(|error| terminal::warning(&error.to_string())).ok()?)));

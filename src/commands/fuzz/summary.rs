@@ -46,8 +46,8 @@ impl Summary {
 
     pub fn counts(&self) -> String {
         let Progress { executions, edges, .. } = self.progress;
-        let (speed, findings) =
-            (grouped((executions as f64 / self.seconds) as u64), counted(self.found.len() as u64, "finding"));
+        let speed = grouped((executions as f64 / self.seconds) as u64);
+        let findings = counted(self.found.len() as u64, "finding");
         format!("{} ({speed}/s), {}, {findings}", counted(executions, "execution"), counted(edges, "edge"))
     }
 
@@ -58,7 +58,8 @@ impl Summary {
             let whole = by_name
                 .entry(&part.name)
                 .or_insert_with(|| FunctionProgress { name: part.name.clone(), ..FunctionProgress::default() });
-            (whole.is_public, whole.calls) = (whole.is_public || part.is_public, whole.calls + part.calls);
+            whole.is_public = whole.is_public || part.is_public;
+            whole.calls += part.calls;
             (whole.executions, whole.edges) = (whole.executions + part.executions, whole.edges.max(part.edges));
         }
         let findings = |name: &str| self.found.iter().filter(|(finding, _)| finding.log.call.function == name).count();
@@ -194,19 +195,51 @@ impl Summary {
     pub fn to_json(&self) -> Value {
         let finding = |(Finding { path, crash, log }, when): &(Finding, Moment)| {
             json!({
-                "path": path.to_string_lossy(), "bucket": crash.bucket, "kind": crash.report.kind, "fuzzed": log.call.function, "internal": log.internal,
-                "function": crash.place().and_then(|frame| frame.plain_function()), "severity": crash.report.rating().severity,
-                "seconds": when.seconds, "executions": when.executions, "broke": log.broken_contracts(),
-                "faults": log.faults().map(ToString::to_string).collect::<Vec<_>>(), "blame": crash.culprit(),
+                "path": path.to_string_lossy(),
+                "bucket": crash.bucket,
+                "kind": crash.report.kind,
+                "fuzzed": log.call.function,
+                "internal": log.internal,
+                "function": crash.place().and_then(|frame| frame.plain_function()),
+                "severity": crash.report.rating().severity,
+                "seconds": when.seconds,
+                "executions": when.executions,
+                "broke": log.broken_contracts(),
+                "faults": log.faults().map(ToString::to_string).collect::<Vec<_>>(),
+                "blame": crash.culprit(),
             })
         };
-        let function = |(function, findings): (FunctionProgress, usize)| json!({"name": function.name, "internal": !function.is_public, "executions": function.executions, "edges": function.edges, "findings": findings});
-        let target = |Target { line, first_reached, folder }: &Target| json!({"at": line.to_string(), "seconds": first_reached.map(|when| when.seconds), "executions": first_reached.map(|when| when.executions), "path": folder.as_ref().map(|folder| folder.to_string_lossy())});
+        let function = |(function, findings): (FunctionProgress, usize)| {
+            json!({
+                "name": function.name,
+                "internal": !function.is_public,
+                "executions": function.executions,
+                "edges": function.edges,
+                "findings": findings,
+            })
+        };
+        let target = |Target { line, first_reached, folder }: &Target| {
+            json!({
+                "at": line.to_string(),
+                "seconds": first_reached.map(|when| when.seconds),
+                "executions": first_reached.map(|when| when.executions),
+                "path": folder.as_ref().map(|folder| folder.to_string_lossy()),
+            })
+        };
         json!({
-            "executions": self.progress.executions, "seconds": self.seconds, "startup_seconds": self.first_execution, "edges": self.progress.edges,
-            "corpus": self.progress.corpus, "calls": self.progress.calls, "seed": self.seed, "jobs": self.jobs,
+            "executions": self.progress.executions,
+            "seconds": self.seconds,
+            "startup_seconds": self.first_execution,
+            "edges": self.progress.edges,
+            "corpus": self.progress.corpus,
+            "calls": self.progress.calls,
+            "seed": self.seed,
+            "jobs": self.jobs,
             "findings": self.found.iter().map(finding).collect::<Vec<_>>(),
-            "unconfirmed": self.unconfirmed.iter().map(|(_, path, reason)| json!({"path": path.to_string_lossy(), "reason": reason})).collect::<Vec<_>>(),
+            "unconfirmed": self.unconfirmed.iter().map(|(_, path, reason)| json!({
+                "path": path.to_string_lossy(),
+                "reason": reason,
+            })).collect::<Vec<_>>(),
             "functions": self.functions().into_iter().map(function).collect::<Vec<_>>(),
             "targets": self.targets.iter().map(target).collect::<Vec<_>>(),
         })

@@ -2,6 +2,7 @@
 #include "../planted.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 static int calls;
@@ -14,6 +15,7 @@ int target(const unsigned char *data, size_t size)
     char text[8] = "";
     assert(calls++ == 0 && thread_calls++ == 0 && earlier[0]++ == 'a');
     assert(fgetc(inherited) == 'f');
+    assert(signal(SIGPIPE, SIG_IGN) == SIG_DFL);
 
     int descriptor = open("input.txt", O_RDONLY);
     assert(descriptor < 10 && read(descriptor, text, 4) == 4 && !strcmp(text, "file"));
@@ -29,6 +31,9 @@ int target(const unsigned char *data, size_t size)
     }
     if (size > 2 && data[1] == 'Z' && data[2] == 'Y')
         BUG();
+    assert(close(0) == 0);
+    assert(size != 3 || close(0) == -1);
+    assert(size != 4 || open("input.txt", O_RDONLY) == 0);
     return 0;
 }
 

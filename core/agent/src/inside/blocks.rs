@@ -44,7 +44,8 @@ pub fn pool_is_in_use() -> bool {
 pub fn allocate(size: u64) -> u64 {
     let state = &private().blocks;
     // ASan's own `malloc(0)` has one byte too.
-    let (start, size_in_pool) = (state.used.get() + RED_ZONE, size.max(1));
+    let start = state.used.get() + RED_ZONE;
+    let size_in_pool = size.max(1);
     if shared().batch.may_use_pool.get() == 0 || !has_asan() || start + size_in_pool + RED_ZONE > POOL_BYTES {
         // SAFETY: the controller found this address as the target's `malloc`.
         let malloc: extern "C" fn(u64) -> u64 = unsafe { core::mem::transmute(setup().call.malloc) };

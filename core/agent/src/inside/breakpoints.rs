@@ -50,7 +50,8 @@ pub fn hit(address: u64) -> bool {
 
 /// Returns whether the call reached a new block. Unless they are to be remembered, its breakpoints go back in.
 pub fn collect(remember: bool) -> bool {
-    let (state, seen) = (&private().breakpoints, &shared().seen);
+    let state = &private().breakpoints;
+    let seen = &shared().seen;
     let before = seen.breakpoints.get();
     while let Some(breakpoint) = state.hit.pop() {
         if !remember {

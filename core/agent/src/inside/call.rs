@@ -113,7 +113,8 @@ pub fn run() {
 }
 
 extern "C" fn edit_and_enter() -> ! {
-    let (state, call) = (&private().call, &setup().call);
+    let state = &private().call;
+    let call = &setup().call;
     let arguments = address_of(&private().arguments);
     memory::copy(arguments, address_of(&setup().arguments.items), setup().arguments.count);
     state.editing.set(true);

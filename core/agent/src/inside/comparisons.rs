@@ -109,15 +109,17 @@ extern "C" fn retake_strcmp(site: u64, left: u64, right: u64) {
     retake_strncmp(site, left, right, OPERAND_BYTES);
 }
 
+fn real_string_function(index: usize) -> extern "C" fn(u64, u64, usize) -> u64 {
+    // SAFETY: the controller took this address from the GOT entry of the function of the same name.
+    unsafe { core::mem::transmute(setup().string_functions[index]) }
+}
+
 /// Without ASan's interceptors, the program's GOT leads here. `index` is that in `Setup::string_functions`.
 macro_rules! string_function {
     ($name:ident, $index:literal, |$left:ident, $right:ident, $length:ident| $log:expr) => {
         #[unsafe(no_mangle)]
         extern "C" fn $name($left: u64, $right: u64, $length: usize) -> u64 {
-            // SAFETY: the controller took this address from the GOT entry of the function of the same name.
-            let real: extern "C" fn(u64, u64, usize) -> u64 =
-                unsafe { core::mem::transmute(setup().string_functions[$index]) };
-            let result = real($left, $right, $length);
+            let result = real_string_function($index)($left, $right, $length);
             $log;
             result
         }

@@ -62,7 +62,8 @@ pub struct State {
 /// Writes the block hook to `address`, which the controller has made writable.
 #[unsafe(no_mangle)]
 extern "C" fn retake_install_block_hook(address: u64) {
-    let (start, end) = (retake_block_hook as *const () as u64, retake_block_hook_end as *const () as u64);
+    let start = retake_block_hook as *const () as u64;
+    let end = retake_block_hook_end as *const () as u64;
     crate::memory::copy(address, start, end - start);
     private().coverage.over_budget.set(Some(over_budget));
 }
@@ -70,7 +71,8 @@ extern "C" fn retake_install_block_hook(address: u64) {
 /// Lets the call run on a little, and stops it in the outermost frame that is still active: the one with the loop.
 extern "C" fn over_budget(stack_pointer: u64) {
     const WATCHED_BLOCKS: i64 = 20_000;
-    let (highest, excess) = (&private().coverage.highest_stack, -shared().trace.blocks_left.get());
+    let highest = &private().coverage.highest_stack;
+    let excess = -shared().trace.blocks_left.get();
     if excess <= WATCHED_BLOCKS {
         highest.set(if excess == 1 { stack_pointer } else { highest.get().max(stack_pointer) });
     } else if stack_pointer >= highest.get() || excess > 2 * WATCHED_BLOCKS {
@@ -109,7 +111,9 @@ pub fn collect(remember: bool) -> (bool, u32) {
     let Shared { trace, seen, .. } = shared();
     let count = trace.touched_count.replace(0);
     trace.last_touched_count.set(count);
-    let (mut new, mut path, map) = (false, 0u32, setup().map as usize % MAX_MAPS);
+    let mut new = false;
+    let mut path = 0u32;
+    let map = setup().map as usize % MAX_MAPS;
     for edge in &trace.touched[..count as usize % MAP_SIZE] {
         let edge = usize::from(edge.get());
         let class = COUNT_CLASS[usize::from(trace.hits[edge].replace(0))];

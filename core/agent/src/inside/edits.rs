@@ -25,7 +25,8 @@ impl Reader {
         let count = self.number();
         let mut address = self.arguments + self.number();
         for _ in 1..count {
-            let (block, offset) = (memory::read::<u64>(address), self.number());
+            let block = memory::read::<u64>(address);
+            let offset = self.number();
             if private().mode.get() == Mode::Once {
                 // The place itself may be alive and yet belong to another object.
                 (0..offset).step_by(8).for_each(|step| require_live(block + step, 1));
@@ -54,7 +55,8 @@ pub fn apply(case: usize, arguments: u64) -> bool {
             }
             op::FAULT => {
                 let [subject_hash, key] = memory::read(reader.take(16));
-                let (occurrence, error) = (reader.number() as u32, reader.number() as u32);
+                let occurrence = reader.number() as u32;
+                let error = reader.number() as u32;
                 private().faults.armed.push(faults::Armed { subject_hash, key, occurrence, error });
             }
             op::WRITE => {
@@ -63,7 +65,8 @@ pub fn apply(case: usize, arguments: u64) -> bool {
                 memory::copy(place, reader.take(length), length);
             }
             op::BITS => {
-                let (shift, width) = (reader.number(), reader.number());
+                let shift = reader.number();
+                let width = reader.number();
                 write_bits(place, shift, width, memory::read(reader.take(8)));
             }
             op::BLOCK => {
@@ -85,7 +88,10 @@ pub fn apply(case: usize, arguments: u64) -> bool {
 }
 
 fn new_block(reader: &mut Reader, old: u64) -> u64 {
-    let (kept, period, zeros, length) = (reader.number(), reader.number(), reader.number(), reader.number());
+    let kept = reader.number();
+    let period = reader.number();
+    let zeros = reader.number();
+    let length = reader.number();
     let block = blocks::allocate(kept + length + zeros);
     if block == 0 || (kept > 0 && period == 0) {
         call::end(ending::MISFIT);

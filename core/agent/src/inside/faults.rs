@@ -95,7 +95,9 @@ fn count(key: u64) -> u32 {
 
 /// Returns the error if this arrival is to fail, and the index of its note.
 fn arrive(subject: usize, subject_hash: u64) -> (Option<u32>, Option<usize>) {
-    let (mut frames, mut depth, mut key) = ([0; CONTEXT_FRAMES], 0, subject_hash);
+    let mut frames = [0; CONTEXT_FRAMES];
+    let mut depth = 0;
+    let mut key = subject_hash;
     stop::walk_call(&mut |address| {
         if let Some(owner) = owner(address) {
             (frames[depth], key) = (address, extend_key(key, owner.hash));
@@ -103,7 +105,8 @@ fn arrive(subject: usize, subject_hash: u64) -> (Option<u32>, Option<usize>) {
         }
         depth < CONTEXT_FRAMES
     });
-    let (occurrence, visits) = (count(key), &shared().visits);
+    let occurrence = count(key);
+    let visits = &shared().visits;
     let armed = private()
         .faults
         .armed
@@ -129,7 +132,8 @@ fn arrive(subject: usize, subject_hash: u64) -> (Option<u32>, Option<usize>) {
 /// At the entry of a function that can fail.
 pub fn enter(index: usize, registers: &mut Registers) {
     const ERROR_SEEN: u32 = 0x20;
-    let (failing, stack) = (&setup().faults.failing.items[index], registers.general[Registers::RSP]);
+    let failing = &setup().faults.failing.items[index];
+    let stack = registers.general[Registers::RSP];
     let arguments = Registers::ARGUMENTS.map(|register| registers.general[register]);
     let is_users = owner(memory::read(stack)).is_some() && failing.heap != heap::FREE;
     if !is_running() || !is_users || !(is_noting() || is_wanted(failing.hash)) {
@@ -158,9 +162,11 @@ pub fn enter(index: usize, registers: &mut Registers) {
 
 /// Returns false if the trap at `address` is not that of an error exit.
 pub fn branch(address: u64, context: &mut Context) -> bool {
-    let (exits, state) = (setup().faults.exits.as_slice(), &private().faults);
+    let exits = setup().faults.exits.as_slice();
+    let state = &private().faults;
     let Ok(index) = exits.binary_search_by_key(&address, |exit| exit.address) else { return false };
-    let (exit, before) = (&exits[index], state.arrivals[index].get());
+    let exit = &exits[index];
+    let before = state.arrivals[index].get();
     let natural = if holds(exit.condition, context.flags) { exit.taken } else { exit.not_taken };
     let is_watched = is_wanted(exit.hash) || (is_noting() && before < WATCHED_ARRIVALS);
     state.arrivals[index].set(before.saturating_add(1));

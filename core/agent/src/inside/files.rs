@@ -14,6 +14,8 @@ const PATH_BYTES: usize = 2048;
 pub struct State {
     opened: Stack<u64, 64>,
     inherited_used: Cell<bool>,
+    /// The standard streams that the call believes closed. Many programs close them last of all.
+    closed: [Cell<bool>; 3],
 }
 
 fn opened_index(descriptor: u64) -> Option<usize> {
@@ -47,10 +49,8 @@ fn redirect(path: &[u8], twin: &mut [u8; PATH_BYTES], changes: bool) -> bool {
     let first_end = path.len() - rest.len() + slashes + parts.find(|part| !part.is_empty()).map_or(0, <[u8]>::len);
     twin[..first_end].copy_from_slice(&path[..first_end]);
     twin[first_end] = 0;
-    let (is_new, is_own) = (
-        stat::<18>(sys::LSTAT, address_of(twin)) == Err(sys::ENOENT),
-        path[..path.len() - rest.len()] == *text(&folders.own),
-    );
+    let is_new = stat::<18>(sys::LSTAT, address_of(twin)) == Err(sys::ENOENT);
+    let is_own = path[..path.len() - rest.len()] == *text(&folders.own);
     twin[..scratch.len()].copy_from_slice(scratch);
     twin[scratch.len()..][..rest.len()].copy_from_slice(rest);
     twin[scratch.len() + rest.len()] = 0;
@@ -136,9 +136,21 @@ pub fn close(syscall: &Syscall) -> i64 {
     match opened_index(syscall.arguments[0]) {
         Some(index) => private().files.opened.swap_remove(index),
         None if (syscall.arguments[0] as i32) < 0 => {}
+        None if let Some(closed) =
+            private().files.closed.get(syscall.arguments[0] as u32 as usize).filter(|_| rewinding()) =>
+        {
+            closed.set(true);
+            return 0;
+        }
         None => require_fork(),
     }
     syscall.pass()
+}
+
+/// Whether a call could tell that a stream which it has closed is still open.
+pub fn would_notice_closing(syscall: &Syscall, opens: bool) -> bool {
+    let mut closed = (0..).zip(&private().files.closed).filter(|(_, closed)| closed.get());
+    closed.any(|(descriptor, _)| opens || syscall.arguments[0] as u32 == descriptor)
 }
 
 pub fn use_descriptor(syscall: &Syscall) -> i64 {
@@ -191,6 +203,7 @@ pub fn undo() {
     while let Some(descriptor) = state.opened.pop() {
         sys::call(sys::CLOSE, [descriptor]);
     }
+    state.closed.iter().for_each(|closed| closed.set(false));
     if state.inherited_used.replace(false) {
         restore_inherited();
     }

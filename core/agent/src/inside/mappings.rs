@@ -58,7 +58,8 @@ fn is_own(start: u64, length: u64) -> bool {
 /// The whole pages of ASan's shadow for a large new mapping. They start out zero, so there is nothing to save.
 fn bulk_shadow(span: Span) -> Option<Span> {
     const WORTH_IT: u64 = 8 * PAGE;
-    let (start, end) = (shadow_of(span.start).next_multiple_of(PAGE), shadow_of(span.end) / PAGE * PAGE);
+    let start = shadow_of(span.start).next_multiple_of(PAGE);
+    let end = shadow_of(span.end) / PAGE * PAGE;
     (setup().call.asan_description != 0 && end >= start + WORTH_IT).then_some(Span { start, end })
 }
 
@@ -124,7 +125,8 @@ pub fn advise(syscall: &Syscall) -> i64 {
 }
 
 pub fn move_break(syscall: &Syscall) -> i64 {
-    let (state, wanted) = (&private().mappings, syscall.arguments[0]);
+    let state = &private().mappings;
+    let wanted = syscall.arguments[0];
     let current = state.current_break.get();
     if wanted != 0 && wanted < state.first_break.get() {
         require_fork();

@@ -60,7 +60,8 @@ pub fn protect_all() -> bool {
     // SAFETY: the first word of the thread's control block is its own address.
     unsafe { core::arch::asm!("mov {}, fs:[0]", out(reg) thread, options(nostack, readonly)) };
     // The kernel updates the rseq area next to that block on every signal, so it must never be protected.
-    let (near_start, near_end) = ((thread - PAGE / 2) / PAGE * PAGE, (thread + PAGE).next_multiple_of(PAGE));
+    let near_start = (thread - PAGE / 2) / PAGE * PAGE;
+    let near_end = (thread + PAGE).next_multiple_of(PAGE);
     (near_start..near_end).step_by(PAGE as usize).for_each(|page| _ = save(page));
     private().pages.pinned.set(private().pages.saved.items().len());
     setup().regions.as_slice().iter().filter(|region| region.protection != 0).all(|region| {
@@ -74,7 +75,8 @@ pub fn protect_all() -> bool {
 /// Handles a write fault. Returns false if the page is not one that rewinding protected.
 pub fn save(address: u64) -> bool {
     let Some(region) = tracked_region(address) else { return false };
-    let (state, address) = (&private().pages, address / PAGE * PAGE);
+    let state = &private().pages;
+    let address = address / PAGE * PAGE;
     if state.saved.is_full() || !protect(address, PAGE, region.protection) {
         call::end(ending::NEEDS_FORK);
     }
@@ -153,7 +155,8 @@ fn restore_with_avx2(page: u64, copy: u64) -> bool {
     type Lines = [__m256i; 8];
     let mut changed = false;
     for offset in (0..PAGE).step_by(size_of::<Lines>()) {
-        let (now, then): (Lines, Lines) = (memory::read(page + offset), memory::read(copy + offset));
+        let now: Lines = memory::read(page + offset);
+        let then: Lines = memory::read(copy + offset);
         let mut difference = _mm256_xor_si256(now[0], then[0]);
         for index in 1..now.len() {
             difference = _mm256_or_si256(difference, _mm256_xor_si256(now[index], then[index]));

@@ -45,7 +45,8 @@ pub struct Context {
 
 impl Context {
     fn registers(&self) -> [u64; 17] {
-        let ([rbp, rbx], [r11, r12, r13, r14, r15]) = (self.rbp_rbx, self.r11_to_r15);
+        let [rbp, rbx] = self.rbp_rbx;
+        let [r11, r12, r13, r14, r15] = self.r11_to_r15;
         [
             self.rax, self.rdx, self.rcx, rbx, self.rsi, self.rdi, rbp, self.rsp, self.r8, self.r9, self.r10, r11, r12,
             r13, r14, r15, self.rip,
@@ -93,8 +94,20 @@ pub fn install() {
     sys::call(sys::SIGPROCMASK, [UNBLOCK, 0, address_of(&private().first_mask), 8]);
 }
 
+/// Notes what a signal does now, for `undo`.
+pub fn save_action(signal: u64) {
+    let mut action = [0; 4];
+    let is_valid = sys::call(sys::SIGACTION, [signal, 0, sys::address_of_mut(&mut action), 8]) == 0;
+    if is_valid && !private().replaced_actions.push((signal, action)) {
+        syscalls::require_fork();
+    }
+}
+
 pub fn undo() {
     const SET: u64 = 2;
+    while let Some((signal, action)) = private().replaced_actions.pop() {
+        sys::call(sys::SIGACTION, [signal, address_of(&action), 0, 8]);
+    }
     if private().mask_changed.replace(false) {
         sys::call(sys::SIGPROCMASK, [SET, address_of(&private().first_mask), 0, 8]);
     }

@@ -12,6 +12,7 @@ pub const STACK_BYTES: usize = 256 << 10;
 #[repr(u8)]
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
+    #[expect(dead_code, reason = "it is what zeroed memory holds")]
     Fork = 0,
     Rewind,
     /// There is only one call, and the controller looks at the process when it ends.
@@ -30,6 +31,7 @@ pub struct Private {
     pub unwinding: Cell<u8>,
     pub first_mask: Cell<u64>,
     pub mask_changed: Cell<bool>,
+    pub replaced_actions: Stack<(u64, [u64; 4]), 64>,
     pub coverage: coverage::State,
     pub files: files::State,
     pub faults: faults::State,

@@ -59,7 +59,7 @@ pub fn walk_call(each: &mut dyn FnMut(u64) -> bool) {
     });
 }
 
-/// Without an unwinder, the words on the stack that point behind a call in the user's code tell crashes apart well enough.
+/// Without an unwinder, words on the stack that point behind a call of the user's tell crashes apart well enough.
 fn guess_frames([start, end]: [u64; 2]) {
     const WORDS: u64 = 256;
     let registers = current().registers.get();

@@ -7,7 +7,7 @@ pub const CLOSE: u64 = 3;
 pub const FSTAT: u64 = 5;
 pub const LSTAT: u64 = 6;
 pub const LSEEK: u64 = 8;
-pub const MMAP: u64 = 9;
+
 pub const MPROTECT: u64 = 10;
 pub const MUNMAP: u64 = 11;
 pub const BRK: u64 = 12;

@@ -48,6 +48,11 @@ pub fn handle(context: &mut Context) -> i64 {
         let size = arguments.get(usize::from(rule.output_size)).copied().unwrap_or(SyscallRule::STRUCT_BYTES);
         pages::open_for_kernel(output, size);
     }
+    if !matches!(rule.action, Action::Exit | Action::Map | Action::Break)
+        && files::would_notice_closing(&syscall, matches!(rule.action, Action::Open))
+    {
+        require_fork();
+    }
     match rule.action {
         Action::Refuse => syscall.refuse(sys::EPERM),
         Action::Pass => syscall.pass(),
@@ -74,13 +79,13 @@ pub fn handle(context: &mut Context) -> i64 {
         Action::Protect => mappings::change_own(&syscall),
         Action::Advise => mappings::advise(&syscall),
         Action::SignalMask => change_mask(arguments, context),
-        Action::SignalAction if signals::is_own(arguments[0]) => {
+        Action::SignalHandler if signals::is_own(arguments[0]) => {
             if arguments[2] != 0 {
                 memory::write(arguments[2], [0u64; 4]);
             }
             0
         }
-        Action::SignalAction => change_action(syscall),
+        Action::SignalHandler => change_action(syscall),
         // ASan asks before every function that does not return. The agent's stack is none of its business.
         Action::SignalStack if arguments[0] == 0 && arguments[1] != 0 => {
             const DISABLED: u64 = 2;
@@ -131,7 +136,11 @@ fn change_action(mut syscall: Syscall) -> i64 {
         action[3] &= !signals::own_mask();
         syscall.arguments[1] = sys::address_of(&action);
     }
-    let result = syscall.pass_if_forked();
+    if rewinding() && syscall.arguments[1] != 0 {
+        signals::save_action(syscall.arguments[0]);
+    }
+    pages::open_for_kernel(syscall.arguments[2], size_of_val(&action) as u64);
+    let result = syscall.pass();
     core::hint::black_box(&action);
     result
 }

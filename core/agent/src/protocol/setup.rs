@@ -143,7 +143,7 @@ pub enum Action {
     Protect,
     Advise,
     SignalMask,
-    SignalAction,
+    SignalHandler,
     SignalStack,
     Limits,
     Clone,

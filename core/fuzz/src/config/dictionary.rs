@@ -6,7 +6,8 @@ use super::{ConfigError, read_text};
 
 /// Knows `\xNN`; before any other character a backslash only quotes it.
 pub fn unescape(text: &str) -> Vec<u8> {
-    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
+    let mut bytes = Vec::new();
+    let mut rest = text.as_bytes();
     while let [first, tail @ ..] = rest {
         let hex = tail
             .strip_prefix(b"x")

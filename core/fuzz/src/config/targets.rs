@@ -4,7 +4,10 @@ use crate::SourceLine;
 
 /// In a unified diff, the first line of each stretch that is added to a C file, or that follows a removal.
 pub fn changed_lines(diff: &str) -> Vec<SourceLine> {
-    let (mut lines, mut file, mut next, mut in_stretch) = (Vec::new(), None, 0u32, false);
+    let mut lines = Vec::new();
+    let mut file = None;
+    let mut next = 0u32;
+    let mut in_stretch = false;
     for text in diff.lines() {
         if let Some(name) = text.strip_prefix("+++ ") {
             let name = name.split('\t').next().unwrap_or(name).trim().trim_matches('"');
@@ -13,13 +16,15 @@ pub fn changed_lines(diff: &str) -> Vec<SourceLine> {
             next = 0;
         } else if let Some(header) = text.strip_prefix("@@ ") {
             let start = header.split_once('+').and_then(|(_, new)| new.split([',', ' ']).next()?.parse().ok());
-            (next, in_stretch) = (start.unwrap_or(0u32).max(1), false);
+            next = start.unwrap_or(0u32).max(1);
+            in_stretch = false;
         } else if next > 0 && !text.starts_with("--- ") {
             let is_changed = text.starts_with(['+', '-']);
             if is_changed && !in_stretch {
                 lines.extend(file.clone().map(|file| SourceLine { file, line: next }));
             }
-            (next, in_stretch) = (next.saturating_add(u32::from(!text.starts_with(['-', '\\']))), is_changed);
+            next = next.saturating_add(u32::from(!text.starts_with(['-', '\\'])));
+            in_stretch = is_changed;
         }
     }
     lines

@@ -61,7 +61,9 @@ impl Template {
     }
 
     pub fn text(&self) -> String {
-        let mut text = "# The contracts that retake inferred. A value takes freeze, range, one_of, length, size, prefix and nullable.\n".to_owned();
+        let mut text = "# The contracts that retake inferred.\n\
+            # A value takes freeze, range, one_of, length, size, prefix and nullable.\n"
+            .to_owned();
         for (function, (signature, lines)) in &self.functions {
             _ = writeln!(text, "\n# {signature}\n[function.{function:?}.values]");
             lines.iter().for_each(|(_, line)| _ = writeln!(text, "{line}"));

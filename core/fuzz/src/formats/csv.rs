@@ -7,7 +7,10 @@ use crate::mutate::Draw;
 pub struct Csv;
 
 fn rows(data: &[u8], delimiter: u8) -> Option<Vec<Vec<Span>>> {
-    let (mut rows, mut fields, mut start, mut is_quoted) = (Vec::new(), Vec::new(), 0, false);
+    let mut rows = Vec::new();
+    let mut fields = Vec::new();
+    let mut start = 0;
+    let mut is_quoted = false;
     let unterminated = (data.last() != Some(&b'\n')).then_some(b'\n');
     for (at, byte) in data.iter().copied().chain(unterminated).enumerate() {
         is_quoted ^= byte == b'"';
@@ -59,7 +62,8 @@ impl Format for Csv {
     /// Repeats a column in every row.
     fn special(&self, parts: &Parts, data: &mut Vec<u8>, random: &mut Random) -> Option<bool> {
         let rows: Vec<_> = parts.lists.iter().filter(|list| !list.separator.ends_with(b"\n")).collect();
-        let (column, count) = (random.below(rows.first()?.items.len()), many(random, (1 << 17) / data.len()));
+        let column = random.below(rows.first()?.items.len());
+        let count = many(random, (1 << 17) / data.len());
         for (field, separator) in rows.iter().rev().filter_map(|row| Some((row.items.get(column)?, &row.separator))) {
             data.splice(field.end..field.end, [separator, &data[field.clone()]].concat().repeat(count));
         }

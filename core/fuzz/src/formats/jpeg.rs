@@ -15,7 +15,8 @@ fn is_frame_header(marker: u8) -> bool {
 
 /// A scan includes its coded data.
 fn segments(data: &[u8]) -> Option<Vec<Span>> {
-    let (mut segments, mut at) = (Vec::new(), data.starts_with(b"\xff\xd8").then_some(2)?);
+    let mut segments = Vec::new();
+    let mut at = data.starts_with(b"\xff\xd8").then_some(2)?;
     while let [0xff, marker, high, low, ..] = data[at..]
         && marker != END_OF_IMAGE
     {
@@ -51,11 +52,10 @@ impl Format for Jpeg {
     fn special(&self, _: &Parts, data: &mut Vec<u8>, random: &mut Random) -> Option<bool> {
         const LIMITS: [u16; 10] = [1, 2, 3, 8, 0xff, 0x100, 0x7fff, 0x8000, 0xfffe, 0xffff];
         let all = segments(data)?;
-        let (segment, limit) = (random.among(&all)?.clone(), LIMITS[random.below(LIMITS.len())]);
-        let (frame, contents) = (
-            all.iter().find(|segment| is_frame_header(data[segment.start + 1]) && segment.len() >= 10),
-            segment.start + 4,
-        );
+        let segment = random.among(&all)?.clone();
+        let limit = LIMITS[random.below(LIMITS.len())];
+        let frame = all.iter().find(|segment| is_frame_header(data[segment.start + 1]) && segment.len() >= 10);
+        let contents = segment.start + 4;
         let mut put = |at: usize, value: u16| data[at..at + 2].copy_from_slice(&value.to_be_bytes());
         match (random.below(8), frame) {
             // The height or the width.

@@ -14,7 +14,8 @@ const MOST_DEPTH: usize = 12;
 pub struct Json;
 
 fn add(data: &[u8], value: &RawValue, depth: usize, parts: &mut Parts) {
-    let (text, span) = (value.get(), span_of(data, value.get().as_bytes()));
+    let text = value.get();
+    let span = span_of(data, value.get().as_bytes());
     parts.values.push(span.clone());
     let mut children: Vec<&RawValue> = match text.as_bytes()[0] {
         b'[' if depth < MOST_DEPTH => serde_json::from_str(text).unwrap_or_default(),
@@ -51,10 +52,8 @@ impl Format for Json {
     }
 
     fn outline(&self, data: &[u8]) -> Option<Parts> {
-        let (root, mut parts) = (
-            serde_json::from_slice::<&RawValue>(data).ok().filter(|root| root.get().starts_with(['[', '{']))?,
-            Parts::default(),
-        );
+        let root = serde_json::from_slice::<&RawValue>(data).ok().filter(|root| root.get().starts_with(['[', '{']))?;
+        let mut parts = Parts::default();
         add(data, root, 0, &mut parts);
         Some(parts)
     }

@@ -170,7 +170,8 @@ impl Outline {
 
     fn change_list(&self, data: &mut Vec<u8>, room: usize, random: &mut Random) -> Option<bool> {
         let List { items, separator } = random.among(&self.parts.lists)?;
-        let (index, other) = (random.below(items.len()), random.below(items.len()));
+        let index = random.below(items.len());
+        let other = random.below(items.len());
         let item = items[index].clone();
         match random.below(4) {
             0 if separator.is_empty() => _ = data.drain(item),
@@ -182,7 +183,8 @@ impl Outline {
                     ))
             }
             1 if index != other => {
-                let (first, second) = (items[index.min(other)].clone(), items[index.max(other)].clone());
+                let first = items[index.min(other)].clone();
+                let second = items[index.max(other)].clone();
                 data.splice(
                     first.start..second.end,
                     [&data[second.clone()], &data[first.end..second.start], &data[first]].concat(),
@@ -199,7 +201,8 @@ impl Outline {
 
 /// Single mutations of a document that are meant to keep its structure, for checking them against another parser.
 pub fn well_formed_mutants(document: &[u8], seed: u64) -> impl Iterator<Item = Vec<u8>> {
-    let (outline, mut random) = (Outline::of(document), Random::seed_from_u64(seed));
+    let outline = Outline::of(document);
+    let mut random = Random::seed_from_u64(seed);
     let next = move || {
         let mut data = document.to_vec();
         Some((outline.as_ref()?.mutate(&mut data, 1 << 17, &[], &mut random), data))

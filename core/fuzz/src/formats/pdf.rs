@@ -31,9 +31,11 @@ impl Format for Pdf {
     }
 
     fn outline(&self, data: &[u8]) -> Option<Parts> {
-        let (mut parts, mut objects) = (Parts::default(), Vec::new());
+        let mut parts = Parts::default();
+        let mut objects = Vec::new();
         for object in OBJECT.captures_iter(data.starts_with(b"%PDF-").then_some(data)?) {
-            let (body, whole) = (object.get(2)?, object.get(0)?.range());
+            let body = object.get(2)?;
+            let whole = object.get(0)?.range();
             let placed = |span: Span| body.start() + span.start..body.start() + span.end;
             let stream = STREAM.captures(body.as_bytes()).and_then(|stream| stream.get(1));
             for value in VALUE.captures_iter(&body.as_bytes()[..stream.map_or(body.len(), |stream| stream.start())]) {
@@ -71,8 +73,8 @@ impl Format for Pdf {
         let Some(trailer) = memmem::rfind(data, b"trailer") else { return };
         let dictionary =
             &data[trailer..trailer + memmem::find(&data[trailer..], b"startxref").unwrap_or(data.len() - trailer)];
-        let (mut repaired, mut offsets) =
-            (data[..OBJECT.find(data).map_or(0, |first| first.start())].to_vec(), BTreeMap::new());
+        let mut repaired = data[..OBJECT.find(data).map_or(0, |first| first.start())].to_vec();
+        let mut offsets = BTreeMap::new();
         for object in OBJECT.captures_iter(&data[..trailer]) {
             offsets.insert(String::from_utf8_lossy(&object[1]).parse().unwrap_or(0usize), repaired.len());
             let length = STREAM.captures(&object[0]).map(|stream| format!("/Length {}", stream[1].len()));
@@ -80,7 +82,8 @@ impl Format for Pdf {
                 &length.map_or(object[0].into(), |length| LENGTH.replace(&object[0], length.as_bytes())),
             );
         }
-        let (table, size) = (repaired.len(), offsets.keys().next_back().map_or(1, |last| (last + 1).min(4096)));
+        let table = repaired.len();
+        let size = offsets.keys().next_back().map_or(1, |last| (last + 1).min(4096));
         let entry = |number| {
             offsets.get(&number).map_or("0000000000 65535 f \n".into(), |offset| format!("{offset:010} 00000 n \n"))
         };

@@ -11,7 +11,8 @@ impl Format for Text {
 
     fn outline(&self, data: &[u8]) -> Option<Parts> {
         let text = str::from_utf8(data).ok().filter(|text| !text.contains('\0'))?;
-        let (mut parts, place) = (Parts::default(), |part: &str| span_of(data, part.as_bytes()));
+        let mut parts = Parts::default();
+        let place = |part: &str| span_of(data, part.as_bytes());
         parts.add_list(text.lines().map(place).collect(), b"\n");
         for line in text.lines() {
             parts.add_list(line.split_whitespace().map(place).collect(), b" ");

@@ -47,8 +47,9 @@ fn characters(trace: &Trace, probe: u8) -> BTreeSet<u8> {
 impl Learner<'_> {
     /// Candidates for tokens. Some only stand for a class, such as all letters, and some are no tokens at all.
     pub(super) fn find_alphabet(&mut self) -> Result<Vec<Vec<u8>>, Error> {
-        let (mut classes, mut words, mut alphabet) =
-            (BTreeMap::<u32, Vec<u8>>::new(), BTreeSet::new(), BTreeSet::new());
+        let mut classes = BTreeMap::<u32, Vec<u8>>::new();
+        let mut words = BTreeSet::new();
+        let mut alphabet = BTreeSet::new();
         for character in (b'a'..=b'z').chain(b'1'..=b'9').chain(b'!'..=b'~').filter(|&character| character != PROBES[1])
         {
             let class = classes.entry(self.run(&[character])?.path).or_default();
@@ -91,7 +92,8 @@ impl Learner<'_> {
         let is_word =
             |text: &&[u8]| (2..=LONGEST_WORD).contains(&text.len()) && text.iter().all(u8::is_ascii_alphabetic);
         let candidates: BTreeSet<_> = strings.filter(is_word).take(MOST_STRINGS).map(Vec::from).collect();
-        let (mut ordinary, mut words) = (BTreeSet::new(), Vec::new());
+        let mut ordinary = BTreeSet::new();
+        let mut words = Vec::new();
         for word in &candidates {
             self.run(&[&word[..word.len() - 1], b"Q"].concat())?;
             ordinary.extend(self.executor.arena().last_edges());
@@ -145,8 +147,8 @@ impl Learner<'_> {
         let is_changed_by_gap = self.run(&together)?.path != self.run(&apart)?.path;
         let mut path =
             |tail: &[u8]| self.run(&[word, tail].concat()).map(|trace| (trace.path, characters(&trace, PROBES[0])));
-        let (joined, neighbours) =
-            (path(&[character, PROBES[0]])?, [path(&[character - 1, PROBES[0]])?, path(&[character + 1, PROBES[0]])?]);
+        let joined = path(&[character, PROBES[0]])?;
+        let neighbours = [path(&[character - 1, PROBES[0]])?, path(&[character + 1, PROBES[0]])?];
         let is_alike = word[0].is_ascii_alphabetic() == character.is_ascii_alphabetic() && !character.is_ascii_digit();
         let is_one_token = character.is_ascii_alphabetic() || (word.len() < 3 && is_changed_by_gap);
         Ok(is_alike && is_one_token && !neighbours.contains(&joined))

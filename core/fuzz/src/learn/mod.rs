@@ -97,8 +97,8 @@ pub fn learn(
     isolation: Isolation,
     go_on: &mut dyn FnMut(&Progress) -> bool,
 ) -> Result<Learnt, Error> {
-    let (started, mut run) =
-        (Instant::now(), Run::start(launch, &Selection::new(&["main".into()]), &Modules::default())?);
+    let started = Instant::now();
+    let mut run = Run::start(launch, &Selection::new(&["main".into()]), &Modules::default())?;
     let snapshot = loop {
         match run.next_event(Duration::from_millis(20))? {
             Event::Call(paused) => break paused.snapshot().inspect(|_| paused.abandon())?,

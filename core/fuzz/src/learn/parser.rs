@@ -215,7 +215,8 @@ impl Search<'_, '_> {
     }
 
     fn pursue(&mut self, rank: usize, goal: Sentence) -> Result<(), Error> {
-        let (token, tries) = (goal[goal.len() - 1], rank / 2);
+        let token = goal[goal.len() - 1];
+        let tries = rank / 2;
         let next_rank = match self.rank(token, tries) {
             now if now != rank => now,
             _ if self.complete(&goal, EXPANSIONS[tries])? || tries + 1 == EXPANSIONS.len() => return Ok(()),
@@ -227,7 +228,8 @@ impl Search<'_, '_> {
 
     /// Best first. Tokens that valid inputs are made of are cheap, and a step that was taken before is dear.
     fn complete(&mut self, goal: &[u8], expansions: usize) -> Result<bool, Error> {
-        let (mut open, mut taken) = (BinaryHeap::from([Reverse((0, goal.to_vec()))]), HashMap::<(u64, u8), u32>::new());
+        let mut open = BinaryHeap::from([Reverse((0, goal.to_vec()))]);
+        let mut taken = HashMap::<(u64, u8), u32>::new();
         for _ in 0..expansions {
             let Some(Reverse((cost, prefix))) = open.pop().filter(|_| !self.learner.is_over) else { break };
             let next = self.expand(&prefix)?;

@@ -96,7 +96,8 @@ pub fn reshape(random: &mut Random, shape: &Shape, data: &mut Vec<u8>, dictionar
             open(data, at, length).chunks_mut(piece.len()).for_each(|chunk| chunk.copy_from_slice(&piece));
         }
         9 => {
-            let (byte, length) = (some_byte(random, data, dictionary), shape.growth(random, data));
+            let byte = some_byte(random, data, dictionary);
+            let length = shape.growth(random, data);
             open(data, at, length).chunks_mut(shape.unit).for_each(|element| element[0] = byte);
         }
         10 | 11 if shape.unit == 1 && !dictionary.tokens.is_empty() => {
@@ -143,7 +144,8 @@ pub fn overwrite(random: &mut Random, data: &mut [u8], dictionary: &Dictionary) 
         6 | 7 => change_binary(random, data, at),
         8 => copy_within(random, 1, data),
         9 => {
-            let (byte, end) = (some_byte(random, data, dictionary), data.len().min(at + random.length(16)));
+            let byte = some_byte(random, data, dictionary);
+            let end = data.len().min(at + random.length(16));
             data[at..end].fill(byte);
         }
         10 if !dictionary.tokens.is_empty() => put(data, at, &dictionary.tokens[random.below(dictionary.tokens.len())]),
@@ -153,8 +155,10 @@ pub fn overwrite(random: &mut Random, data: &mut [u8], dictionary: &Dictionary) 
 
 /// Treats some bytes as an integer in either order.
 fn change_binary(random: &mut Random, data: &mut [u8], at: usize) {
-    let (remaining, width) = (data.len() - at, [1, 2, 2, 4, 4, 8][random.below(6)].min(data.len() - at));
-    let (field, big_endian) = (&mut data[at..at + width], random.one_in(2));
+    let remaining = data.len() - at;
+    let width = [1, 2, 2, 4, 4, 8][random.below(6)].min(data.len() - at);
+    let field = &mut data[at..at + width];
+    let big_endian = random.one_in(2);
     if big_endian {
         field.reverse();
     }
@@ -180,7 +184,8 @@ pub fn copy_within(random: &mut Random, unit: usize, data: &mut [u8]) {
 
 /// Brings in a part of another entry's buffer.
 pub fn splice(random: &mut Random, shape: &Shape, data: &mut Vec<u8>, donor: &[u8]) {
-    let (at, part) = (shape.gap(random, data), stretch(random, shape.unit, donor));
+    let at = shape.gap(random, data);
+    let part = stretch(random, shape.unit, donor);
     match random.below(if shape.is_resizable { 5 } else { 2 }) {
         0 => put(data, at, &donor[part]),
         1 if part.start < data.len() => put(data, part.start, &donor[part]),

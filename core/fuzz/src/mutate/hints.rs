@@ -104,7 +104,8 @@ impl Finder<'_> {
     }
 
     fn in_integer(&mut self, number: Number, bytes: usize, from: &[u8], to: &[u8]) {
-        let (from_number, to_number) = (Number::from(signed(from)), Number::from(signed(to)));
+        let from_number = Number::from(signed(from));
+        let to_number = Number::from(signed(to));
         let width = from.len().min(bytes);
         // A wide number may be compared a part at a time.
         let parts =
@@ -133,7 +134,8 @@ impl Finder<'_> {
     }
 
     fn in_slot(&mut self, model: &Model, mutant: &Mutant, kind: OperandKind, from: &[u8], to: &[u8]) {
-        let (slot, index) = (&model.slots[self.slot], self.slot);
+        let slot = &model.slots[self.slot];
+        let index = self.slot;
         if let Some(bounds) = slot.bounds().filter(|bounds| kind == OperandKind::Integer && bounds.min < bounds.max) {
             self.in_count(mutant.count(model, index), bounds.max, from, to);
         }

@@ -84,7 +84,8 @@ impl Mutator<'_> {
     /// Now and then changes a buffer by its format, if it has one. Returns whether it has.
     fn mutate_in_format(&mut self, entry: &mut Entry, mutant: &mut Mutant) -> bool {
         let call = &self.calls[entry.call];
-        let (model, slot) = (&call.plan.model, call.slots.pick(self.random));
+        let model = &call.plan.model;
+        let slot = call.slots.pick(self.random);
         let SlotKind::Buffer(buffer) = &model.slots[slot].kind else { return false };
         // A whole program checks its input's form first; a function's bugs are as often in that very check.
         let odds = if model.slots[slot].place.form == retake_log::Form::Input { 3 } else { 16 };
@@ -102,7 +103,8 @@ impl Mutator<'_> {
         let Some(outline) = entry.outlines[known].1.as_ref().filter(|_| mutant.has(model, &model.slots[slot])) else {
             return false;
         };
-        let (data, tokens) = (&mut mutant.edit(model, slot).bytes, &self.dictionary.tokens);
+        let data = &mut mutant.edit(model, slot).bytes;
+        let tokens = &self.dictionary.tokens;
         // Huge documents are slow, so twice the room is given half as often.
         let most = buffer.bounds.max.min(data.len() + (512 << self.random.next_u32().trailing_zeros().min(9)));
         outline.mutate(data, most, tokens, self.random);
@@ -165,7 +167,8 @@ impl Mutator<'_> {
         Self: 'a,
     {
         let entry = self.random.among(&corpus.entries)?;
-        let (other, path) = (&self.calls[entry.call].plan.model, &call.plan.model.slots[slot].place.path);
+        let other = &self.calls[entry.call].plan.model;
+        let path = &call.plan.model.slots[slot].place.path;
         let same = other.slots.get(slot).filter(|other| other.place.path == *path).map(|_| slot);
         let other_slot = same.or_else(|| {
             entry.mutant.values.iter().map(|value| value.slot).find(|&slot| other.slots[slot].place.path == *path)

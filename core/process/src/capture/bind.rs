@@ -86,7 +86,8 @@ impl Walk<'_> {
     }
 
     fn is_sentinel(&self, scope: &Scope, index: usize) -> bool {
-        let (field, pointer) = (&scope.fields[index], &scope.fields[index - 1]);
+        let field = &scope.fields[index];
+        let pointer = &scope.fields[index - 1];
         let is_length = names::measure(&field.name) == Some(Measure::Length)
             || self.measure(field, scope.kind) == Some(Measure::Length);
         let is_odd = |(ty, number): (&retake_log::ScalarType, retake_log::Number)| {
@@ -155,7 +156,8 @@ impl Walk<'_> {
     }
 
     fn bind_integer(&mut self, scope: &Scope, index: usize, measure: Measure, bindings: &mut Bindings) {
-        let (field, count) = (&scope.fields[index], scope.fields.len());
+        let field = &scope.fields[index];
+        let count = scope.fields.len();
         let holds_data = |other: &usize| match self.types.plain(scope.fields[*other].ty) {
             Type::Pointer(element) => {
                 !matches!(self.types.plain(*element), Type::Function { .. }) && !self.is_handle(*element)
@@ -169,7 +171,8 @@ impl Walk<'_> {
             .filter(holds_data)
             .filter(|&i| names::is_named_after(&field.name, &scope.fields[i].name))
             .collect();
-        let (before, after) = (self.run(scope, (0..index).rev()), self.run(scope, index + 1..count));
+        let before = self.run(scope, (0..index).rev());
+        let after = self.run(scope, index + 1..count);
         let flexible = (0..count).filter(|&i| matches!(scope.fields[i].place.form, Form::Flexible { .. })).collect();
         let mut runs = if !named.is_empty() {
             vec![named.clone()]
@@ -187,15 +190,15 @@ impl Walk<'_> {
                 !has_length(other)
                     && scope.blocks[*other].as_ref().is_some_and(|b| b.address.is_some() && b.count() > 1)
             };
-            // In a struct it may come first, and a capacity goes where its length has gone: `used, alloc, sign, digits`.
+            // In a struct it may come first, and a capacity follows its length: `used, alloc, sign, digits`.
             let is_later = |other: &usize| {
                 let is_pair = |tie: &Tie| tie.field.abs_diff(index) == 1 && tie.measure != measure;
                 scope.kind == Kind::Members
                     && matches!(measure, Measure::Length | Measure::Capacity)
                     && (apart(other) || bindings.blocks[*other].ties.iter().any(is_pair))
             };
-            let (earlier, later) =
-                ((0..index).rev().filter(apart).take(1), (index + 1..count).chain(0..index).filter(is_later).take(1));
+            let earlier = (0..index).rev().filter(apart).take(1);
+            let later = (index + 1..count).chain(0..index).filter(is_later).take(1);
             vec![before, after, flexible, earlier.collect(), later.collect()]
         };
         runs.iter_mut().for_each(|run| run.retain(holds_data));
@@ -240,7 +243,8 @@ impl Walk<'_> {
 
     /// An integer that looks like the length of `nearest`, but does not fit it.
     fn bind_misfit(&mut self, scope: &Scope, index: usize, nearest: usize, is_named: bool, bindings: &mut Bindings) {
-        let (field, pointer) = (&scope.fields[index], &scope.fields[nearest]);
+        let field = &scope.fields[index];
+        let pointer = &scope.fields[nearest];
         let is_length =
             names::measure(&field.name).is_some_and(|measure| !matches!(measure, Measure::Position | Measure::Index));
         let element = self.types.pointee(pointer.ty);
@@ -281,7 +285,9 @@ impl Walk<'_> {
 
     /// The tie, if the integer's value lies within the block in some unit.
     fn fit(&self, field: &Field, index: usize, measure: Measure, holder: &Field, block: &Block) -> Option<Tie> {
-        let (value, size, bytes) = (field.size()?, block.element_bytes, block.extent.bytes);
+        let value = field.size()?;
+        let size = block.element_bytes;
+        let bytes = block.extent.bytes;
         let tie = |count, per_element, extra| Tie { field: index, measure, count, per_element, extra };
         let is_whole_struct = |offset: u32| block.extent.exact && value == offset as usize + bytes;
         match holder.place.form {

@@ -38,13 +38,16 @@ impl SingleCall {
         let steering = retake_log::Steering::default();
         let (mut stepper, tracee) = Stepper::start(self)?;
         stepper.refresh_space()?;
-        let (snapshot, float) = (stepper.snapshot(), tracee.float_registers()?);
+        let snapshot = stepper.snapshot();
+        let float = tracee.float_registers()?;
         let registers = protocol::Registers {
             general: std::array::from_fn(|number| tracee.registers.general()[number]),
             floating: std::array::from_fn(|word| u64::from_le_bytes(float.as_chunks().0[word])),
         };
-        let (target, cautions) = (snapshot.target.clone(), &mut Cautions::new());
-        let (walk, function) = (Walk::new(snapshot, cautions, &steering), target.function());
+        let target = snapshot.target.clone();
+        let cautions = &mut Cautions::new();
+        let walk = Walk::new(snapshot, cautions, &steering);
+        let function = target.function();
         let gathered = Arguments::gather(walk.types, function, &registers, snapshot.memory())?;
         let bytes = |(parameter, place): (&retake_program::Parameter, &retake_log::Place)| {
             gathered.block[place.offsets[0] as usize..]
@@ -69,7 +72,8 @@ impl SingleCall {
             .filter(|(_, next)| is_number(next))
             .filter_map(|(bytes, _)| bytes.first_chunk().copied().map(u64::from_le_bytes))
             .collect();
-        let (mut objects, mut lost) = (BTreeMap::<u64, Object>::new(), HashMap::new());
+        let mut objects = BTreeMap::<u64, Object>::new();
+        let mut lost = HashMap::new();
         while let Some((address, element)) = pending.pop_front() {
             let is_known = objects.range(address..).next().is_some_and(|(_, object)| object.address <= address);
             match walk.object(address, element, sized.contains(&address)) {
@@ -100,10 +104,8 @@ impl Walk<'_> {
                     .filter(|&(address, _)| address != 0),
             ),
             Type::Array { element, count, .. } => {
-                let (size, count) = (
-                    self.types.size(*element).unwrap_or(1).max(1) as usize,
-                    count.filter(|_| !is_flexible(self.types, ty)).unwrap_or(u64::MAX),
-                );
+                let size = self.types.size(*element).unwrap_or(1).max(1) as usize;
+                let count = count.filter(|_| !is_flexible(self.types, ty)).unwrap_or(u64::MAX);
                 (0..(bytes.len() / size).min(count as usize))
                     .for_each(|index| self.pointers(*element, &bytes[index * size..][..size], depth + 1, found));
             }

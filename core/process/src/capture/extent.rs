@@ -56,7 +56,9 @@ pub fn measure(
         described.or_else(|| loaded.module.symbol_at(at).map(|symbol| (at - symbol.address, symbol.size)))
     });
     if let Some((offset, size)) = declared.filter(|(offset, size)| size - offset <= extent.bytes as u64) {
-        (extent.bytes, extent.exact, extent.at_start) = ((size - offset) as usize, true, offset == 0);
+        extent.bytes = (size - offset) as usize;
+        extent.exact = true;
+        extent.at_start = offset == 0;
     }
     Some(extent)
 }

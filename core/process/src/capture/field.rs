@@ -128,7 +128,8 @@ impl Field {
             Form::Flexible { offset, .. } => field.place.offsets.push(offset),
             _ => {
                 field.place.offsets.push(0);
-                (field.context.depth, field.context.needs_copy) = (self.context.depth + 1, None);
+                field.context.depth = self.context.depth + 1;
+                field.context.needs_copy = None;
             }
         }
         field.advance(index * block.element_bytes);

@@ -2,9 +2,11 @@
 //!
 //! The walk is breadth first, so when a limit ends it, what is nearest to the arguments has been seen.
 
+mod arrays;
 mod bind;
 mod blocks;
 mod breaches;
+mod buffers;
 mod dump;
 mod extent;
 mod field;
@@ -104,7 +106,8 @@ impl<'a> Walk<'a> {
             let is_callees = loaded.addresses == target.loaded.addresses && unit == target.function().unit;
             Some((&loaded.module.debug_info()?.units[unit], is_callees))
         });
-        let (types, has_asan) = (&target.debug_info().types, snapshot.space.has_asan());
+        let types = &target.debug_info().types;
+        let has_asan = snapshot.space.has_asan();
         Self {
             snapshot,
             types,
@@ -134,12 +137,14 @@ impl<'a> Walk<'a> {
     }
 
     fn parameters(&self) -> Vec<Field> {
-        let (function, arguments) = (self.snapshot.target.function(), &self.snapshot.arguments);
+        let function = self.snapshot.target.function();
+        let arguments = &self.snapshot.arguments;
         let field = |(index, (parameter, place)): (usize, (&retake_program::Parameter, &retake_log::Place))| {
             let scalar = parameter_type(self.types, function, index);
             let size = scalar.as_ref().map_or(self.types.size(parameter.ty).unwrap_or(0) as usize, |ty| ty.bytes);
             let bytes = arguments.block[place.offsets[0] as usize..].iter().take(size).copied().collect();
-            let (name, place) = (parameter.name.clone(), place.clone());
+            let name = parameter.name.clone();
+            let place = place.clone();
             Field { name, ty: parameter.ty, place, bytes, scalar, context: Context::default(), reached_by: None }
         };
         function.parameters.iter().zip(&arguments.places).enumerate().map(field).collect()

@@ -107,9 +107,11 @@ fn subject(name: &str, dropped: &[&[&str]]) -> String {
 /// Whether an integer is named after a pointer, as `key_len` after `key`, or `avail_in` after `next_in`.
 pub fn is_named_after(integer: &str, pointer: &str) -> bool {
     let about = subject(integer, &[LENGTH, CAPACITY, POSITION, &["of"]]);
-    let (whole, bare) = (subject(pointer, &[]), subject(pointer, &[POINTER]));
+    let whole = subject(pointer, &[]);
+    let bare = subject(pointer, &[POINTER]);
     let alike = |left: &str, right: &str| {
-        let (left, right) = (left.trim_end_matches('s'), right.trim_end_matches('s'));
+        let left = left.trim_end_matches('s');
+        let right = right.trim_end_matches('s');
         left == right || (left.len().min(right.len()) >= 4 && (left.starts_with(right) || right.starts_with(left)))
     };
     let matches = |about: &str| !about.is_empty() && (about == whole || (!bare.is_empty() && alike(about, &bare)));

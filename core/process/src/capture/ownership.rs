@@ -18,7 +18,8 @@ impl Walk<'_> {
 
     /// Whether the library sets it up, keeps it consistent from call to call, and tears it down.
     pub(super) fn is_library_state(&self, record: &Record, block: &Block) -> bool {
-        let (debug, target) = (self.snapshot.target.debug_info(), self.snapshot.target.function());
+        let debug = self.snapshot.target.debug_info();
+        let target = self.snapshot.target.function();
         let is_whole_program =
             || debug.functions.iter().any(|function| function.name == "main" && function.unit == target.unit);
         let has = |is_named: fn(&str) -> bool| {
@@ -37,7 +38,9 @@ impl Walk<'_> {
 
     /// Whether other structs start with it, as subclasses do.
     pub(super) fn is_base(&self, record: &Record) -> bool {
-        self.types.all().any(|ty| matches!(ty, Type::Record(other) if other.members.first().is_some_and(|first| self.is_record_like(first.ty, record))))
+        let starts_with_it =
+            |other: &Record| other.members.first().is_some_and(|first| self.is_record_like(first.ty, record));
+        self.types.all().any(|ty| matches!(ty, Type::Record(other) if starts_with_it(other)))
     }
 
     /// Whether it may be only the head of a larger object, whose real type a tag in it tells.

@@ -31,8 +31,8 @@ pub fn privatize(link: &Link, job: &Job, output: Option<[BorrowedFd; 2]>) -> Res
     let mut numbers: Vec<u64> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
     numbers.retain(|&number| number != SOCKET_DESCRIPTOR && !(output.is_some() && matches!(number, 1 | 2)));
     if job.input.is_some() {
-        let (file, readers) =
-            (memory_file("input", &[])?, if job.reads_file { &[INPUT_DESCRIPTOR][..] } else { &[INPUT_DESCRIPTOR, 0] });
+        let file = memory_file("input", &[])?;
+        let readers = if job.reads_file { &[INPUT_DESCRIPTOR][..] } else { &[INPUT_DESCRIPTOR, 0] };
         numbers.retain(|number| !readers.contains(number));
         readers.iter().try_for_each(|&number| install(link, file.as_fd(), number))?;
     }
@@ -121,7 +121,8 @@ fn replace(path: &Path, metadata: &Metadata, offset: u64, flags: i32) -> io::Res
     if !metadata.is_file() && !metadata.is_dir() {
         return null();
     }
-    let (mut file, mut pristine) = (File::open(path)?, None);
+    let mut file = File::open(path)?;
+    let mut pristine = None;
     if access != libc::O_RDONLY && metadata.len() <= MAX_COPIED_BYTES {
         let mut contents = Vec::new();
         file.take(MAX_COPIED_BYTES).read_to_end(&mut contents)?;

@@ -73,7 +73,7 @@ fn needs(rule: &SyscallRule) -> Option<Profile> {
     match rule.action {
         Pass if rule.output == SyscallRule::NONE => Some(Profile::Rewound),
         Pass | ForkOnly | UseDescriptor | ReadVector | Close | SignalStack => Some(Profile::Forked),
-        ReadPath | Map | Unmap | Remap | Break | Protect | Advise | SignalMask | SignalAction | Exit => {
+        ReadPath | Map | Unmap | Remap | Break | Protect | Advise | SignalMask | SignalHandler | Exit => {
             Some(Profile::Watched)
         }
         Refuse | Skip | Open | ChangePath | Ioctl | Fcntl | Limits | Clone | Kill => None,

@@ -33,12 +33,13 @@ pub fn privatize(link: &Link, space: &AddressSpace, job: &Job, output: Option<[B
 fn privatize_mapping(link: &Link, mapping: &Mapping) -> Result<()> {
     const ACTION: &str = "copy a shared mapping";
     const CHUNK: u64 = 1 << 20;
-    let (start, size) = (mapping.addresses.start, mapping.size());
+    let start = mapping.addresses.start;
+    let size = mapping.size();
     if size > MAX_SHARED_MAPPING_BYTES {
         return Err(Error::TooLarge(format!("a shared mapping of {} MiB", size >> 20)));
     }
-    let (protection, flags) =
-        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     let copy = link.syscall(ACTION, libc::SYS_mmap, &[0, size, protection as u64, flags as u64, u64::MAX, 0])?;
     for offset in (0..size).step_by(CHUNK as usize) {
         let bytes = link.memory().read(start + offset, CHUNK.min(size - offset) as usize);
@@ -88,7 +89,8 @@ pub fn restrict(link: &Link, space: &AddressSpace, shared: &Job) -> Result<()> {
 
 /// A path that is too long stays empty, which the agent takes for none.
 fn terminated(path: &Path) -> [u8; 1024] {
-    let (mut field, path) = ([0; 1024], path.components().as_path().as_os_str().as_encoded_bytes());
+    let mut field = [0; 1024];
+    let path = path.components().as_path().as_os_str().as_encoded_bytes();
     if path.len() < field.len() {
         field[..path.len()].copy_from_slice(path);
     }

@@ -153,7 +153,7 @@ const DETAILED: &[(c_long, Action, u8, u8, u8)] = &[
     (SYS_mprotect, Action::Protect, 0, NONE, NONE),
     (SYS_madvise, Action::Advise, 0, NONE, NONE),
     (SYS_rt_sigprocmask, Action::SignalMask, 0, NONE, NONE),
-    (SYS_rt_sigaction, Action::SignalAction, 0, NONE, NONE),
+    (SYS_rt_sigaction, Action::SignalHandler, 0, NONE, NONE),
     (SYS_sigaltstack, Action::SignalStack, 0, NONE, NONE),
     (SYS_prlimit64, Action::Limits, 0, 3, NONE),
     (SYS_kill, Action::Kill, 0, NONE, NONE),

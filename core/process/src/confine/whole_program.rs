@@ -62,7 +62,8 @@ pub fn confine_command(command: &mut Command, scratch: &Path, traced: bool) -> c
     const ASK_VERSION: c_long = 1;
     // SAFETY: with this flag it reads no memory.
     let version = unsafe { syscall(SYS_landlock_create_ruleset, 0, 0, ASK_VERSION) };
-    let (ruleset, mut filter): (Option<OwnedFd>, _) = (landlock_ruleset(scratch)?, filter(version).0);
+    let ruleset: Option<OwnedFd> = landlock_ruleset(scratch)?;
+    let mut filter = filter(version).0;
     let restrict = move || {
         use nix::sys::resource::{Resource, setrlimit};
         setrlimit(Resource::RLIMIT_CORE, 0, 0)?;

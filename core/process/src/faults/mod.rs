@@ -126,10 +126,8 @@ pub(crate) fn install(link: &Link, space: &AddressSpace, setting: &Setting) -> R
                 let [address, taken, not_taken, to_error] =
                     [branch.ip(), branch.near_branch_target(), branch.next_ip(), exit.to_error]
                         .map(|at| at.wrapping_add(loaded.bias));
-                let (condition, original) = (
-                    branch.condition_code() as u32 - 1,
-                    loaded.module.bytes_at(branch.ip()).map_or(0, |bytes| bytes[0].into()),
-                );
+                let condition = branch.condition_code() as u32 - 1;
+                let original = loaded.module.bytes_at(branch.ip()).map_or(0, |bytes| bytes[0].into());
                 let placed = ErrorExit {
                     address,
                     hash: subject_hash(&function.name, number),
@@ -214,7 +212,8 @@ impl Snapshot {
 
     /// Each way in which that arrival could fail, the likeliest first.
     pub fn faults_at(&self, visit: &Visit) -> Vec<Fault> {
-        let (subject, address) = (visit.raw.subject as usize, visit.raw.frames[0]);
+        let subject = visit.raw.subject as usize;
+        let address = visit.raw.frames[0];
         let source = self.space.module_at(address).and_then(|loaded| loaded.frames_at(address).into_iter().next());
         let at = source.and_then(|source| source.place()).unwrap_or_default();
         let fault = |call: &str, how| Fault {

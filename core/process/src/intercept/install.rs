@@ -32,7 +32,7 @@ impl Run {
             !program.module.is_installed() || (is_launched && !RUNNERS.contains(&&*program.module.file_name()))
         };
         if self.selection.is_named("main") && space.modules.first().is_some_and(is_whole) {
-            self.shared.setting.assume_functions(&space, true);
+            self.shared.assume_functions(&space, true);
         }
         let mut found = HashSet::new();
         for loaded in space.modules.iter().filter(|loaded| !loaded.is_agent) {
@@ -83,7 +83,8 @@ impl Run {
     }
 
     fn targets_in(&mut self, loaded: &Loaded) -> Vec<Target> {
-        let (module, selection) = (&loaded.module, &self.selection);
+        let module = &loaded.module;
+        let selection = &self.selection;
         let is_named = selection.names.iter().any(|name| name == "main" || module.symbol(name).is_some());
         let is_open = !selection.patterns.is_empty() && !module.is_installed();
         let Some(debug) = (is_named || is_open).then(|| module.user_debug_info()).flatten() else { return Vec::new() };
@@ -128,7 +129,8 @@ fn direct_start(pid: Pid, start: &Start) -> Option<Start> {
 
 fn redirect_input(link: &Link, path: &std::path::Path) -> Result<()> {
     const ACTION: &str = "open the recorded input";
-    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     let text = link.syscall(ACTION, libc::SYS_mmap, &[0, 2 * PAGE, protection as u64, flags as u64, u64::MAX, 0])?;
     link.write(text, path.as_os_str().as_encoded_bytes())?;
     let file = link.syscall(ACTION, libc::SYS_open, &[text, libc::O_RDONLY as u64])?;

@@ -194,10 +194,8 @@ impl Run {
         }
         let target = self.hooks.get((hook as usize).wrapping_sub(1)).ok_or(Error::Gone)?.clone();
         let space = self.space_with(link.pid, return_address)?;
-        let (function, caller) = (
-            target.function().name.clone(),
-            if target.function().name == "main" { "_start".into() } else { space.caller_name(return_address) },
-        );
+        let function = target.function().name.clone();
+        let caller = if target.function().name == "main" { "_start".into() } else { space.caller_name(return_address) };
         let sites = link.memory().read(space.agent_symbol("retake_sites")?, MAX_CALL_SITES * size_of::<CallSite>());
         let other_sites = sites.chunks(size_of::<CallSite>()).filter_map(CallSite::from_bytes).filter(|site| {
             site.hook != 0

@@ -39,7 +39,8 @@ impl Effect {
     }
 
     pub(super) fn conclude(&self, tracee: &mut Tracee) {
-        (tracee.registers, tracee.position) = (self.registers, tracee.position + 1);
+        tracee.registers = self.registers;
+        tracee.position += 1;
         if self.changes_code {
             tracee.code_epoch = tracee.position;
         }

@@ -29,7 +29,8 @@ impl Emitter {
 
     /// Points an earlier `relative` at the next instruction.
     pub fn land(&mut self, field: u64) {
-        let (at, bytes) = ((field - self.start) as usize, distance(field, self.here()));
+        let at = (field - self.start) as usize;
+        let bytes = distance(field, self.here());
         self.bytes[at..at + 4].copy_from_slice(&bytes);
     }
 

@@ -100,7 +100,8 @@ impl Stepper {
         let cache = Cache::new(ends, space.agent_symbol("retake_gate")?)?;
         let descriptor = give(link, cache.file.as_fd())?;
         for (addresses, protection) in cache::AREAS {
-            let (flags, offset) = (libc::MAP_SHARED | libc::MAP_FIXED_NOREPLACE, addresses.start - cache::BASE);
+            let flags = libc::MAP_SHARED | libc::MAP_FIXED_NOREPLACE;
+            let offset = addresses.start - cache::BASE;
             let arguments =
                 [addresses.start, addresses.end - addresses.start, protection as u64, flags as u64, descriptor, offset];
             link.syscall("map the counting code", libc::SYS_mmap, &arguments)?;
@@ -108,7 +109,8 @@ impl Stepper {
         link.syscall("map the counting code", libc::SYS_close, &[descriptor])?;
 
         let mut first = Tracee::seize(link.pid, cache.gate)?;
-        let (entry, original) = (target.entry(), link.memory().read(target.entry(), 1));
+        let entry = target.entry();
+        let original = link.memory().read(target.entry(), 1);
         first.write(entry, &[emit::INT3])?;
         link.send(command::CALL, &[space.agent_symbol("retake_run_once")?])?;
         let deadline = Instant::now() + Duration::from_secs(10);

@@ -106,7 +106,8 @@ impl Stepper {
     }
 
     fn syscall(&mut self, tracee: &mut Tracee, effect: &mut Effect) -> Outcome<()> {
-        let (given, number) = (tracee.registers, tracee.registers.rax as i64);
+        let given = tracee.registers;
+        let number = tracee.registers.rax as i64;
         let arguments = given.arguments_of_syscall();
         if let Some(end) = ending(tracee, number, arguments) {
             return Ok(Err(end));
@@ -129,7 +130,8 @@ impl Stepper {
         );
         let before = Before::at(tracee, arguments.into_iter().filter(|_| !only_reads));
         if number == libc::SYS_clone && arguments[0] & libc::CLONE_THREAD as u64 != 0 {
-            (tracee.registers.rax, self.refused_thread) = (-i64::from(libc::EAGAIN) as u64, true);
+            tracee.registers.rax = -i64::from(libc::EAGAIN) as u64;
+            self.refused_thread = true;
         } else {
             // Checkpoints would share such a mapping, and so each other's writes.
             if number == libc::SYS_mmap {
@@ -139,10 +141,13 @@ impl Stepper {
                 return Ok(Err(end));
             }
         }
-        let (result, next) = (tracee.registers.rax, given.rip + SYSCALL_BYTES);
+        let result = tracee.registers.rax;
+        let next = given.rip + SYSCALL_BYTES;
         tracee.registers = given;
-        (tracee.registers.rax, tracee.registers.rip, tracee.registers.rcx, tracee.registers.r11) =
-            (result, next, next, given.eflags);
+        tracee.registers.rax = result;
+        tracee.registers.rip = next;
+        tracee.registers.rcx = next;
+        tracee.registers.r11 = given.eflags;
 
         effect.writes.extend(before.changes(tracee));
         if let Some(rule) = rule.filter(|_| !(-4095..0).contains(&(result as i64))) {
@@ -217,7 +222,8 @@ impl Stepper {
     fn new_output(&mut self) -> Result<Vec<u8>> {
         let mut output = Vec::new();
         for (file, read) in self.call.output.iter().flatten().zip(&mut self.output_read) {
-            let (size, start) = (file.metadata()?.len(), output.len());
+            let size = file.metadata()?.len();
+            let start = output.len();
             output.resize(start + size.saturating_sub(*read) as usize, 0);
             file.read_exact_at(&mut output[start..], std::mem::replace(read, size))?;
         }

@@ -40,7 +40,8 @@ impl Stepper {
         self.cache.arm(&traps.breakpoints);
         loop {
             self.cache.prepare_for(tracee)?;
-            let (address, is_first) = (tracee.registers.rip, tracee.position == first);
+            let address = tracee.registers.rip;
+            let is_first = tracee.position == first;
             let is_breakpoint = traps.breakpoints.contains(&address);
             if is_breakpoint && !is_first {
                 return Ok(Halt::Breakpoint);

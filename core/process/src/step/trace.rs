@@ -50,7 +50,9 @@ impl Cache {
             Trace { code, sites: Vec::new(), side_exits: Vec::new(), constants: Vec::new(), exits: Vec::new() };
         let bucket = TABLE + 8 * (start & 0xffff);
         trace.check_target(start, self.word(bucket));
-        let (mut next, mut logged, mut just_pushed) = (Next::At(start), None, None);
+        let mut next = Next::At(start);
+        let mut logged = None;
+        let mut just_pushed = None;
         while let Next::At(address) = next {
             let loops = trace.sites.iter().any(|site| site.original == address && site.can_enter);
             let is_special = self.end_at(address).is_some() || self.vdso.contains(&address);
@@ -58,14 +60,17 @@ impl Cache {
                 break;
             }
             let Some((instruction, bytes)) = self.decode(tracee, address) else { break };
-            let (mark, before) = (self.marked.get(&address).copied(), trace.code.bytes.len());
+            let mark = self.marked.get(&address).copied();
+            let before = trace.code.bytes.len();
             let Some(after) = trace.copy(&instruction, &bytes, just_pushed, mark) else {
                 trace.code.bytes.truncate(before);
                 break;
             };
             (next, logged, just_pushed) = (after, mark, instruction.is_call_near().then(|| instruction.next_ip()));
         }
-        let (first, entry, length) = (self.sites.len(), trace.sites.first()?.copy.start, trace.sites.len());
+        let first = self.sites.len();
+        let entry = trace.sites.first()?.copy.start;
+        let length = trace.sites.len();
         trace.finish(next, logged);
 
         self.put(trace.code.start, &trace.code.bytes);
@@ -103,8 +108,11 @@ impl Trace {
         just_pushed: Option<u64>,
         logged: Option<u64>,
     ) -> Option<Next> {
-        let (start, mut borrowed, mut can_enter) = (self.code.here(), None, true);
-        let (target, count) = (instruction.near_branch_target(), self.sites.len() + 1);
+        let start = self.code.here();
+        let mut borrowed = None;
+        let mut can_enter = true;
+        let target = instruction.near_branch_target();
+        let count = self.sites.len() + 1;
         let next = match (instruction.flow_control(), instruction.code()) {
             _ if is_unpredictable(instruction) => return None,
             (FlowControl::Next, _) => {
@@ -143,7 +151,8 @@ impl Trace {
             }
             _ => return None,
         };
-        let (original, copy) = (instruction.ip(), start..self.code.here());
+        let original = instruction.ip();
+        let copy = start..self.code.here();
         self.sites.push(Site {
             original,
             copy,

@@ -79,7 +79,8 @@ impl Tracee {
 
     /// The kernel tells a tracer the address of a fault but not the kind of access, which the instruction shows.
     pub(crate) fn cause_of(&self, signal: Signal) -> Result<Cause> {
-        let ((code, address), at) = (self.signal_details()?, self.registers.rip);
+        let (code, address) = self.signal_details()?;
+        let at = self.registers.rip;
         let mut factory = InstructionInfoFactory::new();
         let mut writes = |instruction: Instruction| {
             let is_there = |used: &&UsedMemory| {

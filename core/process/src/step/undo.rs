@@ -31,8 +31,8 @@ impl Stepper {
         }
         let mut undo = Undo { registers, extended_state: None, overwritten: Vec::new(), read: Vec::new() };
         for used in info.used_memory() {
-            let (address, size) =
-                (used.virtual_address(0, |register, _, _| registers.in_address(register)), used.memory_size().size());
+            let address = used.virtual_address(0, |register, _, _| registers.in_address(register));
+            let size = used.memory_size().size();
             let Some(address) = address.filter(|_| size > 0) else { return Ok(None) };
             if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
                 undo.overwritten.push((address, tracee.memory().read(address, size)));
@@ -65,7 +65,8 @@ impl Undo {
     pub fn apply(self, tracee: &mut Tracee) -> Result<()> {
         self.overwritten.iter().try_for_each(|(address, bytes)| tracee.write(*address, bytes))?;
         self.extended_state.iter().try_for_each(|state| tracee.set_extended_state(state))?;
-        (tracee.registers, tracee.position) = (self.registers, tracee.position - 1);
+        tracee.registers = self.registers;
+        tracee.position -= 1;
         Ok(())
     }
 }

@@ -33,7 +33,8 @@ impl Watch {
 
     /// A debug register covers 1, 2, 4 or 8 bytes, aligned to their number.
     fn pieces(&self) -> impl Iterator<Item = (u64, u64)> {
-        let (mut at, end) = (self.address, self.address.saturating_add(self.length));
+        let mut at = self.address;
+        let end = self.address.saturating_add(self.length);
         std::iter::from_fn(move || {
             let size = [8, 4, 2, 1].into_iter().find(|&size| at.is_multiple_of(size) && size <= end - at)?;
             at += size;
@@ -68,8 +69,8 @@ impl Tracee {
         for (index, ((address, size), kind)) in pieces.take(REGISTERS).enumerate() {
             set(index, address)?;
             // The processor cannot watch for reads alone.
-            let (access, size) =
-                (if kind == WatchKind::Write { 0b01 } else { 0b11 }, [0b00, 0b01, 0b11, 0b10][size.ilog2() as usize]);
+            let access = if kind == WatchKind::Write { 0b01 } else { 0b11 };
+            let size = [0b00, 0b01, 0b11, 0b10][size.ilog2() as usize];
             control |= 1 << (2 * index) | (access | size << 2) << (16 + 4 * index);
         }
         set(CONTROL, control)?;
