@@ -78,6 +78,9 @@ pub fn run(arguments: &Common) -> anyhow::Result<Status> {
             "only the program's calls of string functions can be seen; build it with `retake cc` to learn more",
         );
     }
+    if valid.is_empty() {
+        terminal::warning("the program never exited with status 0; it must read standard input, or the file at @@");
+    }
     let tokens: Vec<_> = learnt.tokens.iter().map(|token| String::from_utf8_lossy(token)).collect();
     terminal::print(&if arguments.json {
         json!({

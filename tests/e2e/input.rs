@@ -98,6 +98,14 @@ fn learn_uses_every_keyword_of_a_language_with_a_separate_lexer() {
 }
 
 #[test]
+fn learn_follows_a_parser_whose_lexer_reads_everything_first() {
+    let project = Project::new();
+    project.cc("clang", &["-O2", "-DREADS_AHEAD", &source("input/language"), &source("input/lexer"), "-o", "program"]);
+    let valid = learn(&project, "150000").1.join(" ");
+    assert!(["else", "until", "function", "let", "and"].iter().all(|word| valid.contains(word)), "{valid}");
+}
+
+#[test]
 fn fuzzing_picks_up_what_learn_has_left() {
     let project = Project::with("input/literals", "gcc");
     let (tokens, valid) = learn(&project, "20000");

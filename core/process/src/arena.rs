@@ -161,9 +161,9 @@ impl Arena {
         log.count.set(0);
         log.per_site.iter().for_each(|count| count.set(0));
         log.known.iter().for_each(|hash| hash.set(0));
-        trace.log_comparisons.set(1 + u32::from(every_one));
+        trace.log_comparisons.set(if every_one { logging::EVERY_ONE } else { logging::RATIONED });
         let outcome = run();
-        trace.log_comparisons.set(0);
+        trace.log_comparisons.set(logging::OFF);
         let read = |entry: protocol::Comparison| Comparison {
             kind: match entry.kind {
                 operand::INTEGER => OperandKind::Integer,
@@ -174,5 +174,15 @@ impl Arena {
                 .map(|side| entry.operands[side][..usize::from(entry.lengths[side]).min(OPERAND_BYTES)].to_vec()),
         };
         outcome.map(|()| log.entries.iter().take(log.count.get() as usize).map(|entry| read(entry.get())).collect())
+    }
+
+    /// A digest of the operands of each comparing instruction, in the calls that `run` makes.
+    pub fn sum_comparisons(&self, run: impl FnOnce() -> Result<()>) -> Result<Vec<u32>> {
+        let protocol::Shared { trace, comparisons: log, .. } = self.shared();
+        trace.log_comparisons.set(logging::SUMS);
+        let outcome = run();
+        trace.log_comparisons.set(logging::OFF);
+        let sums = log.sums.iter().map(std::cell::Cell::take).collect();
+        outcome.map(|()| sums)
     }
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use retake_dedup::Report;
 use retake_fuzz::{FunctionProgress, Moment, Progress, SourceLine};
 use retake_replay::Finding;
 use serde_json::{Value, json};
@@ -39,9 +40,12 @@ impl Summary {
         self.found.first().map(|(finding, _)| &*finding.path)
     }
 
-    /// Public functions first. The order is otherwise that of discovery, which puts the bugs easiest to meet first.
+    /// Public functions first, and crashes before hangs, which may only be slow. The order is otherwise that of
+    /// discovery, which puts the bugs easiest to meet first.
     pub fn rank(&mut self) {
-        self.found.sort_by_key(|(Finding { log, .. }, _)| (log.internal, !log.broken_contracts().is_empty()));
+        self.found.sort_by_key(|(Finding { log, crash, .. }, _)| {
+            (log.internal, !log.broken_contracts().is_empty(), crash.report.kind == Report::HANG)
+        });
     }
 
     pub fn counts(&self) -> String {

@@ -5,6 +5,18 @@
 
 static enum token token;
 
+#ifdef READS_AHEAD
+static enum token queued_token(void)
+{
+    static enum token queue[1024];
+    static size_t count, used;
+    while (count == 0 || (queue[count - 1] != FINISH && count < 1024))
+        queue[count++] = next_token();
+    return used < count ? queue[used++] : FINISH;
+}
+#define next_token queued_token
+#endif
+
 static int accept(enum token wanted)
 {
     if (token != wanted)

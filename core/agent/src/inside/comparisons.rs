@@ -10,18 +10,33 @@ use crate::state::{setup, shared};
 const ENTRIES_PER_SITE: u8 = 24;
 
 fn logging() -> bool {
-    shared().trace.log_comparisons.get() != 0
+    shared().trace.log_comparisons.get() != logging::OFF
 }
 
 fn is_rationed() -> bool {
-    shared().trace.log_comparisons.get() == 1
+    shared().trace.log_comparisons.get() == logging::RATIONED
+}
+
+/// What follows the first difference plays no part in a comparison.
+fn examined<'a>(own: &'a [u8], other: &[u8]) -> &'a [u8] {
+    let equal = own.iter().zip(other).take_while(|(own, other)| own == other).count();
+    &own[..own.len().min(equal + 1)]
 }
 
 fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
     let log = &shared().comparisons;
+    let hash = |left: &[u8], right: &[u8]| {
+        left.iter().chain(right).fold(0x811c_9dc5u32, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619))
+    };
+    if shared().trace.log_comparisons.get() == logging::SUMS {
+        // Without mixing, two comparisons that swap an operand could give the same sum.
+        let sum = &log.sums[site.unwrap_or(0) as usize % log.sums.len()];
+        let hash =
+            if kind == operand::BYTES { hash(examined(left, right), examined(right, left)) } else { hash(left, right) };
+        return sum.set(sum.get().wrapping_add((hash ^ hash >> 15).wrapping_mul(0x9e37_79b1)));
+    }
     let Some(slot) = log.entries.get(log.count.get() as usize).filter(|_| left != right) else { return };
-    let hash =
-        left.iter().chain(right).fold(0x811c_9dc5u32, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619));
+    let hash = hash(left, right);
     if log.known[(hash >> 8) as usize % log.known.len()].replace(hash) == hash {
         return;
     }
@@ -71,6 +86,9 @@ number_callback!(retake_compare_double, 8, operand::FLOAT, "movq rdi, xmm0", "mo
 extern "C" fn retake_switch(value: u64, cases: u64) {
     /// Each visit logs every case, so a switch gets fewer visits than a comparison gets entries.
     const ENTRIES_PER_VISIT: u8 = 6;
+    if shared().trace.log_comparisons.get() == logging::SUMS {
+        return log(Some(cases), operand::INTEGER, &value.to_le_bytes(), &[]);
+    }
     let visits = &shared().comparisons.per_site[cases as usize % 4096];
     if visits.get() >= ENTRIES_PER_SITE {
         return;

@@ -138,6 +138,17 @@ pub struct Comparisons {
     /// Operand pairs that are in the log, by hash.
     pub known: [Cell<u32>; 4096],
     pub entries: [Cell<Comparison>; MAX_COMPARISONS],
+    /// For each comparing instruction, by hash, the sum of the hashes of its operands.
+    pub sums: [Cell<u32>; 4096],
+}
+
+/// What `Trace::log_comparisons` asks for.
+pub mod logging {
+    pub const OFF: u32 = 0;
+    /// A few entries for each comparing instruction.
+    pub const RATIONED: u32 = 1;
+    pub const EVERY_ONE: u32 = 2;
+    pub const SUMS: u32 = 3;
 }
 
 pub mod operand {

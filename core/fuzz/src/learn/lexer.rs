@@ -71,7 +71,9 @@ impl Learner<'_> {
             );
         }
         words.extend(self.hashed_words()?);
-        words.extend(self.extend_words((b'!'..=b'~').map(|character| vec![character]).collect())?);
+        let mut extended = self.extend_words((b'!'..=b'~').map(|character| vec![character]).collect())?;
+        extended.retain(|word| !word[0].is_ascii_alphabetic() || !words.iter().any(|whole| whole.starts_with(word)));
+        words.extend(extended);
         // A long run of punctuation may be a scanner's loop, so it waits until a valid input has it.
         words
             .iter()
@@ -95,12 +97,10 @@ impl Learner<'_> {
         let mut ordinary = BTreeSet::new();
         let mut words = Vec::new();
         for word in &candidates {
-            self.run(&[&word[..word.len() - 1], b"Q"].concat())?;
-            ordinary.extend(self.executor.arena().last_edges());
+            ordinary.extend(self.edges(&[&word[..word.len() - 1], b"Q"].concat())?);
         }
         for word in candidates {
-            self.run(&word)?;
-            let is_special = self.executor.arena().last_edges().iter().any(|edge| !ordinary.contains(edge));
+            let is_special = !self.edges(&word)?.is_subset(&ordinary);
             words.extend(is_special.then_some(word));
         }
         Ok(words)
@@ -139,18 +139,37 @@ impl Learner<'_> {
         Ok(words)
     }
 
+    /// Whether the two together reach code that they reach neither apart nor beside other characters.
+    fn is_operator(&mut self, word: &[u8], character: u8) -> Result<bool, Error> {
+        let next = [character];
+        // Both have the same gaps, so for two tokens they make the same comparisons.
+        let [joined, split] = [[b" ", word, &next, b" "], [word, b" ", &next, b" "]].map(|parts| parts.concat());
+        let [joined, split] = [self.sum_up(&joined)?, self.sum_up(&split)?];
+        if joined.path == split.path || joined.sums == split.sums {
+            return Ok(false);
+        }
+        let apart =
+            [[word, b" ", &next], [word, b"a", b""], [word, b"1", &next], [b" ", &next, word], [b" ", word, b" "]];
+        let mut ordinary = BTreeSet::new();
+        for parts in apart.into_iter().filter(|parts| !parts.concat().ends_with(&[word, &next].concat())) {
+            ordinary.extend(self.edges(&parts.concat())?);
+        }
+        Ok(!self.edges(&[word, &next].concat())?.is_subset(&ordinary))
+    }
+
+    fn edges(&mut self, input: &[u8]) -> Result<BTreeSet<u16>, Error> {
+        self.sum_up(input)?;
+        Ok(self.executor.arena().last_edges().into_iter().collect())
+    }
+
     /// Whether a character continues a word, and is not the bound of a range or a token of its own.
     fn belongs(&mut self, word: &[u8], character: u8) -> Result<bool, Error> {
-        // Both have the same gaps, so that only their places can make the paths differ.
-        let [together, apart] = [[b" ", word, &[character]], [word, b" ", &[character]]]
-            .map(|parts| [&parts.concat()[..], &[b' ', PROBES[0]]].concat());
-        let is_changed_by_gap = self.run(&together)?.path != self.run(&apart)?.path;
+        let is_one_token = character.is_ascii_alphabetic() || (word.len() < 3 && self.is_operator(word, character)?);
         let mut path =
             |tail: &[u8]| self.run(&[word, tail].concat()).map(|trace| (trace.path, characters(&trace, PROBES[0])));
         let joined = path(&[character, PROBES[0]])?;
         let neighbours = [path(&[character - 1, PROBES[0]])?, path(&[character + 1, PROBES[0]])?];
         let is_alike = word[0].is_ascii_alphabetic() == character.is_ascii_alphabetic() && !character.is_ascii_digit();
-        let is_one_token = character.is_ascii_alphabetic() || (word.len() < 3 && is_changed_by_gap);
         Ok(is_alike && is_one_token && !neighbours.contains(&joined))
     }
 }

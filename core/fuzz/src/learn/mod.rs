@@ -1,6 +1,7 @@
 //! Learns a program's tokens and some valid inputs from nothing, by following the comparisons that it makes.
 
 mod lexer;
+mod liveness;
 mod parser;
 
 use std::collections::HashSet;
@@ -31,7 +32,9 @@ struct Trace {
     is_valid: bool,
     path: u32,
     found_coverage: bool,
+    /// Only one of these two is filled in.
     comparisons: Vec<Comparison>,
+    sums: Vec<u32>,
 }
 
 struct Learner<'a> {
@@ -46,8 +49,21 @@ struct Learner<'a> {
 }
 
 impl Learner<'_> {
-    /// Once time is up it runs nothing, so that every search above it comes to an end.
     fn run(&mut self, input: &[u8]) -> Result<Trace, Error> {
+        let mut trace = Trace::default();
+        let comparisons = self.executor.job().arena.log_comparisons(true, || self.execute(input, &mut trace))?;
+        Ok(Trace { comparisons, ..trace })
+    }
+
+    /// Far quicker than `run`.
+    fn sum_up(&mut self, input: &[u8]) -> Result<Trace, Error> {
+        let mut trace = Trace::default();
+        let sums = self.executor.job().arena.sum_comparisons(|| self.execute(input, &mut trace))?;
+        Ok(Trace { sums, ..trace })
+    }
+
+    /// Once time is up it runs nothing, so that every search above it comes to an end.
+    fn execute(&mut self, input: &[u8], trace: &mut Trace) -> retake_process::Result<()> {
         let Self { executor, model, limits, learnt, .. } = self;
         let progress = Progress {
             executions: learnt.executions,
@@ -59,15 +75,16 @@ impl Learner<'_> {
         self.is_over |= !(self.go_on)(&progress);
         let mutant = Mutant { values: vec![Value { slot: 0, number: 0, bytes: input.into() }], faults: Vec::new() };
         if self.is_over || !executor.arena().store(0, model, &mutant) {
-            return Ok(Trace::default());
+            return Ok(());
         }
-        let job = executor.job();
-        let comparisons = job.arena.log_comparisons(true, || executor.run(0..1, limits, &mut || true).map(drop))?;
-        let execution = job.arena.execution(0);
+        executor.run(0..1, limits, &mut || true)?;
+        let execution = executor.arena().execution(0);
         learnt.executions += 1;
         self.note_growth();
-        let is_valid = execution.ending() == Ending::Survived && execution.status() == 0;
-        Ok(Trace { is_valid, path: execution.path(), found_coverage: execution.found_new_coverage(), comparisons })
+        trace.is_valid = execution.ending() == Ending::Survived && execution.status() == 0;
+        trace.path = execution.path();
+        trace.found_coverage = execution.found_new_coverage();
+        Ok(())
     }
 
     fn note_growth(&mut self) {

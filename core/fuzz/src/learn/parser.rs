@@ -1,8 +1,4 @@
 //! The second step: which sequences of tokens does the parser take?
-//!
-//! A prefix is alive if the parser goes on to look at the token after it. That shows as a comparison with the value
-//! that the lexer gives that token.
-
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -10,31 +6,23 @@ use std::rc::Rc;
 
 use super::Learner;
 use super::lexer::keywords;
+use super::liveness::Liveness;
 use crate::Error;
 
 /// Indices into the alphabet.
 type Sentence = Vec<u8>;
-/// Hashes of a comparison's operands, in order.
-type Pair = [u64; 2];
-
 const MOST_VALID: usize = 1000;
 const LONGEST: usize = 40;
 /// For the searches of one goal, each more thorough than the last.
 const EXPANSIONS: [usize; 3] = [24, 160, 800];
 
-/// A token whose value can be told in comparisons.
-struct Marker {
-    token: u8,
-    values: HashSet<u64>,
-    /// The comparisons that lexing it makes anyway.
-    usual: HashSet<Pair>,
-}
-
 struct Search<'a, 'b> {
     learner: &'a mut Learner<'b>,
     alphabet: Vec<Vec<u8>>,
     gap: &'static [u8],
-    markers: Vec<Marker>,
+    liveness: Liveness,
+    /// For each state of the parser, the fewest tokens that have ended a valid input from it, and the first of them.
+    ways_out: HashMap<u64, (usize, u8)>,
     /// For each prefix that has been expanded, the tokens that keep it alive, and whether each makes it valid.
     successors: HashMap<Sentence, Rc<[(u8, bool)]>>,
     /// How many valid inputs have each token, and which tokens they have side by side.
@@ -52,19 +40,23 @@ fn hash(value: impl std::hash::Hash) -> u64 {
 
 pub(super) fn search(learner: &mut Learner, alphabet: Vec<Vec<u8>>) -> Result<(), Error> {
     let [spaced, other] = [b' ', 0x7f].map(|first| learner.run(&[first, first]).map(|trace| trace.path));
+    let gap: &[u8] = if spaced? == other? && learner.learnt.sees_comparisons { b"" } else { b" " };
+    let words: Vec<_> =
+        alphabet.iter().map(Vec::as_slice).filter(|token| token.len() > 1 && token[0].is_ascii_alphabetic()).collect();
     let mut search = Search {
-        gap: if spaced? == other? && learner.learnt.sees_comparisons { b"" } else { b" " },
+        liveness: Liveness::calibrate(learner, &words, gap)?,
+        gap,
         uses: vec![0; 256],
         to_expand: VecDeque::from([Vec::new()]),
         learner,
         alphabet,
-        markers: Vec::new(),
+        ways_out: HashMap::new(),
         successors: HashMap::new(),
         neighbours: HashSet::new(),
         goals: BinaryHeap::new(),
         known_steps: HashSet::new(),
     };
-    search.find_markers()?;
+
     while !search.learner.is_over {
         let is_urgent = search.goals.peek().is_some_and(|Reverse((rank, ..))| *rank == 0);
         if let Some(prefix) = search.to_expand.pop_front_if(|_| !is_urgent) {
@@ -83,14 +75,13 @@ impl Search<'_, '_> {
         sentence.iter().map(|&token| &self.alphabet[usize::from(token)][..]).collect::<Vec<_>>().join(self.gap)
     }
 
-    /// Returns whether it is valid, whether it reached new code, and its comparisons.
-    fn run(&mut self, sentence: &[u8]) -> Result<(bool, bool, HashSet<Pair>), Error> {
+    /// Returns whether it is valid, and whether it reached new code.
+    fn run(&mut self, sentence: &[u8]) -> Result<(bool, bool), Error> {
         let text = self.text(sentence);
-        let trace = self.learner.run(&text)?;
+        let trace = self.learner.sum_up(&text)?;
         // A parser may compare with words that its lexer knows nothing of.
-        for word in
-            keywords(&trace, &text).into_iter().filter(|word| word.len() > 1 && word.iter().all(u8::is_ascii_graphic))
-        {
+        let words = if trace.found_coverage { keywords(&self.learner.run(&text)?, &text) } else { Vec::new() };
+        for word in words.into_iter().filter(|word| word.len() > 1 && word.iter().all(u8::is_ascii_graphic)) {
             if self.alphabet.len() < self.uses.len() - 1 && !self.alphabet.contains(&word) {
                 self.learner.add_token(&word);
                 self.alphabet.push(word);
@@ -104,19 +95,17 @@ impl Search<'_, '_> {
         if trace.is_valid {
             self.note_valid(sentence, text, trace.found_coverage);
         }
-        let value = |operand: &Vec<u8>| {
-            hash(&operand[..operand.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)])
-        };
-        let pairs = trace
-            .comparisons
-            .iter()
-            .map(|comparison| comparison.operands.each_ref().map(value))
-            .map(|[left, right]| [left.min(right), left.max(right)]);
-        Ok((trace.is_valid, trace.found_coverage, pairs.collect()))
+        Ok((trace.is_valid, trace.found_coverage))
     }
 
     /// Kept if it is the first with some token, or with some two in a row, or reaches new code.
     fn note_valid(&mut self, sentence: &[u8], text: Vec<u8>, found_coverage: bool) {
+        for (length, &token) in sentence.iter().enumerate() {
+            if let Some(next) = self.successors.get(&sentence[..length]) {
+                let way = (sentence.len() - length, token);
+                self.ways_out.entry(hash(&**next)).and_modify(|known| *known = way.min(*known)).or_insert(way);
+            }
+        }
         let has_new_token = sentence.iter().any(|&token| self.uses[usize::from(token)] == 0);
         let new_neighbours = sentence.windows(2).filter(|two| self.neighbours.insert([two[0], two[1]])).count();
         if has_new_token || found_coverage || (new_neighbours > 0 && self.learner.learnt.valid.len() < MOST_VALID / 2) {
@@ -132,61 +121,6 @@ impl Search<'_, '_> {
         }
     }
 
-    /// A token's own values are the operands that other tokens do not bring about.
-    fn find_markers(&mut self) -> Result<(), Error> {
-        const MARKERS: usize = 6;
-        let tokens = 0..self.alphabet.len() as u8;
-        let values = |pairs: HashSet<Pair>| pairs.into_iter().flatten().collect::<HashSet<_>>();
-        let operands: Vec<_> =
-            tokens.clone().map(|token| Ok(values(self.run(&[token])?.2))).collect::<Result<_, Error>>()?;
-        let own = |token: u8| {
-            let is_rare = |value: &&u64| operands.iter().filter(|others| others.contains(value)).count() == 1;
-            (token, operands[usize::from(token)].iter().filter(is_rare).copied().collect::<HashSet<_>>())
-        };
-        let mut candidates: Vec<_> = tokens.clone().map(own).filter(|(_, values)| !values.is_empty()).collect();
-        // A real token has a value besides its characters, and one that starts nothing is compared with the most.
-        candidates.sort_by_key(|(token, values)| {
-            (Reverse(values.len().min(2)), self.alphabet[usize::from(*token)].len() == 1)
-        });
-        for (token, values) in candidates.into_iter().take(MARKERS) {
-            let mut usual = self.run(&[token])?.2;
-            for first in tokens.clone().filter(|&first| first != token) {
-                let pairs = self.run(&[first, token])?.2;
-                // After a quote or an error, nothing is lexed at all.
-                if pairs.iter().flatten().any(|value| values.contains(value)) || !self.is_lexed_ahead(token, &values)? {
-                    usual.retain(|pair| pairs.contains(pair));
-                }
-            }
-            self.markers.push(Marker { token, values, usual });
-        }
-        Ok(())
-    }
-
-    /// Whether the lexer gets to a token even after many that make no sense.
-    fn is_lexed_ahead(&mut self, token: u8, values: &HashSet<u64>) -> Result<bool, Error> {
-        let other = self.markers.first().map_or(
-            self.alphabet.len() as u8 - 1 - u8::from(usize::from(token) + 1 == self.alphabet.len()),
-            |marker| marker.token,
-        );
-        Ok(self.run(&[other, other, other, other, token])?.2.iter().flatten().any(|value| values.contains(value)))
-    }
-
-    fn is_alive(&mut self, prefix: &[u8], own: &HashSet<Pair>) -> Result<bool, Error> {
-        // A marker that the parser accepts makes no failed comparison, so a second is asked too.
-        let unused: Vec<_> =
-            (0..self.markers.len()).filter(|&marker| !prefix.contains(&self.markers[marker].token)).take(2).collect();
-        for marker in unused {
-            let pairs = self.run(&[prefix, &[self.markers[marker].token]].concat())?.2;
-            let Marker { values, usual, .. } = &self.markers[marker];
-            if pairs.iter().any(|pair| {
-                pair.iter().any(|value| values.contains(value)) && !usual.contains(pair) && !own.contains(pair)
-            }) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
     fn expand(&mut self, prefix: &[u8]) -> Result<Rc<[(u8, bool)]>, Error> {
         if let Some(known) = self.successors.get(prefix) {
             return Ok(known.clone());
@@ -194,8 +128,10 @@ impl Search<'_, '_> {
         let mut next = Vec::new();
         for token in 0..self.alphabet.len() as u8 {
             let sentence = [prefix, &[token]].concat();
-            let (is_valid, found_coverage, pairs) = self.run(&sentence)?;
-            if is_valid || self.is_alive(&sentence, &pairs)? || (found_coverage && self.markers.is_empty()) {
+            let (is_valid, found_coverage) = self.run(&sentence)?;
+            let text = self.text(&sentence);
+            let is_blind = !self.learner.learnt.sees_comparisons;
+            if is_valid || self.liveness.is_alive(self.learner, &text)? || (found_coverage && is_blind) {
                 next.push((token, is_valid));
             }
         }
@@ -241,6 +177,7 @@ impl Search<'_, '_> {
                 let is_seen_here = self.neighbours.contains(&[prefix[prefix.len() - 1], token]);
                 let price = match self.uses[usize::from(token)] {
                     _ if next.len() == 1 => 0,
+                    _ if self.ways_out.get(&hash(&*next)).is_some_and(|way| way.1 == token) => 0,
                     0 => 5,
                     uses => 4 - uses.ilog2().min(2) - u32::from(is_seen_here),
                 };

@@ -259,6 +259,14 @@ impl Walk<'_> {
         };
         let has_union = fields.iter().any(|field| is_variant(field) && types.record(field.ty).is_some());
         let has_variant = owner == Owner::TaggedHead || fields.iter().any(is_variant);
+        let points_to = |index: usize| Some(types.plain(types.pointee(fields.get(index)?.ty)?));
+        let is_callbacks_own = |index: usize| {
+            let is_callback = |other: usize| matches!(points_to(other), Some(Type::Function { .. }));
+            let has_length = fields.get(index + 1).is_some_and(|next| self.measure(next, kind).is_some());
+            matches!(points_to(index), Some(Type::Void))
+                && !has_length
+                && (is_callback(index.wrapping_sub(1)) || is_callback(index + 1))
+        };
         let role = |(index, field): (usize, &Field)| {
             let is_enum = field.scalar.as_ref().is_some_and(|ty| matches!(ty.kind, ScalarKind::Enum { .. }));
             let is_last_before_tail =
@@ -267,6 +275,7 @@ impl Walk<'_> {
             match (&field.scalar, field.number()) {
                 _ if rule.is_some_and(|rule| rule.freeze) => Role::Frozen("it is frozen"),
                 _ if rule.is_some_and(ValueRule::sets_numbers) => Role::Free,
+                _ if rule.is_none() && is_callbacks_own(index) => Role::Frozen("only the callback knows what it is"),
                 _ if has_tail && describes_tail == Some(index) => Role::Frozen("it describes the variadic arguments"),
                 (Some(ty), Some(number)) if ty.kind != ScalarKind::Float => {
                     match names::integer_reason(&field.name, types.typedef_names(field.ty)) {
