@@ -71,7 +71,7 @@ fn until_exit_finds_damage_that_shows_in_the_caller() {
         let project = Project::with("many/later_damage", compiler);
         project.fuzz("--runs 20000").exits(0);
         project.write("result", "");
-        let finding = project.find("--until exit");
+        let finding = project.find("--until exit -o later");
         project.retake(&["show", &finding]).says("double-free").says("+ kind = 77");
         assert_eq!(project.read("result"), "ran\n");
     }

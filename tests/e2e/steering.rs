@@ -79,3 +79,31 @@ fn a_hook_repairs_a_checksum_and_its_logs_stand_alone() {
         project.fuzz("--runs 100").exits(2).says("hook").says("error");
     }
 }
+
+#[test]
+fn sizes_rates_and_closed_types_are_kept() {
+    let project = Project::with("steering/sizes", "gcc");
+    let crashes = |config: &str| {
+        project.write("retake.toml", config);
+        project.shell("rm -rf retake-out").exits(0);
+        let findings = project.fuzz("--runs 50000").findings();
+        let mut places: Vec<_> =
+            findings.iter().map(|finding| finding["function"].as_str().unwrap().to_owned()).collect();
+        places.sort();
+        places
+    };
+    assert_eq!(crashes(""), ["long_text", "other_level"]);
+    assert_eq!(crashes("max_buffer = 16"), ["other_level"]);
+    assert_eq!(crashes("[function.target]\nresize_rate = 0.0\nclosed = [\"settings\"]"), [""; 0]);
+}
+
+#[test]
+fn an_opaque_type_can_be_opened() {
+    let project = Project::new();
+    project.write("user.c", "struct settings *make(void);\nvoid target(const char *, unsigned long, struct settings *);\nint main(void) { target(\"ab\", 2, make()); }\n");
+    project.cc("gcc", &["-O1", "-DLIBRARY", "user.c", &crate::project::source("steering/sizes"), "-o", "program"]);
+    project.write("retake.toml", "max_buffer = 16");
+    project.fuzz("--runs 20000").exits(0).says("settings is left alone");
+    project.write("retake.toml", "max_buffer = 16\nopen = [\"settings\"]");
+    project.find("");
+}

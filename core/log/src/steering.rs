@@ -129,6 +129,8 @@ impl Steering {
             );
             limits.extend(rule.freeze.then_some([count; 2]));
         }
+        // Operands of comparisons change lengths too, whatever the rate, so only the bounds can forbid it.
+        limits.extend((self.resize_rate == 0.0).then_some([count; 2]));
         for [least, most] in limits {
             (bounds.min, bounds.max) = (least.clamp(bounds.min, bounds.max), most.clamp(bounds.min, bounds.max));
         }

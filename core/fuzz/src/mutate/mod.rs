@@ -89,11 +89,7 @@ impl Mutator<'_> {
         let SlotKind::Buffer(buffer) = &model.slots[slot].kind else { return false };
         // A whole program checks its input's form first; a function's bugs are as often in that very check.
         let odds = if model.slots[slot].place.form == retake_log::Form::Input { 3 } else { 16 };
-        if !self.random.one_in(odds)
-            || !buffer.element.is_byte()
-            || buffer.bounds.min == buffer.bounds.max
-            || call.plan.steering.resize_rate == 0.0
-        {
+        if !self.random.one_in(odds) || !buffer.element.is_byte() || buffer.bounds.min == buffer.bounds.max {
             return false;
         }
         let known = entry.outlines.iter().position(|(own, _)| *own == slot).unwrap_or_else(|| {
@@ -181,7 +177,7 @@ impl Mutator<'_> {
         let shape = bytes::Shape {
             unit,
             most: buffer.bounds.max * unit,
-            is_resizable: buffer.bounds.min < buffer.bounds.max && resize_rate > 0.0,
+            is_resizable: buffer.bounds.min < buffer.bounds.max,
             is_bold: self.has_arrived && self.random.one_in(3),
         };
         if let Some(donor) = donor {
