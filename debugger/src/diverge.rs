@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use iced_x86::{FlowControl, Instruction};
 use retake_log::Log;
-use retake_process::step::Branch;
+use retake_process::step::{Branch, Traps};
 use retake_program::code::instructions;
-use retake_replay::Timeline;
+use retake_replay::{Arrival, Direction, Timeline};
 
 use crate::Session;
 use crate::machine_code::callee;
@@ -80,9 +80,11 @@ struct Path<'a> {
 }
 
 impl<'a> Path<'a> {
-    fn from_start(timeline: &'a mut Timeline) -> anyhow::Result<Self> {
+    fn from_start(timeline: &'a mut Timeline, hidden: &BTreeSet<u64>) -> anyhow::Result<Self> {
         timeline.seek(0)?;
-        timeline.mark_branches(own_branches(timeline));
+        let mut branches = own_branches(timeline);
+        branches.retain(|branch| !hidden.contains(branch));
+        timeline.mark_branches(branches);
         Ok(Self { timeline, ahead: VecDeque::new() })
     }
 
@@ -124,10 +126,14 @@ impl<'a> Path<'a> {
 impl Session {
     /// `None` if the edited call takes no branch that the original does not. It leaves the timeline anywhere.
     pub(crate) fn diverge(&mut self) -> anyhow::Result<Option<Divergence>> {
+        anyhow::ensure!(self.log.input().is_none(), "this log holds a whole input, and no original to compare it with");
         let mut unedited = self.timeline_of(&Log { edits: Vec::new(), ..self.log.clone() })?;
-        let mut compare = |timeline| {
-            let mut edited = Path::from_start(timeline)?;
-            let mut original = Path::from_start(&mut unedited)?;
+        // The agent decides a branch that can be forced, so the edited call does not show it as one.
+        let forced: BTreeSet<u64> = self.timeline.snapshot().error_exits().collect();
+        let mut agreed_until = 0;
+        let mut compare = |timeline| -> anyhow::Result<Option<Divergence>> {
+            let mut edited = Path::from_start(timeline, &forced)?;
+            let mut original = Path::from_start(&mut unedited, &forced)?;
             while let Some(branch) = edited.next()? {
                 let other = original.next()?;
                 if edited.outcome(Some(branch)) != original.outcome(other) {
@@ -138,11 +144,28 @@ impl Session {
                     });
                     return Ok(Some(Divergence { position: branch.position, edited, original }));
                 }
+                agreed_until = branch.position;
             }
             Ok(None)
         };
         let outcome = compare(&mut self.timeline);
         self.timeline.mark_branches(BTreeSet::new());
-        outcome
+        let found = outcome?;
+        let exit = self.next_exit(agreed_until, forced)?;
+        Ok(exit.filter(|exit| found.as_ref().is_none_or(|found| exit.position < found.position)).or(found))
+    }
+
+    fn next_exit(&mut self, from: u64, exits: BTreeSet<u64>) -> anyhow::Result<Option<Divergence>> {
+        if exits.is_empty() {
+            return Ok(None);
+        }
+        self.timeline.seek(from)?;
+        let traps = Traps { breakpoints: exits.into(), watches: Vec::new() };
+        let arrival = self.timeline.resume(Direction::Forwards, &traps, &|_, _| true)?;
+        Ok((arrival == Arrival::Breakpoint).then(|| Divergence {
+            position: self.timeline.position(),
+            edited: "is made to take the error exit".into(),
+            original: "goes on".into(),
+        }))
     }
 }

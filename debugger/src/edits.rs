@@ -1,9 +1,12 @@
 //! Changes a session's edits, and runs the call again with them.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use retake_log::{Bytes, Change, Edit, Elements, Log, ValuePath};
+use retake_log::{Bytes, Change, Edit, Elements, Log, Mutant, Slot, SlotKind, Steering, ValuePath};
+use retake_process::{Executor, Isolation, Limits, Purpose, infer_model};
+use retake_replay::pause_at;
 use serde_json::Value as Json;
 
 use crate::Session;
@@ -35,6 +38,18 @@ impl Session {
         self.run_with(self.log.clone(), switched_off)
     }
 
+    /// An edit that leaves the buffer as it is, and so names its lengths and ends. `None` if it has none.
+    fn unchanged_buffer(&self, path: &ValuePath) -> anyhow::Result<Option<Edit>> {
+        let (paused, _run) = pause_at(&self.log, &self.options, Purpose::Fuzz, &mut || true)?;
+        let mut executor = Executor::new(paused.snapshot()?, Isolation::Fork);
+        let limits = Limits::for_timeout(Duration::from_millis(self.log.timeout_ms), executor.snapshot.counts_blocks);
+        let model = infer_model(&mut executor, &limits, &Steering::default(), false)?;
+        let is_it = |slot: &Slot| slot.place.path == *path && matches!(slot.kind, SlotKind::Buffer(_));
+        let mut mutant = Mutant::default();
+        model.slots.iter().position(is_it).map(|slot| mutant.edit(&model, slot));
+        Ok(model.edits(&mutant).pop().filter(|edit| !edit.with.is_empty()))
+    }
+
     pub(crate) fn set_value(&mut self, path: &str, text: &str) -> anyhow::Result<()> {
         let mut log = self.log.clone();
         let mut switched_off = self.switched_off.clone();
@@ -47,6 +62,11 @@ impl Session {
         {
             bound.breaks = Some(format!("{path} goes with its buffer"));
             bound.change = change;
+        } else if matches!(change, Change::Replace { .. })
+            && let Some(mut edit) = self.unchanged_buffer(&path)?
+        {
+            replace(&mut edit, change);
+            log.edits.push(edit);
         } else {
             log.edits.push(Edit::new(path, change));
         }

@@ -19,7 +19,7 @@ pub struct Session {
     pub log: Log,
     pub(crate) switched_off: HashSet<usize>,
     pub(crate) points: Points,
-    options: ReplayOptions,
+    pub(crate) options: ReplayOptions,
     go_on: GoOn,
 }
 

@@ -82,7 +82,19 @@ impl OutputFolder {
         let replayed =
             Log::read(staging.path()).map_err(Error::from).and_then(|log| replay(&log, options, &mut || true));
         replayed.iter().try_for_each(|replayed| write_beside_log(staging.path(), log, replayed))?;
-        Ok((staging, judge(replayed, refused)))
+        // A call that only just misses the clock would be a hang in one replay and clean in the next.
+        let ends_in_twice_the_time = || {
+            let patient = Log { timeout_ms: log.timeout_ms.saturating_mul(2), ..log.clone() };
+            replay(&patient, options, &mut || true).is_ok_and(|again| matches!(again.outcome, Outcome::Clean))
+        };
+        let is_timed = replayed.as_ref().is_ok_and(|replayed| replayed.is_out_of_time);
+        let verdict = match judge(replayed, refused) {
+            Ok(_) if is_timed && ends_in_twice_the_time() => {
+                Err("it is only slow, and ends with twice the --timeout".into())
+            }
+            verdict => verdict,
+        };
+        Ok((staging, verdict))
     }
 
     fn store(&self, staged: &Path, mut new: Finding, options: &ReplayOptions) -> io::Result<Verdict> {

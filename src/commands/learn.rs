@@ -79,7 +79,9 @@ pub fn run(arguments: &Common) -> anyhow::Result<Status> {
         );
     }
     if valid.is_empty() {
-        terminal::warning("the program never exited with status 0; it must read standard input, or the file at @@");
+        terminal::warning(
+            "the program never exited with status 0; `learn` needs a parser of text that reads standard input or the file at @@; for a binary format, give `retake fuzz --input` a sample",
+        );
     }
     let tokens: Vec<_> = learnt.tokens.iter().map(|token| String::from_utf8_lossy(token)).collect();
     terminal::print(&if arguments.json {
@@ -101,9 +103,15 @@ pub fn run(arguments: &Common) -> anyhow::Result<Status> {
             quoted(&arguments.out)
         ),
     );
-    terminal::status(
-        "Next",
-        &format!("retake fuzz --input {} -o {} -- PROGRAM", quoted(&arguments.out.join(VALID)), quoted(&arguments.out)),
-    );
+    if !valid.is_empty() {
+        terminal::status(
+            "Next",
+            &format!(
+                "retake fuzz --input {} -o {} -- PROGRAM",
+                quoted(&arguments.out.join(VALID)),
+                quoted(&arguments.out)
+            ),
+        );
+    }
     Ok(Status::NothingFound)
 }

@@ -91,10 +91,12 @@ fn list_faults(arguments: &Arguments, program: &Module, mut libraries: Vec<Modul
     for wanted in &arguments.faults_in {
         if !libraries.iter().any(|library| is_library(library, wanted)) {
             let installed = retake_process::installed_library(program, wanted);
-            libraries.push(
-                installed
-                    .ok_or_else(|| anyhow::anyhow!("{} needs no library `{wanted}`", arguments.program.display()))?,
-            );
+            libraries.push(installed.ok_or_else(|| {
+                anyhow::anyhow!(
+                    "{} needs no library `{wanted}` that is installed, or in its run path or LD_LIBRARY_PATH",
+                    arguments.program.display()
+                )
+            })?);
         }
     }
     let mut points = Vec::new();

@@ -85,6 +85,7 @@ fn a_librarys_own_error_exit_is_forced_and_the_program_blamed() {
         let ran = project.search("--faults-in libcodec --runs 1000").says("codec_decode");
         project.retake(&["replay", &ran.finding()]).exits(1);
         assert_eq!(ran.findings()[0]["blame"], "the program");
+        project.shell(&format!("echo diverge | retake debug {}", ran.finding())).says("The paths part");
         project.search("--faults-in libother --runs 10").exits(2).says("libcodec");
     }
 }
@@ -98,4 +99,13 @@ fn list_shows_the_points_with_their_lines() {
         .exits(0)
         .says(&format!("double_free.c:{line}"))
         .says("fopen can fail");
+}
+
+#[test]
+fn a_log_holds_the_standard_input_that_only_edited_runs_have_read() {
+    for feed in ["seq 30000 |", "seq 30000 > numbers; <numbers"] {
+        let project = Project::with("faults/after_input", "gcc");
+        let ran = project.shell(&format!("{feed} retake fuzz --faults --runs 300 --json -- ./program"));
+        project.retake(&["replay", &ran.finding()]).exits(1).says("SEGV");
+    }
 }

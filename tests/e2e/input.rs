@@ -115,3 +115,13 @@ fn fuzzing_picks_up_what_learn_has_left() {
     );
     project.search("--input --runs 100").exits(0).says(&format!("from {} seeds", valid.len()));
 }
+
+#[test]
+fn a_program_that_ignores_its_input_is_pointed_out() {
+    Project::with("contracts/length", "gcc")
+        .search("--input --runs 500")
+        .exits(0)
+        .says("never read its standard input");
+    let ran = Project::with("input/four_branches", "gcc").search("--input --runs 500");
+    assert!(!ran.stderr.contains("never read"), "{}", ran.stderr);
+}

@@ -98,3 +98,15 @@ fn shards_split_the_functions_and_their_folders_merge() {
     project.retake(&["replay", "merged"]).exits(1).says("record_parse").says("weight");
     assert_eq!(project.search("--all --runs 1 -o merged").findings()[0]["function"], "record_parse");
 }
+
+#[test]
+fn a_tests_own_function_is_not_public() {
+    let project = Project::new();
+    project.cc("gcc", &["-O0", &source("many/records"), &source("many/test_with_helper"), "-o", "program"]);
+    assert_eq!(names(&project.search("--all --public --runs 1000").json()["functions"], "name"), ["record_checksum"]);
+}
+
+#[test]
+fn a_run_that_ends_before_the_program_says_so() {
+    Project::with("calls/never_ends", "gcc").search("--all --time 2s").says("the program has not ended");
+}

@@ -144,3 +144,11 @@ fn in_a_terminal_it_completes_remembers_and_pages_through_a_folder() {
     tmux(&["kill-server"]);
     assert!(project.read("retake/history").contains("open 1"));
 }
+
+#[test]
+fn a_length_follows_a_buffer_that_the_log_had_left_alone() {
+    let project = Project::with("contracts/length", "gcc");
+    project.write("log.json", project.read(&project.log_with("len", 4)).replace("\"len\"", "\"data[0]\""));
+    let ran = project.shell("printf 'edits set data \"a\"\\nprint len\\ncontinue' | retake debug log.json 2>&1");
+    ran.exits(0).says_in_order(&["= 1", "has returned"]);
+}

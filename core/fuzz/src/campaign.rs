@@ -64,6 +64,7 @@ impl<O: Observer> Campaign<'_, O> {
             outcome.and(told).and_then(|()| campaign.require_calls())?;
             campaign.prune();
             campaign.go_on();
+            campaign.warn_of_gaps();
             Ok(campaign.progress)
         })
     }
@@ -119,22 +120,18 @@ impl<O: Observer> Campaign<'_, O> {
     }
 
     fn fuzz(&mut self) -> Result<(), Error> {
-        /// The program waits while a batch runs, so it gets a few turns for each.
-        const CALLS_PER_BATCH: usize = 4;
         while self.go_on() && !self.search.team.has_run_enough() {
+            let started = Instant::now();
             let has_worked = self.with_search(|search, go_on| search.step(go_on))?;
             let patience = Duration::from_millis(if has_worked { 0 } else { 2 });
-            for _ in 0..CALLS_PER_BATCH {
-                if self.ending.is_some() || !self.poll_program(patience)? {
-                    break;
-                }
-            }
+            self.serve_program(patience, started.elapsed())?;
             let was_over = !has_worked && self.ending.is_some() && self.crew.is_idle();
             self.hear(false)?;
             if was_over
                 && !self.search.faults.has_candidates()
                 && !self.with_search(|search, go_on| search.step(go_on))?
             {
+                self.progress.is_exhausted = true;
                 break;
             }
             if self.ending.is_some() {
@@ -142,6 +139,27 @@ impl<O: Observer> Campaign<'_, O> {
             }
         }
         Ok(())
+    }
+
+    /// The program waits at its next call while a batch runs. As long as calls keep coming it gets twice the time of
+    /// that batch, or the functions that it calls late would never be seen.
+    fn serve_program(&mut self, mut patience: Duration, batch: Duration) -> Result<(), Error> {
+        let started = Instant::now();
+        while self.ending.is_none() && self.poll_program(patience)? && started.elapsed() < 2 * batch && self.go_on() {
+            patience = Duration::from_millis(2);
+        }
+        Ok(())
+    }
+
+    fn warn_of_gaps(&mut self) {
+        if self.ending.is_none() && !self.options.selection.patterns.is_empty() {
+            self.observer.warn("the program has not ended, so functions that it calls later were not fuzzed; a longer run gets further");
+        }
+        let is_on_stdin = self.search.team.start.input_name.is_some() && !self.run.shared.reads_file;
+        if is_on_stdin && self.progress.executions > 100 && self.run.arena().furthest_read() == 0 {
+            self.observer
+                .warn("the program never read its standard input; if it takes a file, put @@ in its arguments");
+        }
     }
 
     fn require_calls(&self) -> Result<(), Error> {

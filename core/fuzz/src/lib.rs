@@ -55,6 +55,8 @@ pub struct Progress {
     /// Calls that have been kept as seeds.
     pub calls: usize,
     pub functions: Vec<FunctionProgress>,
+    /// Whether the search has ended because nothing was left to try.
+    pub is_exhausted: bool,
 }
 
 #[derive(Clone, Default)]

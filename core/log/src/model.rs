@@ -299,6 +299,9 @@ impl Model {
                 } else if !tied && buffer.follows.is_empty() && slot.place.form == Form::Stored {
                     parts.push("keeps its size".into());
                 }
+                if buffer.bounds.min == 1 && buffer.bounds.max > 1 {
+                    parts.push("is never empty".into());
+                }
                 if !buffer.prefix.is_empty() {
                     parts.push(format!("starts with \"{}\"", buffer.prefix.escape_ascii()));
                 }

@@ -121,6 +121,11 @@ impl Arena {
         Execution(self.shared().batch.results[case].get())
     }
 
+    /// The furthest offset to which an edited call has read its standard input.
+    pub fn furthest_read(&self) -> u64 {
+        self.shared().batch.furthest_read.get()
+    }
+
     /// Edges, and blocks that only breakpoints see, reached by all calls so far.
     pub fn edges(&self) -> u64 {
         let seen = &self.shared().seen;

@@ -23,7 +23,7 @@ pub struct Common {
     pub(crate) folder: PathBuf,
     /// The file that `@@` stands for, where the input is what is edited.
     pub(crate) input: Option<PathBuf>,
-    pub(crate) reads_file: bool,
+    pub reads_file: bool,
 }
 
 /// What the snapshots of one thread share. They may outlive the program.

@@ -176,7 +176,7 @@ impl Launch {
         // A symbol bound lazily would be bound again after every rewind.
         command.env("LD_BIND_NOW", "1").env(SOCKET_VARIABLE, socket);
 
-        let (input, stdin) = InputRecord::new(&self.input)?;
+        let (input, stdin) = InputRecord::new(&self.input, self.setting.has_faults())?;
         let mut output = None;
         let under_tool = matches!(self.purpose, Purpose::Under(_));
         if !under_tool {

@@ -40,6 +40,13 @@ pub fn infer_model(
         }
         model = capture::capture(&executor.snapshot, &mut cautions, steering);
     }
+    for index in 0..model.slots.len() {
+        if zero_means_default(executor, &model, index, limits)?
+            && let SlotKind::Buffer(buffer) = &mut model.slots[index].kind
+        {
+            buffer.bounds.min = 1;
+        }
+    }
     steering.apply(&mut model).map_err(Error::Steering)?;
     if break_contracts {
         capture::add_breaches(&mut model);
@@ -83,6 +90,39 @@ fn reads_past_zero_length(executor: &mut Executor, model: &Model, index: usize, 
     }
     let path = executor.arena().execution(0).path();
     Ok(survives(executor, model, &Mutant::default(), limits)? && executor.arena().execution(0).path() != path)
+}
+
+/// Whether a length of zero stands for another, such as the string's own. The function then takes a way of its own to
+/// use a whole buffer, which it does not do for a length of one. A length that wraps around takes no such way.
+fn zero_means_default(executor: &mut Executor, model: &Model, index: usize, limits: &Limits) -> Result<bool> {
+    let slot = &model.slots[index];
+    let SlotKind::Buffer(buffer) = &slot.kind else { return Ok(false) };
+    let bounds = &buffer.bounds;
+    let is_simple = !buffer.in_place && bounds.lengths.len() == 1 && bounds.capacities.is_empty() && bounds.min == 0;
+    if slot.depth > 1 || !slot.within.is_empty() || !is_simple || buffer.original_count() < 2 {
+        return Ok(false);
+    }
+    let [one, whole] = [buffer.element.bytes, usize::MAX].map(|bytes| {
+        let mut mutant = Mutant::default();
+        mutant.edit(model, index).bytes.truncate(bytes);
+        Repair::new(model).apply(model, &mut mutant);
+        mutant
+    });
+    let stating_zero = |zeros: usize| {
+        let mut model = model.clone();
+        if let SlotKind::Buffer(buffer) = &mut model.slots[index].kind {
+            (buffer.bounds.lengths[0].per_element, buffer.zeros) = (0, buffer.zeros.max(zeros));
+        }
+        model
+    };
+    if survives(executor, &stating_zero(0), &one, limits)? || !survives(executor, model, &one, limits)? {
+        return Ok(false);
+    }
+    let mut path_of = |model: &Model| {
+        Ok::<_, Error>(survives(executor, model, &whole, limits)?.then(|| executor.arena().execution(0).path()))
+    };
+    let path = path_of(&stating_zero(1))?;
+    Ok(path.is_some() && path != path_of(model)?)
 }
 
 /// Unsigned bytes that look like text are a string only if the function needs their terminator. A key is not.

@@ -9,6 +9,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::{Error, Result};
@@ -43,13 +44,32 @@ pub enum InputRecord {
     Relayed { sent: Arc<Mutex<Vec<u8>>>, pipe: PipeReader },
 }
 
+/// Returns whether the stream has ended. One that falls silent may be a pipe that nobody means to write to.
+fn gather(mut stream: &File, bytes: &mut Vec<u8>) -> io::Result<bool> {
+    const SILENCE_MS: u16 = 1000;
+    let mut chunk = vec![0; 1 << 16];
+    while bytes.len() <= MAX_INPUT_BYTES && poll(&mut [PollFd::new(stream.as_fd(), PollFlags::POLLIN)], SILENCE_MS)? > 0
+    {
+        match stream.read(&mut chunk)? {
+            0 => return Ok(true),
+            count => bytes.extend_from_slice(&chunk[..count]),
+        }
+    }
+    Ok(false)
+}
+
 impl InputRecord {
-    pub fn new(input: &Input) -> io::Result<(Self, Stdio)> {
+    /// A copy of a process sees only what is in its pipe by then. `is_gathered` waits for the rest first.
+    pub fn new(input: &Input, is_gathered: bool) -> io::Result<(Self, Stdio)> {
         let mut file = match input {
             Input::Recorded(bytes) => memory_file("stdin", bytes)?,
             Input::Inherited if io::stdin().is_terminal() => memory_file("stdin", &[])?,
             Input::Inherited => File::from(io::stdin().as_fd().try_clone_to_owned()?),
         };
+        let mut gathered = Vec::new();
+        if is_gathered && !file.metadata()?.is_file() && gather(&file, &mut gathered)? {
+            file = memory_file("stdin", &gathered)?;
+        }
         if file.metadata()?.is_file() {
             let stdio = file.try_clone()?.into();
             return Ok((Self::File { start: file.stream_position()?, file }, stdio));
@@ -58,8 +78,9 @@ impl InputRecord {
         let sent = Arc::new(Mutex::new(Vec::new()));
         let record = sent.clone();
         std::thread::spawn(move || {
+            let mut source = io::Cursor::new(gathered).chain(file);
             let mut chunk = [0; 4096];
-            while let Ok(count @ 1..) = file.read(&mut chunk) {
+            while let Ok(count @ 1..) = source.read(&mut chunk) {
                 // Recording first errs towards a log with a chunk too many.
                 if let Ok(mut record) = record.lock()
                     && record.len() <= 2 * MAX_INPUT_BYTES
@@ -75,21 +96,22 @@ impl InputRecord {
         Ok((Self::Relayed { sent, pipe }, stdio))
     }
 
-    /// What the program has read so far.
-    pub fn consumed(&self) -> Result<Vec<u8>> {
+    /// What the program has read so far, or its copies, which have come to the offset `furthest`.
+    pub fn consumed(&self, furthest: u64) -> Result<Vec<u8>> {
         let within_limit = |count: usize| {
             if count > MAX_INPUT_BYTES { Err(Error::TooMuchInput(MAX_INPUT_BYTES >> 20)) } else { Ok(count) }
         };
         match self {
             Self::File { file, start } => {
-                let end = (&*file).stream_position()?.min(file.metadata()?.len());
+                let end = (&*file).stream_position()?.max(furthest).min(file.metadata()?.len());
                 let mut bytes = vec![0; within_limit(end.saturating_sub(*start) as usize)?];
                 file.read_exact_at(&mut bytes, *start)?;
                 Ok(bytes)
             }
             Self::Relayed { sent, pipe } => {
                 let sent = sent.lock().expect("the relay does not panic");
-                Ok(sent[..within_limit(sent.len().saturating_sub(pending_bytes(pipe)))?].to_vec())
+                let unread = pending_bytes(pipe).saturating_sub(furthest as usize);
+                Ok(sent[..within_limit(sent.len().saturating_sub(unread))?].to_vec())
             }
         }
     }
@@ -109,11 +131,11 @@ impl OutputTail {
         let pipe = Arc::new(pipe);
         let (tail, source) = (kept.clone(), pipe.clone());
         let reader = std::thread::spawn(move || {
-            let mut ready = [nix::poll::PollFd::new(source.as_fd(), nix::poll::PollFlags::POLLIN)];
+            let mut ready = [PollFd::new(source.as_fd(), PollFlags::POLLIN)];
             loop {
-                _ = nix::poll::poll(&mut ready, nix::poll::PollTimeout::NONE);
+                _ = poll(&mut ready, PollTimeout::NONE);
                 if Self::drain(&source, &tail) == 0
-                    && ready[0].revents().is_some_and(|events| events.contains(nix::poll::PollFlags::POLLHUP))
+                    && ready[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP))
                 {
                     break;
                 }

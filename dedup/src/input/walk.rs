@@ -54,6 +54,9 @@ pub fn walk(roots: &[PathBuf], kind: Kind) -> Vec<Entry> {
             if !entry.file_type().is_dir() {
                 entries.push(match name_of(path) {
                     "README.txt" if kind == Kind::Inputs && !is_named => continue,
+                    "coverage.info" | "coverage.html" if !is_named && path.with_file_name("corpus").is_dir() => {
+                        continue;
+                    }
                     // A pipe that nobody writes to would hold everything up, unless the user has named it.
                     _ if entry.file_type().is_file() || is_named => file(path.into()),
                     _ => skipped("it is not a regular file"),

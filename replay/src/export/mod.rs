@@ -93,7 +93,7 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
         .map(|name| format!(", but for that of {}", in_comment(&name.to_string_lossy())));
     _ = writeln!(
         source,
-        " *\n * Build it with -fsanitize=address, and link it with your objects{}.\n */",
+        " *\n * Build it with -fsanitize=address, and link it with your objects{}.\n * Objects that `retake cc` has made need `retake cc` to link them.\n */",
         others.unwrap_or_default()
     );
     let has_main = debug.functions.iter().any(|other| other.name == "main" && other.unit == function.unit);

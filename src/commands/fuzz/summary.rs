@@ -189,6 +189,9 @@ impl Summary {
             Some(path) => {
                 terminal::status("Next", &format!("retake show {0}\n{1:13}retake debug {0}", quoted(path), ""))
             }
+            None if self.progress.is_exhausted => {
+                terminal::status("Next", "nothing is left to try; `retake cov` shows what it has reached")
+            }
             None => terminal::status(
                 "Next",
                 "run it again to go on from this corpus, or `retake cov` to see what it has reached",

@@ -27,6 +27,8 @@ pub struct State {
     /// Each key with its arrivals, by open addressing, and the slots that are in use.
     counters: [Cell<(u64, u32)>; COUNTERS],
     used: Stack<usize, { COUNTERS / 2 }>,
+    /// The arrivals by a hash of their call sites, while they are noted.
+    at_site: [Cell<u32>; COUNTERS],
     arrivals: [Cell<u8>; MAX_EXITS],
     reached_exits: Stack<usize, MAX_EXITS>,
 }
@@ -57,6 +59,9 @@ pub fn begin() {
     while let Some(index) = state.reached_exits.pop() {
         state.arrivals[index].set(0);
         memory::write(setup().faults.exits.items[index].address, INT3);
+    }
+    if is_noting() {
+        state.at_site.iter().for_each(|count| count.set(0));
     }
     leaks::begin();
 }
@@ -93,6 +98,14 @@ fn count(key: u64) -> u32 {
     before.saturating_add(1)
 }
 
+/// The last quarter of the notes is kept from busy sites, or a loop would hide every point that comes after it.
+fn has_room(frames: &[u64], notes: usize) -> bool {
+    let site = frames.iter().copied().fold(0, extend_key);
+    let arrivals = &private().faults.at_site[site as usize % COUNTERS];
+    arrivals.update(|count| count.saturating_add(1));
+    notes < MAX_VISITS / 4 * 3 || arrivals.get().is_power_of_two()
+}
+
 /// Returns the error if this arrival is to fail, and the index of its note.
 fn arrive(subject: usize, subject_hash: u64) -> (Option<u32>, Option<usize>) {
     let mut frames = [0; CONTEXT_FRAMES];
@@ -115,7 +128,9 @@ fn arrive(subject: usize, subject_hash: u64) -> (Option<u32>, Option<usize>) {
         .map(Cell::get)
         .find(|armed| (armed.key, armed.occurrence) == (key, occurrence));
     update_result(|result| result.faults += u8::from(armed.is_some()));
-    let index = Some(visits.count.get() as usize).filter(|&index| is_noting() && index < MAX_VISITS && occurrence > 0);
+    let index = Some(visits.count.get() as usize).filter(|&index| {
+        is_noting() && index < MAX_VISITS && occurrence > 0 && (has_room(&frames, index) || armed.is_some())
+    });
     if let Some(index) = index {
         visits.entries[index].set(Visit {
             subject: subject as u32,
@@ -154,7 +169,10 @@ pub fn enter(index: usize, registers: &mut Registers) {
             failing.result
         }
         (None, Some(visit)) if let Some(block) = leaks::allocate(failing, arguments, visit) => block,
-        (None, _) => return leaks::release(failing, arguments[0]),
+        (None, _) => {
+            leaks::miss(failing);
+            return leaks::release(failing, arguments[0]);
+        }
     };
     // The hook then returns here, and so to the caller, in place of going on into the function.
     memory::write(stack - 16, retake_return as *const () as u64);

@@ -3,7 +3,7 @@
 use core::cell::Cell;
 
 use crate::protocol::{INPUT_DESCRIPTOR, INPUT_PATH};
-use crate::state::{Stack, private, rewinding, setup, update_result};
+use crate::state::{Stack, private, rewinding, setup, shared, update_result};
 use crate::sys::{self, address_of, address_of_mut};
 use crate::syscalls::{Syscall, require_fork};
 use crate::{memory, pages};
@@ -192,7 +192,19 @@ pub fn fcntl(syscall: &Syscall) -> i64 {
     }
 }
 
+fn note_reading(start: u64) {
+    const FROM_CURRENT: u64 = 1;
+    let offset = sys::call(sys::LSEEK, [0, 0, FROM_CURRENT]);
+    if offset > start as i64 {
+        shared().batch.furthest_read.update(|furthest| furthest.max(offset as u64));
+    }
+}
+
 pub fn set_input(address: u64, length: u64) {
+    // Of an edited input it only matters whether the program reads it at all.
+    if shared().batch.furthest_read.get() == 0 {
+        note_reading(0);
+    }
     sys::call(sys::PWRITE, [INPUT_DESCRIPTOR, address, length, 0]);
     sys::call(sys::FTRUNCATE, [INPUT_DESCRIPTOR, length]);
     sys::call(sys::LSEEK, [INPUT_DESCRIPTOR, 0, 0]);
@@ -216,6 +228,9 @@ pub fn restore_inherited() {
     const SET_FLAGS: u64 = 4;
     for descriptor in setup().descriptors.as_slice() {
         let number = descriptor.number;
+        if number == 0 {
+            note_reading(descriptor.offset);
+        }
         if descriptor.pristine != 0 {
             // `sendfile` refuses a file that is open for appending.
             let flags = sys::call(sys::FCNTL, [number, GET_FLAGS]);

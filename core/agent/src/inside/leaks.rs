@@ -18,10 +18,18 @@ pub struct State {
     /// At the end, those that have not been reached yet.
     live: Stack<Block, MAX_VISITS>,
     reached: Stack<Block, MAX_VISITS>,
+    /// A block that is not known may be what points to the others.
+    is_incomplete: Cell<bool>,
 }
 
 pub fn begin() {
     while private().leaks.live.pop().is_some() {}
+    private().leaks.is_incomplete.set(false);
+}
+
+/// For a call that there is no room to follow.
+pub fn miss(function: &Failing) {
+    private().leaks.is_incomplete.update(|was| was || function.heap != heap::NOTHING);
 }
 
 pub fn release(function: &Failing, address: u64) {
@@ -53,7 +61,7 @@ pub fn allocate(function: &Failing, [first, second, ..]: [u64; 6], visit: usize)
 }
 
 fn scan(start: u64, end: u64) {
-    let State { live, reached } = &private().leaks;
+    let State { live, reached, .. } = &private().leaks;
     let span = live
         .items()
         .iter()
@@ -75,8 +83,8 @@ fn scan(start: u64, end: u64) {
 
 /// Once `main` has returned, only global data keeps a block alive.
 pub fn find() {
-    let State { live, reached } = &private().leaks;
-    if live.items().is_empty() {
+    let State { live, reached, is_incomplete } = &private().leaks;
+    if live.items().is_empty() || is_incomplete.get() {
         return;
     }
     setup().faults.roots.as_slice().iter().for_each(|root| scan(root.start, root.end));

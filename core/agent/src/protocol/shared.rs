@@ -67,6 +67,8 @@ pub struct Batch {
     /// Whether edits may take their blocks from the agent's pool instead of `malloc`.
     pub may_use_pool: Cell<u64>,
     pub is_probing: Cell<u64>,
+    /// The furthest offset to which a call has read its standard input.
+    pub furthest_read: Cell<u64>,
     pub probe_hits: [Cell<u8>; MAX_PROBES],
     /// The operations of case `n` lie between `starts[n]` and `starts[n + 1]`.
     pub starts: [Cell<u32>; MAX_CASES + 1],

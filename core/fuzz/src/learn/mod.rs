@@ -70,7 +70,7 @@ impl Learner<'_> {
             edges: executor.arena().edges(),
             corpus: learnt.valid.len(),
             calls: 1,
-            functions: Vec::new(),
+            ..Progress::default()
         };
         self.is_over |= !(self.go_on)(&progress);
         let mutant = Mutant { values: vec![Value { slot: 0, number: 0, bytes: input.into() }], faults: Vec::new() };

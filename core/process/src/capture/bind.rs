@@ -46,6 +46,13 @@ pub struct Scope<'a> {
     pub kind: Kind,
 }
 
+impl Scope<'_> {
+    /// Structs have many a `size_t` that counts something else, such as lines.
+    fn is_measure_by_type_alone(&self, index: usize) -> bool {
+        self.kind == Kind::Members && names::measure(&self.fields[index].name).is_none()
+    }
+}
+
 impl Walk<'_> {
     pub(super) fn bind(&mut self, scope: &Scope) -> Bindings {
         let count = scope.fields.len();
@@ -73,14 +80,16 @@ impl Walk<'_> {
             stated.extend(tie.map(|tie| tie.field));
             bindings.blocks[owner].ties.extend(tie);
         }
+        let mut integers: Vec<_> = (0..count)
+            .filter(|index| !stated.contains(index))
+            .filter_map(|index| Some((index, self.measure(&scope.fields[index], scope.kind)?)))
+            .collect();
         // Lengths first: a position only counts where it is clear what it is a position in.
-        for lengths in [true, false] {
-            for index in (0..count).filter(|index| !stated.contains(index)) {
-                let measure = self.measure(&scope.fields[index], scope.kind);
-                if let Some(measure) = measure.filter(|m| matches!(m, Measure::Position | Measure::Index) != lengths) {
-                    self.bind_integer(scope, index, measure, &mut bindings);
-                }
-            }
+        integers.sort_by_key(|&(index, measure)| {
+            (matches!(measure, Measure::Position | Measure::Index), scope.is_measure_by_type_alone(index))
+        });
+        for (index, measure) in integers {
+            self.bind_integer(scope, index, measure, &mut bindings);
         }
         bindings
     }
@@ -230,6 +239,14 @@ impl Walk<'_> {
                 )
             });
             if let Some(&(owner, tie)) = fitting.first() {
+                // Beside a length and a position that are named so, it is neither.
+                let is_position = |other: &Field| {
+                    names::measure(&other.name) == Some(Measure::Position)
+                        && names::is_named_after(&other.name, &scope.fields[owner].name)
+                };
+                if scope.is_measure_by_type_alone(index) && has_length(&owner) && scope.fields.iter().any(is_position) {
+                    return bindings.capped.push(index);
+                }
                 bindings.blocks[owner].ties.push(tie);
                 let is_pointer = |other: &usize| *other != owner && scope.fields[*other].place.form == Form::Stored;
                 bindings.blocks[owner].companions.extend(fitting.iter().map(|&(other, _)| other).filter(is_pointer));

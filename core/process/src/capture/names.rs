@@ -133,6 +133,23 @@ pub fn is_output(name: &str) -> bool {
     has_word(name, &["out", "output", "dst", "dest", "result", "outbuf"])
 }
 
+pub fn is_buffer(name: &str) -> bool {
+    is_output(name) || has_word(name, &["buf", "buff", "buffer", "to"])
+}
+
+/// Whether a `void *` is one that the function only hands back to its caller's code.
+pub fn is_context(name: &str) -> bool {
+    has_word(
+        name,
+        &["ctx", "context", "user", "userdata", "udata", "ud", "arg", "opaque", "cookie", "closure", "priv", "self"],
+    )
+}
+
+/// Whether a member of a library's state is named like the caller's side of a stream, as `next_in` is.
+pub fn is_stream(name: &str) -> bool {
+    is_output(name) || has_word(name, &["in", "input", "inbuf", "src", "source", "next"])
+}
+
 pub fn sets_up(function: &str) -> bool {
     has_word(function, &["init", "initialize", "initialise", "create", "new", "open", "setup", "alloc"])
 }
@@ -160,7 +177,8 @@ pub fn integer_reason<'a>(name: &str, mut typedefs: impl Iterator<Item = &'a str
     {
         return Some("a reference count");
     }
-    typedefs.any(is_system_type).then_some("a handle")
+    (has_word(name, &["handle", "filehandle"]) && measure(name).is_none() || typedefs.any(is_system_type))
+        .then_some("a handle")
 }
 
 /// Whether a struct or typedef is one of the C library's, whose insides are its own.

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use retake_log::{Form, Number, Scalar, ScalarKind, SlotKind, ValueRule};
 use retake_program::{Record, Type};
 
-use super::bind::{Bindings, Scope};
+use super::bind::{Bindings, Scope, Tie};
 use super::field::{Block, Field};
 use super::names::{self, Measure};
 use super::{Extent, Walk};
@@ -118,18 +118,30 @@ impl Walk<'_> {
             }
             false => is_pointer && field.name.ends_with(['v', 's']),
         };
-        let is_unset = inner.size() == Some(0) && self.measure(&inner, Kind::Parameters) != Some(Measure::Position);
-        let is_wanted = !is_array && !inner.bytes.is_empty() && (is_pointer || (is_length && !is_unset));
+        let is_wanted = !is_array && !inner.bytes.is_empty() && (is_pointer || is_length);
         (is_wanted && self.claim(block.address?, block.element_bytes, None)).then_some(inner)
     }
 
+    /// A zero behind a pointer is a result to come, or counts an array that is still empty. It measures no buffer.
+    fn is_unset_length(&self, inner: &Field) -> bool {
+        inner.size() == Some(0)
+            && matches!(self.measure(inner, Kind::Parameters), Some(Measure::Length | Measure::Capacity))
+            && self.steering.rule(&inner.place.path).is_none()
+    }
+
     pub(super) fn scope(&mut self, mut fields: Vec<Field>, kind: Kind, owner: Owner) {
+        let mut unset = Vec::new();
         for index in (0..fields.len()).filter(|_| kind == Kind::Parameters) {
-            if let Some(inner) = self.lift(&fields, index) {
-                fields[index] = inner;
+            match self.lift(&fields, index) {
+                Some(inner) if self.is_unset_length(&inner) => unset.push(index),
+                Some(inner) => fields[index] = inner,
+                None => {}
             }
         }
         let mut roles = self.first_roles(&fields, kind, owner);
+        for index in unset {
+            roles[index] = Role::Frozen("a count that the function sets");
+        }
         let mut reasons = vec![None; fields.len()];
         let mut blocks: Vec<_> = (0..fields.len())
             .map(|index| match (&roles[index], fields[index].place.form) {
@@ -141,7 +153,12 @@ impl Walk<'_> {
         let bindings = self.bind(&Scope { fields: &fields, blocks: &blocks, kind });
         for index in (0..fields.len()).filter(|_| owner == Owner::Library) {
             let is_stream = |block: &Block| {
-                block.address.is_some() && block.element_bytes == 1 && !bindings.blocks[index].ties.is_empty()
+                // What the library has allocated, or keeps a position in, must suit the rest of its state.
+                let ties = &bindings.blocks[index].ties;
+                let is_callers = self.types.is_const(block.element) || names::is_stream(&fields[index].name);
+                let is_bytes = block.address.is_some() && block.element_bytes == 1;
+                let is_kept = |tie: &Tie| tie.measure == Measure::Length || tie.count == 0;
+                is_bytes && is_callers && !ties.is_empty() && ties.iter().all(is_kept)
             };
             blocks[index].take_if(|block| !is_stream(block));
         }
@@ -199,21 +216,25 @@ impl Walk<'_> {
             }
             let is_resizable =
                 |slot: &usize| self.model.slots[*slot].bounds().is_some_and(|bounds| bounds.min < bounds.max);
+            let name = &scope.fields[index].name;
+            let is_void = matches!(self.types.plain(block.element), Type::Void);
             let inputs: Vec<usize> = match owner_of(index) {
                 _ if is_measured(index) => Vec::new(),
                 Some(owner) => slots[owner].into_iter().collect(),
-                None if scope.kind == Kind::Parameters && !self.types.is_const(block.element) => {
+                None if is_void && names::is_context(name) => Vec::new(),
+                None if scope.kind == Kind::Parameters && may_follow(index) => {
                     slots.iter().flatten().copied().collect()
                 }
                 None => Vec::new(),
             };
             let inputs: Vec<_> = inputs.into_iter().filter(is_resizable).collect();
-            slots[index] = self.add_block(scope, index, &bindings.blocks[index], &inputs, roles);
+            let may_be_anything = is_void && owner_of(index).is_none() && !names::is_buffer(name);
+            let followed = if may_be_anything { &[] } else { &inputs[..] };
+            slots[index] = self.add_block(scope, index, &bindings.blocks[index], followed, roles);
             let follows = slots[index].is_some_and(
                 |slot| matches!(&self.model.slots[slot].kind, SlotKind::Buffer(b) if !b.follows.is_empty()),
             );
-            let is_bytes = element_type(self.types, block.element).is_some_and(|ty| ty.is_byte())
-                && !matches!(self.types.plain(block.element), Type::Void);
+            let is_bytes = element_type(self.types, block.element).is_some_and(|ty| ty.is_byte()) && !is_void;
             let has_own_size =
                 slots[index].is_some_and(|slot| self.model.slots[slot].bounds().is_some_and(|b| b.min < b.max));
             let may_be_output = !has_own_size

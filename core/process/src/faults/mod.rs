@@ -201,6 +201,10 @@ impl Arena {
 }
 
 impl Snapshot {
+    pub fn error_exits(&self) -> impl Iterator<Item = u64> {
+        self.facts.exits.iter().map(|(address, _)| *address)
+    }
+
     pub fn stack_of(&self, visit: &Visit) -> Vec<String> {
         visit
             .raw

@@ -76,15 +76,24 @@ fn is_public(target: &Target, space: &AddressSpace, return_address: u64) -> bool
             .is_some_and(|main| (main.unit, &main.file) == (caller.unit, &caller.file));
         is_driver || is_test(caller)
     };
-    // A test framework is no part of what is tested.
-    let is_helper = is_test(target.function())
-        && target
-            .loaded
-            .symbol("main")
-            .and_then(|main| target.loaded.function_at(main))
-            .is_none_or(|main| main.file != target.function().file);
+    // A test and its framework are no part of what is tested, unless they are all that there is.
+    let has_library = || {
+        let described =
+            space.modules.iter().filter(|loaded| !loaded.is_agent).filter_map(|loaded| loaded.module.user_debug_info());
+        described
+            .flat_map(|debug| &debug.functions)
+            .any(|other| other.external && other.file.is_some() && !is_test(other))
+    };
+    let is_beside_main = target
+        .loaded
+        .symbol("main")
+        .and_then(|main| target.loaded.function_at(main))
+        .is_some_and(|main| main.file == target.function().file);
+    let is_helper = is_test(target.function()) && (!is_beside_main || has_library());
+    let is_callback = is_beside_main && loaded.addresses != target.loaded.addresses;
     target.function().external
         && !is_helper
+        && !is_callback
         && ((loaded.addresses != target.loaded.addresses && !loaded.module.is_runtime())
             || loaded.function_at(return_address - 1).is_some_and(is_outside))
 }
@@ -152,9 +161,9 @@ impl Run {
         &self.shared.arena
     }
 
-    /// The standard input that the program has read so far.
+    /// The standard input that the program or an edited call has read so far.
     pub fn input(&self) -> Result<Vec<u8>> {
-        self.launched.input.consumed()
+        self.launched.input.consumed(self.arena().furthest_read())
     }
 
     /// The end of what the program has written to standard output and to standard error.
