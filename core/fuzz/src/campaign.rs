@@ -94,7 +94,11 @@ impl<O: Observer> Campaign<'_, O> {
     /// Returns whether the program made a call.
     fn poll_program(&mut self, timeout: Duration) -> Result<bool, Error> {
         match self.run.next_event(timeout)? {
-            Event::Call(paused) => return self.consider(*paused).and_then(|()| self.hear(false)).map(|()| true),
+            Event::Call(paused) => {
+                self.consider(*paused)?;
+                self.run.last_heard = Instant::now();
+                return self.hear(false).map(|()| true);
+            }
             Event::Ended(status) => {
                 self.ending = Some(status);
                 self.require_calls()?;
@@ -141,12 +145,17 @@ impl<O: Observer> Campaign<'_, O> {
         Ok(())
     }
 
-    /// The program waits at its next call while a batch runs. As long as calls keep coming it gets twice the time of
-    /// that batch, or the functions that it calls late would never be seen.
+    /// The program waits at its next call, and at each start of a process, while a batch runs. As long as these keep
+    /// coming it gets three times as long as that batch, or the functions that it calls late would never be seen.
     fn serve_program(&mut self, mut patience: Duration, batch: Duration) -> Result<(), Error> {
+        const BUSY: Duration = Duration::from_millis(30);
         let started = Instant::now();
-        while self.ending.is_none() && self.poll_program(patience)? && started.elapsed() < 2 * batch && self.go_on() {
-            patience = Duration::from_millis(2);
+        while self.ending.is_none() {
+            let is_busy = self.poll_program(patience)? || self.run.last_heard.elapsed() < BUSY;
+            if !is_busy || started.elapsed() > 3 * batch || !self.go_on() {
+                break;
+            }
+            patience = Duration::from_millis(1);
         }
         Ok(())
     }

@@ -9,6 +9,8 @@ use crate::arguments::scalar_type;
 /// What the slots inside one block have in common.
 #[derive(Clone, Default)]
 pub struct Context {
+    /// The count of a buffer further out that nothing beside it measures, as in `image->pixels` beside `image->size`.
+    pub loose_count: Option<usize>,
     pub within: Vec<(usize, usize)>,
     pub needs_copy: Option<usize>,
     pub depth: usize,

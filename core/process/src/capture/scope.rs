@@ -162,6 +162,7 @@ impl Walk<'_> {
             };
             blocks[index].take_if(|block| !is_stream(block));
         }
+        self.cap_distant_measures(&mut fields, &blocks, &bindings, &mut roles);
         let scope = Scope { fields: &fields, blocks: &blocks, kind };
         for &index in &bindings.capped {
             roles[index] = Role::Within(0..=fields[index].number().unwrap_or(0));
@@ -190,6 +191,33 @@ impl Walk<'_> {
                 _ if self.types.record(field.ty).is_some() => self.value(field.clone(), None),
                 _ => {}
             }
+        }
+    }
+
+    /// A width or a length may lie in another struct than its buffer, which then cannot follow it.
+    fn cap_distant_measures(
+        &self,
+        fields: &mut [Field],
+        blocks: &[Option<Block>],
+        bindings: &Bindings,
+        roles: &mut [Role],
+    ) {
+        let loose_count = blocks.iter().zip(&bindings.blocks).find_map(|(block, binding)| {
+            let block = block.as_ref().filter(|block| block.address.is_some() && block.count() > 1)?;
+            let is_data = element_type(self.types, block.element).is_some() && !self.is_text(block.element);
+            (is_data && binding.ties.is_empty() && binding.cursors.is_empty()).then(|| block.count())
+        });
+        for (field, role) in fields.iter_mut().zip(roles) {
+            if let (Some(count), Some(value), Role::Free) = (field.context.loose_count, field.size(), &role) {
+                match names::measure(&field.name) {
+                    Some(Measure::Dimension | Measure::Stride) => {
+                        *role = Role::Within(value.min(1) as Number..=value as Number)
+                    }
+                    Some(Measure::Length) if value == count => *role = Role::Within(0..=value as Number),
+                    _ => {}
+                }
+            }
+            field.context.loose_count = loose_count.or(field.context.loose_count);
         }
     }
 

@@ -38,6 +38,8 @@ pub struct Run {
     obstacles: HashMap<String, Obstacle>,
     /// Beneath a tool the program inherits the terminal, so its recorded input is put in place from inside.
     input_to_give: Option<std::path::PathBuf>,
+    /// When one of its processes was last answered.
+    pub last_heard: Instant,
     pub shared: Rc<Job>,
 }
 
@@ -148,6 +150,7 @@ impl Run {
             seen_modules: Vec::new(),
             obstacles: HashMap::new(),
             input_to_give,
+            last_heard: Instant::now(),
             shared,
         })
     }
@@ -182,7 +185,7 @@ impl Run {
                 (Some((link, message)), _) => match self.handle(link, &message) {
                     Ok(Some(call)) => return Ok(Event::Call(call)),
                     // A process of the program's may be killed at any moment.
-                    Ok(None) | Err(Error::Gone) => {}
+                    Ok(None) | Err(Error::Gone) => self.last_heard = Instant::now(),
                     Err(error) => return Err(error),
                 },
                 (None, Some(status)) => return Ok(Event::Ended(status)),
