@@ -22,6 +22,8 @@ pub struct ReplayOptions {
     pub program: Option<PathBuf>,
     /// A tool and its arguments, to which the program's command line is appended.
     pub under: Option<Vec<OsString>>,
+    /// Doubles the time on the clock. A call that only just misses it would hang in one replay and not in the next.
+    pub is_patient: bool,
     pub modules: Modules,
 }
 

@@ -1,7 +1,7 @@
 //! Replays a log to its end.
 
 use retake_log::Log;
-use retake_process::{Cause, Ending, Purpose};
+use retake_process::{Ending, Purpose};
 
 use crate::{Crash, Error, Reached, ReplayOptions};
 
@@ -17,8 +17,6 @@ pub struct Replayed {
     pub refused: Option<String>,
     /// Whether the program had other threads, which did not run.
     pub had_threads: bool,
-    /// Whether the clock has ended the call, which a count of blocks would do alike each time.
-    pub is_out_of_time: bool,
     /// Why a crash is no bug of the program's.
     pub excuse: Option<String>,
     /// The process that made the call.
@@ -45,7 +43,10 @@ impl Outcome {
 }
 
 pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Replayed, Error> {
-    let Reached { call, mut run } = Reached::reach(log, options, Purpose::Replay, go_on)?;
+    let Reached { mut call, mut run } = Reached::reach(log, options, Purpose::Replay, go_on)?;
+    if options.is_patient {
+        call.limits.wall = call.limits.wall.saturating_mul(2);
+    }
     let mut output = run.output();
     let mut was_cancelled = false;
     let finished = call.run(log, &mut || {
@@ -66,7 +67,6 @@ pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> boo
     output.iter_mut().zip(&finished.output).for_each(|(before, during)| before.extend(during));
     Ok(Replayed {
         outcome,
-        is_out_of_time: finished.stop.as_ref().is_some_and(|stop| stop.cause == Cause::OutOfTime),
         refused: finished.refused,
         excuse: finished.stop.as_ref().and_then(|stop| crate::blame::excuse(log, stop, &call.snapshot.space)),
         had_threads: call.snapshot.had_threads,

@@ -79,22 +79,11 @@ impl OutputFolder {
             .permissions(std::fs::Permissions::from_mode(0o777))
             .tempdir_in(self.part("")?)?;
         std::fs::write(staging.path().join(Log::FILE_NAME), log.to_json())?;
+        let patient = ReplayOptions { is_patient: true, ..options.clone() };
         let replayed =
-            Log::read(staging.path()).map_err(Error::from).and_then(|log| replay(&log, options, &mut || true));
+            Log::read(staging.path()).map_err(Error::from).and_then(|log| replay(&log, &patient, &mut || true));
         replayed.iter().try_for_each(|replayed| write_beside_log(staging.path(), log, replayed))?;
-        // A call that only just misses the clock would be a hang in one replay and clean in the next.
-        let ends_in_twice_the_time = || {
-            let patient = Log { timeout_ms: log.timeout_ms.saturating_mul(2), ..log.clone() };
-            replay(&patient, options, &mut || true).is_ok_and(|again| matches!(again.outcome, Outcome::Clean))
-        };
-        let is_timed = replayed.as_ref().is_ok_and(|replayed| replayed.is_out_of_time);
-        let verdict = match judge(replayed, refused) {
-            Ok(_) if is_timed && ends_in_twice_the_time() => {
-                Err("it is only slow, and ends with twice the --timeout".into())
-            }
-            verdict => verdict,
-        };
-        Ok((staging, verdict))
+        Ok((staging, judge(replayed, refused)))
     }
 
     fn store(&self, staged: &Path, mut new: Finding, options: &ReplayOptions) -> io::Result<Verdict> {
@@ -152,7 +141,9 @@ fn judge(replayed: Result<Replayed, Error>, refused: Option<&str>) -> Result<Box
     let after_refusal = |deed: &str| format!("it crashed only after retake did not let it {deed}");
     let replayed = replayed.map_err(|error| format!("it could not be replayed: {error}"))?;
     match (replayed.outcome, replayed.refused, replayed.excuse) {
-        (Outcome::Clean, ..) => Err(refused.map_or("it ran clean in a fresh process".into(), after_refusal)),
+        (Outcome::Clean, ..) => {
+            Err(refused.map_or("it ran clean in a fresh process, with twice the time".into(), after_refusal))
+        }
         (_, Some(deed), _) => Err(after_refusal(&deed)),
         (.., Some(excuse)) => Err(excuse),
         (Outcome::Hung(_), ..) if replayed.had_threads => {

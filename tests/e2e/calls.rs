@@ -102,5 +102,5 @@ fn a_terminal_gets_a_dashboard_and_a_pipe_plain_lines() {
 fn a_call_that_only_just_misses_the_clock_is_no_hang() {
     let project = Project::new();
     project.run("gcc", &["-g", &source("search/slow"), "-o", "program"]).exits(0);
-    project.fuzz("--runs 10").exits(0).says("only slow");
+    project.fuzz("--runs 10").exits(0).says("twice the time");
 }

@@ -1,6 +1,6 @@
 //! Types, contracts and the search.
 
-use crate::project::{COMPILERS, Project, sources_in};
+use crate::project::{COMPILERS, Project, source, sources_in};
 
 /// Runs every program, so that one failure does not hide the others.
 fn check_all(names: &[String], compiler: &str, options: &str, is_right: impl Fn(&crate::project::Ran) -> bool) {
@@ -118,4 +118,12 @@ fn runaway_memory_is_bounded_and_set_aside() {
         let ran = Project::with("search/runaway_memory", "gcc").fuzz(&format!("--runs 100 --isolation {isolation}"));
         ran.exits(0).says("only after retake did not let it use more memory");
     }
+}
+
+#[test]
+fn a_librarys_state_is_left_alone_but_for_its_input() {
+    let project = Project::new();
+    project.cc("gcc", &["-O1", &source("calls/scanner_library"), &source("calls/scanner_user"), "-o", "program"]);
+    let findings = project.fuzz("--runs 30000").says("the library's own state").findings();
+    assert!(findings.len() == 1 && findings[0]["function"] == "on_bang", "{findings:#?}");
 }

@@ -162,11 +162,15 @@ impl Compiler {
             // Taking each function's address for this is what keeps its signature.
             Family::Clang => vec!["-fno-inline", "-finstrument-functions"],
             Family::Gcc { version } => {
-                let only_marked =
-                    ["-fno-inline-functions", "-fno-inline-small-functions", "-fno-inline-functions-called-once"];
+                let only_marked = [
+                    "-fno-inline-functions",
+                    "-fno-inline-small-functions",
+                    "-fno-inline-functions-called-once",
+                    "-Wno-inline",
+                ];
                 let newer =
                     GCC_KEEP_SIGNATURES_SINCE.iter().filter(|(since, _)| version >= since).map(|&(_, flag)| flag);
-                let inlining = if must_inline { &only_marked[..] } else { &["-fno-inline"] };
+                let inlining = if must_inline { &only_marked[..] } else { &["-fno-inline", "-Wno-inline"] };
                 inlining.iter().chain(GCC_KEEP_SIGNATURES).copied().chain(newer).collect()
             }
         }

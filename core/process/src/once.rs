@@ -20,7 +20,7 @@ use crate::{ApplyError, Cause, Ending, Error, Limits, PausedCall, Purpose, Resul
 /// A confined process with a log's edits ready to apply.
 pub struct SingleCall {
     pub snapshot: Snapshot,
-    pub(crate) limits: Limits,
+    pub limits: Limits,
     /// Standard output and error, unless a tool has the terminal.
     pub(crate) output: Option<[File; 2]>,
 }

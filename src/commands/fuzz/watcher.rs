@@ -188,7 +188,11 @@ impl Observer for Watcher<'_> {
             return;
         }
         self.line.clear();
-        if self.is_first_time(function, "") {
+        let is_new = self.is_first_time(function, "");
+        // A later call's contracts may follow those of another function.
+        let is_alone = self.options.selection.patterns.is_empty() && self.options.selection.names.len() == 1;
+        let owner = if is_new || is_alone { String::new() } else { format!("{function}: ") };
+        if is_new {
             let what = if self.options.inputs.is_empty() {
                 snapshot.target.signature()
             } else {
@@ -201,7 +205,8 @@ impl Observer for Watcher<'_> {
         for contract in model.contracts() {
             let shown = self.said.iter().filter(|(other, _)| other == function).count();
             if shown <= most + 1 && self.is_first_time(function, &contract) {
-                terminal::status(label, if shown <= most { &contract } else { "and more; --write-config lists them" });
+                let text = if shown <= most { &contract } else { "and more; --write-config lists them" };
+                terminal::status(label, &format!("{owner}{text}"));
             }
         }
     }

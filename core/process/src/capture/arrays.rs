@@ -61,6 +61,7 @@ impl Walk<'_> {
             }
         }
         let holds_strings = types.pointee(block.element).is_some_and(|element| self.is_text(element))
+            && elements.first().is_none_or(|first| !self.has_hidden_header(&field.element(types, block, 0, first)))
             && elements.iter().take(count).all(|element| element.iter().any(|&byte| byte != 0));
         let mut bounds = size.filter(|_| is_resizable).map_or_else(Bounds::default, |size| size.bounds);
         let most = bounds.lengths.iter().map(largest_count).min().unwrap_or(usize::MAX);

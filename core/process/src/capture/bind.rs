@@ -114,7 +114,9 @@ impl Walk<'_> {
 
     pub(super) fn measure(&self, field: &Field, kind: Kind) -> Option<Measure> {
         field.size().filter(|_| {
-            !matches!(field.place.form, Form::Bitfield { .. }) || names::measure(&field.name) == Some(Measure::Length)
+            let is_flag = field.scalar.as_ref().is_some_and(|ty| *ty.range().end() <= 1);
+            !matches!(field.place.form, Form::Bitfield { .. })
+                || (names::measure(&field.name) == Some(Measure::Length) && !is_flag)
         })?;
         let is_size = self.types.typedef_names(field.ty).any(|name| matches!(name, "size_t" | "ssize_t" | "socklen_t"));
         match names::measure(&field.name) {
@@ -228,6 +230,11 @@ impl Walk<'_> {
                 (is_named || self.is_plausible(scope, other, &tie, run[0] == other)).then_some((other, tie))
             });
             let mut fitting: Vec<_> = fitting.collect();
+            // What counts the strings of an array does not count the letters of another string.
+            let element = |other: usize| scope.blocks[other].as_ref().map(|block| block.element);
+            if fitting.first().and_then(|first| self.types.pointee(element(first.0)?)).is_some() {
+                fitting.retain(|&(other, _)| !element(other).is_some_and(|element| self.is_text(element)));
+            }
             // The input is the better owner: its contents are worth inserting into and cutting from.
             fitting.sort_by_key(|(other, tie)| {
                 let is_input = |block: &Block| {

@@ -6,7 +6,8 @@ use retake_program::{Type, TypeId};
 use super::bind::{Binding, Scope, Tie};
 use super::field::{Block, Field};
 use super::names::{self, Measure};
-use super::scope::{Kind, Role};
+use super::roles::Role;
+use super::scope::Kind;
 use super::{Caution, Walk};
 use crate::arguments::element_type;
 

@@ -63,6 +63,14 @@ pub fn measure(
     Some(extent)
 }
 
+/// Whether `address` lies within the first few bytes of a block from `malloc`, but not at its start.
+pub fn is_near_heap_start(memory: Memory, address: u64) -> bool {
+    const HEADER_BYTES: u64 = 32;
+    const HEAP_RED_ZONE: u8 = 0xfa;
+    let is_red = |back: u64| memory.read(shadow_of(address.wrapping_sub(back) % (1 << 47)), 1) == [HEAP_RED_ZONE];
+    !is_red(1) && (1..=HEADER_BYTES / 8).any(|granules| is_red(8 * granules + 1))
+}
+
 /// The distance to the first byte that ASan forbids, if there is one within `limit`.
 fn unpoisoned(memory: Memory, address: u64, limit: usize) -> Option<usize> {
     let (mut granule, mut chunk) = (address & !7, 64);

@@ -11,6 +11,8 @@ use crate::arguments::scalar_type;
 pub struct Context {
     /// The count of a buffer further out that nothing beside it measures, as in `image->pixels` beside `image->size`.
     pub loose_count: Option<usize>,
+    /// Set where lengths that cannot change measure the blocks.
+    pub is_pinned: bool,
     pub within: Vec<(usize, usize)>,
     pub needs_copy: Option<usize>,
     pub depth: usize,

@@ -11,7 +11,9 @@ mod dump;
 mod extent;
 mod field;
 mod names;
+mod outputs;
 mod ownership;
+mod roles;
 mod scope;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -169,8 +171,24 @@ impl<'a> Walk<'a> {
         // A caller that goes on will look for the results in its own buffers.
         let is_read_later = self.snapshot.setting().until == Until::Exit
             && self.types.pointee(field.ty).is_some_and(|element| !self.types.is_const(element));
-        let least = if is_read_later { Caution::Pinned } else { Caution::None };
+        let least = if is_read_later || field.context.is_pinned || self.has_hidden_header(field) {
+            Caution::Pinned
+        } else {
+            Caution::None
+        };
         self.cautions.get(&field.place.path).copied().unwrap_or_default().max(least)
+    }
+
+    /// Whether a member or an element points just past the start of a heap block, as a string that keeps its length
+    /// before its text does. Moving a parameter is tested, but the unmutated call may never use these.
+    fn has_hidden_header(&self, field: &Field) -> bool {
+        field.place.offsets.len() > 1
+            && self.has_asan
+            && self
+                .types
+                .pointee(field.ty)
+                .is_some_and(|element| self.is_text(element) && !self.types.is_const(element))
+            && extent::is_near_heap_start(self.snapshot.memory(), field.address())
     }
 
     fn pin(&mut self, path: ValuePath) {

@@ -151,13 +151,29 @@ pub fn is_stream(name: &str) -> bool {
 }
 
 pub fn sets_up(function: &str) -> bool {
-    has_word(function, &["init", "initialize", "initialise", "create", "new", "open", "setup", "alloc"])
+    has_word(function, &["initialize", "initialise", "create", "new", "open", "setup", "alloc"])
+        || words(function).iter().any(|word| word.ends_with("init") && word != "deinit")
 }
 
-pub fn tears_down(function: &str) -> bool {
+/// Whether a type is named like something that a library works in.
+pub fn is_state(name: &str) -> bool {
+    const ENDINGS: [&str; 12] = [
+        "state", "ctx", "context", "parser", "reader", "writer", "stream", "decoder", "encoder", "lexer", "scanner",
+        "session",
+    ];
+    words(name).iter().any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)))
+}
+
+/// Whether a type is named like something that a caller fills in.
+pub fn is_settings(name: &str) -> bool {
+    has_word(name, &["config", "cfg", "conf", "options", "opts", "settings", "params", "param", "parameters", "attr"])
+}
+
+/// Whether an integer is named like the choice of an operation, as `fcntl`'s is.
+pub fn is_selector(name: &str) -> bool {
     has_word(
-        function,
-        &["delete", "destroy", "free", "end", "close", "cleanup", "fini", "deinit", "release", "dispose"],
+        name,
+        &["opt", "option", "cmd", "command", "request", "op", "action", "param", "what", "key", "tag", "type"],
     )
 }
 

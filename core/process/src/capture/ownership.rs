@@ -3,12 +3,16 @@
 use retake_program::{Record, Type, TypeId};
 
 use super::Walk;
-use super::field::Block;
-use super::names;
+use super::bind::{Binding, Bindings, Scope};
+use super::field::{Block, Field};
+use super::names::{self, Measure};
+use super::scope::Owner;
 use crate::arguments::is_flexible;
 
 /// Data that callers fill in seldom has this many members; a parser's or a codec's state has more.
 const STATE_MEMBERS: usize = 12;
+/// A struct that so many functions change is changed only through them.
+const OBJECT_FUNCTIONS: usize = 3;
 
 impl Walk<'_> {
     fn is_record_like(&self, ty: TypeId, record: &Record) -> bool {
@@ -16,24 +20,69 @@ impl Walk<'_> {
         self.types.record(ty).is_some_and(|other| layout(other) == layout(record))
     }
 
-    /// Whether the library sets it up, keeps it consistent from call to call, and tears it down.
-    pub(super) fn is_library_state(&self, record: &Record, block: &Block) -> bool {
+    /// Who decides the members of a struct that a pointer leads to, if the library sets it up and keeps it consistent
+    /// from call to call.
+    pub(super) fn library_owner(&self, record: &Record, block: &Block) -> Option<Owner> {
         let debug = self.snapshot.target.debug_info();
         let target = self.snapshot.target.function();
+        let is_named =
+            |test: fn(&str) -> bool| self.types.typedef_names(block.element).chain(record.name.as_deref()).any(test);
         let is_whole_program =
-            || debug.functions.iter().any(|function| function.name == "main" && function.unit == target.unit);
-        let has = |is_named: fn(&str) -> bool| {
-            debug.functions.iter().filter(|function| is_named(&function.name)).any(|function| {
-                let handled = function.parameters.first().map(|first| first.ty).into_iter().chain([function.result]);
-                handled.filter_map(|ty| self.types.pointee(ty)).any(|ty| self.is_record_like(ty, record))
-            })
+            || debug.functions.iter().any(|function| function.name == "main" && function.file == target.file);
+        if self.is_opened(block.element).is_some()
+            || self.types.is_const(block.element)
+            || is_named(names::is_settings)
+            || is_whole_program()
+        {
+            return None;
+        }
+        let changes = |ty: TypeId| {
+            self.types.pointee(ty).is_some_and(|ty| !self.types.is_const(ty) && self.is_record_like(ty, record))
         };
-        record.members.len() >= STATE_MEMBERS
-            && self.is_opened(block.element).is_none()
-            && !self.types.is_const(block.element)
-            && !is_whole_program()
-            && has(names::sets_up)
-            && has(names::tears_down)
+        let users = debug.functions.iter().filter(|function| {
+            function.parameters.first().is_some_and(|first| changes(first.ty)) || changes(function.result)
+        });
+        let (makers, others): (Vec<_>, Vec<_>) = users.partition(|function| names::sets_up(&function.name));
+        // The nodes of a list or a tree are data, however many functions take them.
+        let is_node = record.members.iter().any(|member| changes(member.ty));
+        let is_object = !is_node && others.iter().filter(|function| function.external).count() >= OBJECT_FUNCTIONS;
+        match () {
+            _ if makers.is_empty() => None,
+            _ if record.members.len() >= STATE_MEMBERS => Some(Owner::Library),
+            _ => (is_object || is_named(names::is_state)).then_some(Owner::Shared),
+        }
+    }
+
+    /// Whether every integer is known to measure a block, so that contracts cover all that the library relies on.
+    pub(super) fn is_explained(&self, fields: &[Field], bindings: &Bindings) -> bool {
+        let is_tied =
+            |index: usize| bindings.blocks.iter().flat_map(|binding| &binding.ties).any(|tie| tie.field == index);
+        fields.iter().enumerate().all(|(index, field)| match &field.scalar {
+            Some(ty) => !ty.is_integer() || is_tied(index) || bindings.capped.contains(&index),
+            None => !self.types.holds_pointer(field.ty) || self.types.pointee(field.ty).is_some(),
+        })
+    }
+
+    /// Whether a block of the library's state is the text or the bytes that its caller has handed in.
+    pub(super) fn is_callers_data(&self, scope: &Scope, index: usize, binding: &Binding, owner: Owner) -> bool {
+        let Some(block) =
+            scope.blocks[index].as_ref().filter(|block| block.address.is_some() && block.element_bytes == 1)
+        else {
+            return false;
+        };
+        let is_given = self.types.is_const(block.element) || names::is_stream(&scope.fields[index].name);
+        let has_moved_on = scope.fields.iter().any(|other| {
+            matches!(names::measure(&other.name), Some(Measure::Position | Measure::Index))
+                && other.number() != Some(0)
+                && other.scalar.is_some()
+        });
+        let has_length_beside =
+            binding.ties.iter().any(|tie| tie.measure == Measure::Length && tie.field.abs_diff(index) <= 2);
+        match (owner, binding.ties.is_empty()) {
+            (Owner::Shared, true) => (is_given || self.is_text(block.element)) && !has_moved_on,
+            (Owner::Shared, false) => is_given || has_length_beside,
+            (_, is_unmeasured) => is_given && !is_unmeasured,
+        }
     }
 
     /// Whether other structs start with it, as subclasses do.

@@ -45,7 +45,11 @@ impl Run {
         let stderr = if failed { excerpt(&self.output()[1]) } else { String::new() };
         Error::NeverCalled {
             program: self.launched.program.display().to_string(),
-            function: if function == "*" { "any function with parameters".into() } else { format!("`{function}`") },
+            function: if function == "*" {
+                "any function to fuzz (with debug info and parameters; with --public, a public one)".into()
+            } else {
+                format!("`{function}`")
+            },
             ending,
             remedy,
             stderr,

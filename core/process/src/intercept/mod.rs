@@ -91,7 +91,8 @@ fn is_public(target: &Target, space: &AddressSpace, return_address: u64) -> bool
         .symbol("main")
         .and_then(|main| target.loaded.function_at(main))
         .is_some_and(|main| main.file == target.function().file);
-    let is_helper = is_test(target.function()) && (!is_beside_main || has_library());
+    let is_self_test = is_beside_main && target.function().name.starts_with("test_");
+    let is_helper = is_self_test || (is_test(target.function()) && (!is_beside_main || has_library()));
     let is_callback = is_beside_main && loaded.addresses != target.loaded.addresses;
     target.function().external
         && !is_helper

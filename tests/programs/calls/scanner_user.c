@@ -1,0 +1,9 @@
+#include "scanner.h"
+
+int main(void)
+{
+    struct scanner scanner;
+    scanner_init(&scanner, "text");
+    target(&scanner);
+    return 0;
+}
