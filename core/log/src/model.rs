@@ -132,6 +132,8 @@ pub struct Buffer {
     pub in_place: bool,
     /// Inputs that it must grow with, for lack of a length of its own.
     pub follows: Vec<usize>,
+    /// The numbers whose product it shrinks with, as pixels do with a width and a height.
+    pub dimensions: Vec<usize>,
     /// How many elements its object really has from here on, if known.
     pub extent: Option<usize>,
     pub writable: bool,
@@ -210,6 +212,7 @@ impl Buffer {
             room: 0,
             in_place: false,
             follows: Vec::new(),
+            dimensions: Vec::new(),
             extent: None,
             writable: true,
             is_blanked: false,
@@ -294,6 +297,9 @@ impl Model {
                 let tied = !buffer.bounds.lengths.is_empty() || !buffer.bounds.cursors.is_empty();
                 if buffer.is_string {
                     parts.push("is a NUL-terminated string".into());
+                } else if !buffer.dimensions.is_empty() {
+                    let factors: Vec<_> = buffer.dimensions.iter().map(|&slot| path(slot)).collect();
+                    parts.push(format!("shrinks with {}", factors.join(" times ")));
                 } else if buffer.zeros > 0 {
                     parts.push("is followed by a zero".into());
                 } else if !tied && buffer.follows.is_empty() && slot.place.form == Form::Stored {

@@ -100,7 +100,10 @@ impl Repair {
         let depends = |slot: &Slot| match &slot.kind {
             SlotKind::Scalar(scalar) => scalar.at_most.is_some() || scalar.fitted(scalar.original) != scalar.original,
             SlotKind::Buffer(buffer) => {
-                !buffer.follows.is_empty() || buffer.is_always_edited || is_added_string(model, slot)
+                !buffer.follows.is_empty()
+                    || !buffer.dimensions.is_empty()
+                    || buffer.is_always_edited
+                    || is_added_string(model, slot)
             }
             _ => false,
         };
@@ -172,6 +175,16 @@ fn follow(model: &Model, mutant: &mut Mutant, index: usize) {
             let number = mutant.get(index).map_or(scalar.original, |value| value.number);
             if scalar.fitted(number).min(most) != number {
                 mutant.edit(model, index).number = scalar.fitted(number).min(most);
+            }
+        }
+        SlotKind::Buffer(buffer) if !buffer.dimensions.is_empty() => {
+            let scale = |count: usize, &dimension: &usize| match (&model.slots[dimension].kind, mutant.get(dimension)) {
+                (SlotKind::Scalar(scalar), Some(value)) => count / scalar.original as usize * value.number as usize,
+                _ => count,
+            };
+            let wanted = buffer.dimensions.iter().fold(buffer.original_count(), scale).max(1);
+            if mutant.count(model, index) != wanted {
+                mutant.edit(model, index).bytes.resize(wanted * buffer.element.bytes, 0);
             }
         }
         SlotKind::Buffer(buffer) if buffer.follows.is_empty() && mutant.get(index).is_some() => {}

@@ -254,7 +254,14 @@ impl Walk<'_> {
                 if scope.is_measure_by_type_alone(index) && has_length(&owner) && scope.fields.iter().any(is_position) {
                     return bindings.capped.push(index);
                 }
-                bindings.blocks[owner].ties.push(tie);
+                // What cannot be written has no capacity, so a second number is a position in it.
+                let is_read_only = scope.blocks[owner].as_ref().is_some_and(|block| self.types.is_const(block.element));
+                let is_second = scope.is_measure_by_type_alone(index) && has_length(&owner) && is_read_only;
+                bindings.blocks[owner].ties.push(if is_second {
+                    Tie { measure: Measure::Position, ..tie }
+                } else {
+                    tie
+                });
                 let is_pointer = |other: &usize| *other != owner && scope.fields[*other].place.form == Form::Stored;
                 bindings.blocks[owner].companions.extend(fitting.iter().map(|&(other, _)| other).filter(is_pointer));
                 return;
@@ -341,6 +348,14 @@ impl Walk<'_> {
         let (field, Some(block)) = (&scope.fields[other], &scope.blocks[other]) else { return false };
         let is_named_length = names::measure(&scope.fields[tie.field].name) == Some(Measure::Length);
         match element_type(self.types, block.element) {
+            // As in `read_bits(reader, nbits, &value)`.
+            Some(_)
+                if tie.per_element > block.element_bytes
+                    && block.count() == 1
+                    && !self.types.is_const(block.element) =>
+            {
+                false
+            }
             // A pointer to one struct is seldom an array.
             None if block.count() < 2 || !block.extent.exact => is_adjacent && is_named_length && tie.per_element == 1,
             _ if block.address.is_none() => is_adjacent && names::measure(&scope.fields[tie.field].name).is_some(),

@@ -58,7 +58,7 @@ impl Walk<'_> {
             roles[tie.field] = match tie.measure {
                 Measure::Stride => Role::Frozen("the distance between rows"),
                 Measure::Dimension => Role::Within(value.min(1)..=value),
-                Measure::Position | Measure::Index if block.extent.exact => {
+                Measure::Position | Measure::Index if block.extent.exact && tie.per_element == 1 => {
                     Role::Within(0..=value.max(block.count() as Number - 1))
                 }
                 _ => Role::Within(0..=value),
@@ -71,6 +71,9 @@ impl Walk<'_> {
             Some(element) => self.add_buffer(field, block, element, size, is_pinned, inputs, !binding.ties.is_empty()),
             None => self.add_array(field, block, size, is_pinned),
         }?;
+        if lesser.is_none() {
+            self.note_grid(scope, index, binding, slot);
+        }
         let bounds = self.model.slots[slot].bounds()?;
         for (other, role) in scope.fields.iter().zip(roles.iter_mut()) {
             let stated = bounds.lengths.iter().chain(&bounds.capacities).map(|length| &length.place);
@@ -142,11 +145,15 @@ impl Walk<'_> {
             && block.extent.writable
             && binding.cursors.len() > 1;
         let is_argc = length.is_some_and(|tie| scope.fields[tie.field].name == "argc");
+        // One number that the function can write is as likely a result as an array.
+        let may_be_result = block.count() == 1 && block.element_bytes > 1 && !self.types.is_const(block.element);
+        // A position in another unit, such as bits, does not follow its buffer.
+        let reached = others.iter().filter(|tie| tie.per_element != 1).map(|tie| tie.count).max().unwrap_or(0);
         let bounds = Bounds {
             min: if (has_index && capacity.is_none()) || is_only_capacity || is_storage {
                 count
             } else {
-                usize::from(is_argc || end_position == Position::Last).min(count)
+                usize::from(is_argc || may_be_result || end_position == Position::Last).max(reached).min(count)
             },
             max: usize::MAX,
             lengths: length.iter().filter_map(stated).collect(),

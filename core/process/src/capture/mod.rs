@@ -10,6 +10,7 @@ mod buffers;
 mod dump;
 mod extent;
 mod field;
+mod grids;
 mod names;
 mod outputs;
 mod ownership;
@@ -79,6 +80,7 @@ struct Walk<'a> {
     claims: BTreeMap<u64, Claim>,
     /// Structs behind pointers, each with its block.
     queue: VecDeque<(Field, Option<Block>)>,
+    grids: Vec<grids::Grid>,
     bytes_read: usize,
     model: Model,
 }
@@ -95,6 +97,7 @@ pub fn capture(snapshot: &Snapshot, cautions: &mut Cautions, steering: &Steering
         }
         passes += 1;
         if !walk.must_repeat || passes == PASSES {
+            walk.bind_lone_grid();
             return walk.model;
         }
     }
@@ -120,6 +123,7 @@ impl<'a> Walk<'a> {
             must_repeat: false,
             claims: BTreeMap::new(),
             queue: VecDeque::new(),
+            grids: Vec::new(),
             bytes_read: 0,
             model: Model::default(),
         }

@@ -2,7 +2,8 @@
 
 /// A name's words in lower case: `srcLen`, `src_len` and `srclen` all give `src` and `len`.
 fn words(name: &str) -> Vec<String> {
-    const GLUED: [&str; 8] = ["length", "count", "bytes", "size", "len", "siz", "cnt", "sz"];
+    const GLUED: [&str; 12] =
+        ["length", "count", "bytes", "size", "len", "siz", "cnt", "sz", "pos", "offset", "idx", "index"];
     let mut spaced = String::new();
     for (before, letter) in std::iter::once('_').chain(name.chars()).zip(name.chars()) {
         if (before.is_lowercase() && letter.is_uppercase()) || (before.is_alphabetic() && letter.is_ascii_digit()) {
@@ -153,6 +154,13 @@ pub fn is_stream(name: &str) -> bool {
 pub fn sets_up(function: &str) -> bool {
     has_word(function, &["initialize", "initialise", "create", "new", "open", "setup", "alloc"])
         || words(function).iter().any(|word| word.ends_with("init") && word != "deinit")
+}
+
+pub fn tears_down(function: &str) -> bool {
+    has_word(
+        function,
+        &["delete", "destroy", "free", "end", "close", "cleanup", "fini", "deinit", "release", "dispose"],
+    )
 }
 
 /// Whether a type is named like something that a library works in.

@@ -78,6 +78,12 @@ impl Walk<'_> {
         }
     }
 
+    pub(super) fn keep_at_least(&mut self, slot: usize, count: usize) {
+        if let SlotKind::Buffer(buffer) = &mut self.model.slots[slot].kind {
+            buffer.bounds.min = buffer.bounds.min.max(count.min(buffer.original_count()));
+        }
+    }
+
     fn stop_growth(&mut self, slot: usize) {
         let count = self.model.slots[slot].original_count();
         if let SlotKind::Buffer(retake_log::Buffer { bounds, .. }) | SlotKind::Array(retake_log::Array { bounds, .. }) =

@@ -7,12 +7,12 @@ use super::bind::{Binding, Bindings, Scope};
 use super::field::{Block, Field};
 use super::names::{self, Measure};
 use super::scope::Owner;
-use crate::arguments::is_flexible;
+use crate::arguments::{element_type, is_flexible};
 
 /// Data that callers fill in seldom has this many members; a parser's or a codec's state has more.
 const STATE_MEMBERS: usize = 12;
-/// A struct that so many functions change is changed only through them.
-const OBJECT_FUNCTIONS: usize = 3;
+/// A struct that so many functions change, between its set-up and its end, is changed only through them.
+const OBJECT_FUNCTIONS: usize = 2;
 
 impl Walk<'_> {
     fn is_record_like(&self, ty: TypeId, record: &Record) -> bool {
@@ -29,11 +29,7 @@ impl Walk<'_> {
             |test: fn(&str) -> bool| self.types.typedef_names(block.element).chain(record.name.as_deref()).any(test);
         let is_whole_program =
             || debug.functions.iter().any(|function| function.name == "main" && function.file == target.file);
-        if self.is_opened(block.element).is_some()
-            || self.types.is_const(block.element)
-            || is_named(names::is_settings)
-            || is_whole_program()
-        {
+        if self.is_opened(block.element).is_some() || is_named(names::is_settings) || is_whole_program() {
             return None;
         }
         let changes = |ty: TypeId| {
@@ -45,20 +41,46 @@ impl Walk<'_> {
         let (makers, others): (Vec<_>, Vec<_>) = users.partition(|function| names::sets_up(&function.name));
         // The nodes of a list or a tree are data, however many functions take them.
         let is_node = record.members.iter().any(|member| changes(member.ty));
-        let is_object = !is_node && others.iter().filter(|function| function.external).count() >= OBJECT_FUNCTIONS;
+        let changers = others.iter().filter(|function| function.external && !names::tears_down(&function.name));
+        // What a function only reads is its input, unless it is a container.
+        let is_container = record
+            .members
+            .iter()
+            .filter_map(|member| self.types.pointee(member.ty))
+            .any(|element| element_type(self.types, element).is_none());
+        let is_reader = record
+            .members
+            .iter()
+            .filter_map(|member| self.types.pointee(member.ty))
+            .any(|element| self.types.is_const(element));
+        let is_input = self.types.is_const(block.element) && !is_container;
+        let is_object =
+            !is_node && !is_input && changers.count() >= if is_container || is_reader { 1 } else { OBJECT_FUNCTIONS };
         match () {
             _ if makers.is_empty() => None,
-            _ if record.members.len() >= STATE_MEMBERS => Some(Owner::Library),
+            _ if record.members.len() >= STATE_MEMBERS && (!is_input || is_named(names::is_state)) => {
+                Some(Owner::Library)
+            }
             _ => (is_object || is_named(names::is_state)).then_some(Owner::Shared),
         }
     }
 
-    /// Whether every integer is known to measure a block, so that contracts cover all that the library relies on.
-    pub(super) fn is_explained(&self, fields: &[Field], bindings: &Bindings) -> bool {
-        let is_tied =
-            |index: usize| bindings.blocks.iter().flat_map(|binding| &binding.ties).any(|tie| tie.field == index);
+    /// Whether every integer is known to measure a buffer, so that contracts cover all that the library relies on.
+    /// A table of structs or pointers has rules of its own, such as a size that is a power of two.
+    pub(super) fn is_explained(&self, fields: &[Field], blocks: &[Option<Block>], bindings: &Bindings) -> bool {
+        let is_buffer = |block: &Option<Block>| {
+            block.as_ref().is_some_and(|block| element_type(self.types, block.element).is_some())
+        };
+        let of_buffers = || {
+            bindings
+                .blocks
+                .iter()
+                .zip(blocks)
+                .filter(|(_, block)| is_buffer(block))
+                .flat_map(|(binding, _)| &binding.ties)
+        };
         fields.iter().enumerate().all(|(index, field)| match &field.scalar {
-            Some(ty) => !ty.is_integer() || is_tied(index) || bindings.capped.contains(&index),
+            Some(ty) => !ty.is_integer() || of_buffers().any(|tie| tie.field == index),
             None => !self.types.holds_pointer(field.ty) || self.types.pointee(field.ty).is_some(),
         })
     }

@@ -141,7 +141,8 @@ impl Walk<'_> {
             .collect();
         self.pin_strings_with_lengths(&mut fields, &mut blocks, &mut roles);
         let bindings = self.bind(&Scope { fields: &fields, blocks: &blocks, kind });
-        let is_kept = owner == Owner::Library || (owner == Owner::Shared && !self.is_explained(&fields, &bindings));
+        let is_kept =
+            owner == Owner::Library || (owner == Owner::Shared && !self.is_explained(&fields, &blocks, &bindings));
         if is_kept {
             let scope = Scope { fields: &fields, blocks: &blocks, kind };
             let own: Vec<_> = (0..fields.len())
@@ -171,7 +172,10 @@ impl Walk<'_> {
         for (index, (field, role)) in fields.iter().zip(roles).enumerate() {
             match (role, reasons[index]) {
                 (Role::Tied, _) => {}
-                (Role::AtMost(slot), _) => self.add_scalar(field, Role::AtMost(slot)),
+                // Other members may tell how far the element at a position has been read, so that element stays.
+                (Role::AtMost(slot), _) if is_kept && self.steering.rule(&field.place.path).is_none() => {
+                    self.keep_at_least(slot, field.size().unwrap_or(0) + 1)
+                }
                 _ if is_kept && self.steering.rule(&field.place.path).is_none() => {}
                 (Role::Frozen(reason), _) | (_, Some(reason)) => self.leave(field, reason),
                 _ if self.is_full() => {}
