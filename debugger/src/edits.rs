@@ -45,8 +45,9 @@ impl Session {
         let limits = Limits::for_timeout(Duration::from_millis(self.log.timeout_ms), executor.snapshot.counts_blocks);
         let model = infer_model(&mut executor, &limits, &Steering::default(), false)?;
         let is_it = |slot: &Slot| slot.place.path == *path && matches!(slot.kind, SlotKind::Buffer(_));
+        let Some(slot) = model.slots.iter().position(is_it) else { return Ok(None) };
         let mut mutant = Mutant::default();
-        model.slots.iter().position(is_it).map(|slot| mutant.edit(&model, slot));
+        mutant.edit(&model, slot);
         Ok(model.edits(&mutant).pop().filter(|edit| !edit.with.is_empty()))
     }
 

@@ -63,14 +63,7 @@ impl Map {
         warn: &mut dyn FnMut(&str),
     ) -> Self {
         let mut locate = |target: &SourceLine| {
-            let tables = || {
-                snapshot
-                    .space
-                    .modules
-                    .iter()
-                    .filter(|loaded| !loaded.is_agent)
-                    .filter_map(|loaded| Some((loaded.bias, loaded.module.user_debug_info()?.line_table())))
-            };
+            let tables = || snapshot.space.described().map(|(loaded, debug)| (loaded.bias, debug.line_table()));
             // Past the end of a file's code, the nearest line is an earlier one.
             let nearest = |line| {
                 tables()
@@ -114,8 +107,11 @@ impl Aiming {
         if options.targets.is_empty() {
             return Ok(Some(Aim::default()));
         }
-        let mut warn_once =
-            |text: &str| if self.said.insert(text.to_owned()) { warn(text) } else { Default::default() };
+        let mut warn_once = |text: &str| {
+            if self.said.insert(text.to_owned()) {
+                warn(text);
+            }
+        };
         let modules: Vec<_> =
             snapshot.space.modules.iter().map(|loaded| (loaded.module.path.clone(), loaded.bias)).collect();
         let map = self

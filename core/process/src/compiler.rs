@@ -162,16 +162,13 @@ impl Compiler {
             // Taking each function's address for this is what keeps its signature.
             Family::Clang => vec!["-fno-inline", "-finstrument-functions"],
             Family::Gcc { version } => {
-                let only_marked = [
-                    "-fno-inline-functions",
-                    "-fno-inline-small-functions",
-                    "-fno-inline-functions-called-once",
-                    "-Wno-inline",
-                ];
+                let only_marked =
+                    ["-fno-inline-functions", "-fno-inline-small-functions", "-fno-inline-functions-called-once"];
                 let newer =
                     GCC_KEEP_SIGNATURES_SINCE.iter().filter(|(since, _)| version >= since).map(|&(_, flag)| flag);
-                let inlining = if must_inline { &only_marked[..] } else { &["-fno-inline", "-Wno-inline"] };
-                inlining.iter().chain(GCC_KEEP_SIGNATURES).copied().chain(newer).collect()
+                let inlining = if must_inline { &only_marked[..] } else { &["-fno-inline"] };
+                // What is no longer inlined must not fail a build that has -Winline -Werror.
+                inlining.iter().chain(&["-Wno-inline"]).chain(GCC_KEEP_SIGNATURES).copied().chain(newer).collect()
             }
         }
     }

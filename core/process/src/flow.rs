@@ -27,13 +27,7 @@ fn shape(debug: &DebugInfo, parameters: impl Iterator<Item = TypeId>) -> Vec<(bo
 
 impl Flow {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let described: Vec<_> = snapshot
-            .space
-            .modules
-            .iter()
-            .filter(|loaded| !loaded.is_agent)
-            .filter_map(|loaded| Some((loaded, loaded.module.user_debug_info()?)))
-            .collect();
+        let described: Vec<_> = snapshot.space.described().collect();
         let mut flow = Self { graph: DiGraphMap::new(), blocks: Vec::new() };
         let mut mentioned = HashSet::new();
         for &(loaded, debug) in &described {

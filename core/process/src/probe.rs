@@ -102,10 +102,11 @@ fn zero_means_default(executor: &mut Executor, model: &Model, index: usize, limi
     if slot.depth > 1 || !slot.within.is_empty() || !is_simple || buffer.original_count() < 2 {
         return Ok(false);
     }
+    let repair = Repair::new(model);
     let [one, whole] = [buffer.element.bytes, usize::MAX].map(|bytes| {
         let mut mutant = Mutant::default();
         mutant.edit(model, index).bytes.truncate(bytes);
-        Repair::new(model).apply(model, &mut mutant);
+        repair.apply(model, &mut mutant);
         mutant
     });
     let stating_zero = |zeros: usize| {

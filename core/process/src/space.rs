@@ -179,6 +179,12 @@ impl AddressSpace {
                 && program.section(".dynstr").is_some_and(names_it))
     }
 
+    /// The program's modules that have functions of their own, which leaves out the runtime and the agent.
+    pub fn described(&self) -> impl Iterator<Item = (&Loaded, &retake_program::DebugInfo)> {
+        let own = self.modules.iter().filter(|loaded| !loaded.is_agent);
+        own.filter_map(|loaded| Some((loaded, loaded.module.user_debug_info()?)))
+    }
+
     pub fn has_asan(&self) -> bool {
         self.symbols("__asan_get_report_description").next().is_some()
     }

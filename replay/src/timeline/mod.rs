@@ -263,7 +263,7 @@ fn end_in_users_code(history: &mut History, context: &mut Context) -> Result<Opt
     let users = frames(&history.current, context.space).skip(1).find(|frame| frame.is_users());
     let call = users.and_then(|frame| {
         let loaded = frame.loaded?;
-        let address = frame.loaded?.file_address(frame.address);
+        let address = loaded.file_address(frame.address);
         let call = code::instructions(&loaded.module, loaded.function_at(frame.address)?)
             .find(|found| found.next_ip() == address + 1)?;
         Some(call.ip().wrapping_add(loaded.bias))

@@ -186,9 +186,7 @@ impl Summary {
             terminal::status("Note", "no public function has crashed; --public leaves the internal ones out");
         }
         match self.first_finding() {
-            Some(path) => {
-                terminal::status("Next", &format!("retake show {0}\n{1:13}retake debug {0}", quoted(path), ""))
-            }
+            Some(path) => terminal::status("Next", &format!("retake show {0}{INDENT}retake debug {0}", quoted(path))),
             None if self.progress.is_exhausted => {
                 terminal::status("Next", "nothing is left to try; `retake cov` shows what it has reached")
             }

@@ -120,7 +120,7 @@ impl<'a> Watcher<'a> {
         match self.summary.found.iter_mut().find(|(known, _)| known.path == finding.path) {
             Some((known, _)) => *known = finding,
             None => {
-                if !finding.log.internal && self.said.insert((String::new(), finding.crash.title())) {
+                if !finding.log.internal && self.is_first_time("", &finding.crash.title()) {
                     terminal::alarm("Found", &finding.crash.title());
                 }
                 self.summary.found.push((finding, when));

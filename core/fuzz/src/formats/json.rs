@@ -15,7 +15,7 @@ pub struct Json;
 
 fn add(data: &[u8], value: &RawValue, depth: usize, parts: &mut Parts) {
     let text = value.get();
-    let span = span_of(data, value.get().as_bytes());
+    let span = span_of(data, text.as_bytes());
     parts.values.push(span.clone());
     let mut children: Vec<&RawValue> = match text.as_bytes()[0] {
         b'[' if depth < MOST_DEPTH => serde_json::from_str(text).unwrap_or_default(),

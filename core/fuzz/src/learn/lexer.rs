@@ -158,7 +158,7 @@ impl Learner<'_> {
     }
 
     fn edges(&mut self, input: &[u8]) -> Result<BTreeSet<u16>, Error> {
-        self.sum_up(input)?;
+        self.execute(input, &mut Trace::default())?;
         Ok(self.executor.arena().last_edges().into_iter().collect())
     }
 

@@ -156,7 +156,7 @@ pub fn overwrite(random: &mut Random, data: &mut [u8], dictionary: &Dictionary) 
 /// Treats some bytes as an integer in either order.
 fn change_binary(random: &mut Random, data: &mut [u8], at: usize) {
     let remaining = data.len() - at;
-    let width = [1, 2, 2, 4, 4, 8][random.below(6)].min(data.len() - at);
+    let width = [1, 2, 2, 4, 4, 8][random.below(6)].min(remaining);
     let field = &mut data[at..at + width];
     let big_endian = random.one_in(2);
     if big_endian {

@@ -246,22 +246,19 @@ impl Walk<'_> {
                 )
             });
             if let Some(&(owner, tie)) = fitting.first() {
+                let is_second = scope.is_measure_by_type_alone(index) && has_length(&owner);
                 // Beside a length and a position that are named so, it is neither.
                 let is_position = |other: &Field| {
                     names::measure(&other.name) == Some(Measure::Position)
                         && names::is_named_after(&other.name, &scope.fields[owner].name)
                 };
-                if scope.is_measure_by_type_alone(index) && has_length(&owner) && scope.fields.iter().any(is_position) {
+                if is_second && scope.fields.iter().any(is_position) {
                     return bindings.capped.push(index);
                 }
                 // What cannot be written has no capacity, so a second number is a position in it.
                 let is_read_only = scope.blocks[owner].as_ref().is_some_and(|block| self.types.is_const(block.element));
-                let is_second = scope.is_measure_by_type_alone(index) && has_length(&owner) && is_read_only;
-                bindings.blocks[owner].ties.push(if is_second {
-                    Tie { measure: Measure::Position, ..tie }
-                } else {
-                    tie
-                });
+                let measure = if is_second && is_read_only { Measure::Position } else { tie.measure };
+                bindings.blocks[owner].ties.push(Tie { measure, ..tie });
                 let is_pointer = |other: &usize| *other != owner && scope.fields[*other].place.form == Form::Stored;
                 bindings.blocks[owner].companions.extend(fitting.iter().map(|&(other, _)| other).filter(is_pointer));
                 return;

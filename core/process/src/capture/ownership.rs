@@ -42,17 +42,10 @@ impl Walk<'_> {
         // The nodes of a list or a tree are data, however many functions take them.
         let is_node = record.members.iter().any(|member| changes(member.ty));
         let changers = others.iter().filter(|function| function.external && !names::tears_down(&function.name));
+        let pointees = || record.members.iter().filter_map(|member| self.types.pointee(member.ty));
         // What a function only reads is its input, unless it is a container.
-        let is_container = record
-            .members
-            .iter()
-            .filter_map(|member| self.types.pointee(member.ty))
-            .any(|element| element_type(self.types, element).is_none());
-        let is_reader = record
-            .members
-            .iter()
-            .filter_map(|member| self.types.pointee(member.ty))
-            .any(|element| self.types.is_const(element));
+        let is_container = pointees().any(|element| element_type(self.types, element).is_none());
+        let is_reader = pointees().any(|element| self.types.is_const(element));
         let is_input = self.types.is_const(block.element) && !is_container;
         let is_object =
             !is_node && !is_input && changers.count() >= if is_container || is_reader { 1 } else { OBJECT_FUNCTIONS };

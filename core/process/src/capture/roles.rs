@@ -56,8 +56,7 @@ impl Walk<'_> {
         };
         let role = |(index, field): (usize, &Field)| {
             let is_enum = field.scalar.as_ref().is_some_and(|ty| matches!(ty.kind, ScalarKind::Enum { .. }));
-            let is_last_before_tail =
-                has_tail && describes_tail.is_none() && fields[index + 1..].iter().all(is_va_list);
+            let is_last_before_tail = has_tail && fields[index + 1..].iter().all(is_va_list);
             let rule = self.steering.rule(&field.place.path);
             match (&field.scalar, field.number()) {
                 _ if rule.is_some_and(|rule| rule.freeze) => Role::Frozen("it is frozen"),
@@ -73,13 +72,13 @@ impl Walk<'_> {
                         None if ty.bytes == 8 && self.looks_like_pointer(number as u64) => {
                             Role::Frozen("it holds an address")
                         }
-                        None if has_tail
-                            && fields[index + 1..].iter().all(is_va_list)
-                            && (is_enum || names::is_selector(&field.name)) =>
-                        {
+                        None if is_last_before_tail && (is_enum || names::is_selector(&field.name)) => {
                             Role::Frozen("it describes the variadic arguments")
                         }
-                        None if is_last_before_tail && self.measure(field, kind) == Some(Measure::Length) => {
+                        None if is_last_before_tail
+                            && describes_tail.is_none()
+                            && self.measure(field, kind) == Some(Measure::Length) =>
+                        {
                             Role::Within(0..=number)
                         }
                         None => Role::Free,

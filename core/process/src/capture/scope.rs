@@ -170,13 +170,12 @@ impl Walk<'_> {
             }
         }
         for (index, (field, role)) in fields.iter().zip(roles).enumerate() {
+            let is_librarys = is_kept && self.steering.rule(&field.place.path).is_none();
             match (role, reasons[index]) {
                 (Role::Tied, _) => {}
                 // Other members may tell how far the element at a position has been read, so that element stays.
-                (Role::AtMost(slot), _) if is_kept && self.steering.rule(&field.place.path).is_none() => {
-                    self.keep_at_least(slot, field.size().unwrap_or(0) + 1)
-                }
-                _ if is_kept && self.steering.rule(&field.place.path).is_none() => {}
+                (Role::AtMost(slot), _) if is_librarys => self.keep_at_least(slot, field.size().unwrap_or(0) + 1),
+                _ if is_librarys => {}
                 (Role::Frozen(reason), _) | (_, Some(reason)) => self.leave(field, reason),
                 _ if self.is_full() => {}
                 (role, _) if field.scalar.is_some() => self.add_scalar(field, role),

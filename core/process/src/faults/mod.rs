@@ -67,15 +67,8 @@ pub(crate) fn encode(fault: &Fault, ops: &mut Vec<u8>) {
 
 /// Returns the error exits, sorted as the agent has them, with their addresses.
 pub(crate) fn install(link: &Link, space: &AddressSpace, setting: &Setting) -> Result<Vec<(u64, ExitName)>> {
-    let described = || {
-        space
-            .modules
-            .iter()
-            .filter(|loaded| !loaded.is_agent)
-            .filter_map(|loaded| Some((loaded, loaded.module.user_debug_info()?)))
-    };
     let (mut owners, mut roots) = (Vec::new(), Vec::new());
-    for (loaded, debug) in described() {
+    for (loaded, debug) in space.described() {
         let placed = |range: &std::ops::Range<u64>, hash| Owner {
             start: range.start.wrapping_add(loaded.bias),
             end: range.end.wrapping_add(loaded.bias),
@@ -102,14 +95,15 @@ pub(crate) fn install(link: &Link, space: &AddressSpace, setting: &Setting) -> R
         hook_functions(link, space, setting)?;
     }
     if let Some(missing) =
-        setting.exits_in.iter().find(|wanted| !described().any(|(loaded, _)| is_library(&loaded.module, wanted)))
+        setting.exits_in.iter().find(|wanted| !space.described().any(|(loaded, _)| is_library(&loaded.module, wanted)))
     {
-        let loaded = described().skip(1).map(|(loaded, _)| library_name(&loaded.module)).collect::<Vec<_>>().join(", ");
+        let loaded =
+            space.described().skip(1).map(|(loaded, _)| library_name(&loaded.module)).collect::<Vec<_>>().join(", ");
         return Err(Error::NoLibrary { wanted: missing.clone(), loaded });
     }
     let mut exits = Vec::new();
     for (loaded, debug) in
-        described().filter(|(loaded, _)| setting.exits_in.iter().any(|wanted| is_library(&loaded.module, wanted)))
+        space.described().filter(|(loaded, _)| setting.exits_in.iter().any(|wanted| is_library(&loaded.module, wanted)))
     {
         let is_wanted = |name: &str, number: Option<u32>| {
             setting

@@ -80,10 +80,9 @@ fn is_public(target: &Target, space: &AddressSpace, return_address: u64) -> bool
     };
     // A test and its framework are no part of what is tested, unless they are all that there is.
     let has_library = || {
-        let described =
-            space.modules.iter().filter(|loaded| !loaded.is_agent).filter_map(|loaded| loaded.module.user_debug_info());
-        described
-            .flat_map(|debug| &debug.functions)
+        space
+            .described()
+            .flat_map(|(_, debug)| &debug.functions)
             .any(|other| other.external && other.file.is_some() && !is_test(other))
     };
     let is_beside_main = target
