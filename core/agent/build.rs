@@ -23,6 +23,7 @@ fn main() {
         None => Command::new(rustc),
     };
     agent.args(["src/inside/mod.rs", "--crate-name=retake_agent", "--crate-type=cdylib", "--edition=2024"]);
+    agent.arg("--cfg=inside");
     agent.args(["-Copt-level=3", "-Cpanic=abort", "-Clto", "-Cforce-unwind-tables", "-Cstrip=debuginfo"]);
     // Starting first lets the agent catch calls from other libraries' constructors.
     agent.args(["-Clink-arg=-Wl,-z,initfirst,-z,now,-z,defs,-Bsymbolic", "-lgcc_s", "-lc"]);

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use iced_x86::{FlowControl, Instruction};
 use retake_log::Log;
-use retake_process::step::{Branch, Traps};
 use retake_program::code::instructions;
-use retake_replay::{Arrival, Direction, Timeline};
+use retake_trace::step::{Branch, Traps};
+use retake_trace::timeline::{Arrival, Direction, Timeline};
 
 use crate::Session;
 use crate::machine_code::callee;
@@ -127,7 +127,7 @@ impl Session {
     /// `None` if the edited call takes no branch that the original does not. It leaves the timeline anywhere.
     pub(crate) fn diverge(&mut self) -> anyhow::Result<Option<Divergence>> {
         anyhow::ensure!(self.log.input().is_none(), "this log holds a whole input, and no original to compare it with");
-        let mut unedited = self.timeline_of(&Log { edits: Vec::new(), ..self.log.clone() })?;
+        let (mut unedited, _) = self.timeline_of(&Log { edits: Vec::new(), ..self.log.clone() })?;
         // The agent decides a branch that can be forced, so the edited call does not show it as one.
         let forced: BTreeSet<u64> = self.timeline.snapshot().error_exits().collect();
         let mut agreed_until = 0;

@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use retake_log::{Bytes, Change, Edit, Elements, Log, Mutant, Slot, SlotKind, Steering, ValuePath};
-use retake_process::{Executor, Isolation, Limits, Purpose, infer_model};
+use retake_contract::{Mutant, Slot, SlotKind, Steering};
+use retake_log::{Bytes, Change, Edit, Elements, Log, ValuePath};
+use retake_process::call::{Executor, Isolation, Limits, infer_model};
+use retake_process::launch::Purpose;
 use retake_replay::pause_at;
 use serde_json::Value as Json;
 
@@ -25,7 +27,7 @@ impl Session {
 
     /// Nothing changes if the new edits do not fit.
     fn run_with(&mut self, log: Log, switched_off: HashSet<usize>) -> anyhow::Result<()> {
-        self.timeline = self.timeline_of(&without(&log, &switched_off))?;
+        (self.timeline, self.outcome) = self.timeline_of(&without(&log, &switched_off))?;
         (self.log, self.switched_off) = (log, switched_off);
         Ok(())
     }

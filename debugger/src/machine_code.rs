@@ -1,10 +1,10 @@
 //! Instructions in a tracee: what they call, and which values they use.
 
 use iced_x86::{Formatter, GasFormatter, Instruction, InstructionInfoFactory, Mnemonic, OpAccess};
-use retake_process::AddressSpace;
-use retake_process::step::{Registers, Tracee};
+use retake_process::remote::{AddressSpace, Registers};
 use retake_program::STACK_POINTER;
 use retake_program::code::decode;
+use retake_trace::step::Tracee;
 
 /// Somewhere that a value is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

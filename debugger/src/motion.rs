@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use retake_process::stack::{Frame, frames};
-use retake_process::step::{Tracee, Traps};
-use retake_process::{AddressSpace, Loaded, Result};
+use retake_process::Result;
+use retake_process::remote::stack::{Frame, frames};
+use retake_process::remote::{AddressSpace, Loaded};
 use retake_program::Function;
-use retake_replay::{Arrival, Direction, Filter};
+use retake_trace::step::{Tracee, Traps};
+use retake_trace::timeline::{Arrival, Direction, Filter};
 
 use crate::Session;
 use crate::points::described;

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, bail, ensure};
-use retake_process::step::{Tracee, Traps, Watch};
-use retake_process::{AddressSpace, Loaded, near_names};
-use retake_program::DebugInfo;
+use retake_process::remote::{AddressSpace, Loaded};
+use retake_program::{DebugInfo, near_names};
+use retake_trace::step::{Tracee, Traps, Watch};
 
 use crate::expression::{Expression, Scope};
 use crate::view::levels;

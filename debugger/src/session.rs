@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use retake_log::Log;
-use retake_process::step::End;
-use retake_replay::{Error, ReplayOptions, Timeline};
+use retake_replay::{Error, Outcome, ReplayOptions};
+use retake_trace::step::End;
+use retake_trace::timeline::Timeline;
 
 use crate::points::Points;
 
@@ -15,6 +16,8 @@ pub type GoOn = Rc<dyn Fn() -> bool>;
 
 pub struct Session {
     pub timeline: Timeline,
+    /// How the log ends in an ordinary replay.
+    pub outcome: Outcome,
     /// With all its edits, also those that are switched off.
     pub log: Log,
     pub(crate) switched_off: HashSet<usize>,
@@ -23,16 +26,17 @@ pub struct Session {
     go_on: GoOn,
 }
 
-fn open_timeline(log: &Log, options: &ReplayOptions, go_on: GoOn) -> Result<Timeline, Error> {
-    Timeline::open(log, options, Box::new(move || go_on()))
+fn open_timeline(log: &Log, options: &ReplayOptions, go_on: GoOn) -> Result<(Timeline, Outcome), Error> {
+    retake_replay::record(log, options, Box::new(move || go_on()))
 }
 
 impl Session {
     pub fn open(path: &Path, options: &ReplayOptions, go_on: GoOn) -> Result<Self, Error> {
         let log = Log::read(path)?;
-        let timeline = open_timeline(&log, options, go_on.clone())?;
+        let (timeline, outcome) = open_timeline(&log, options, go_on.clone())?;
         Ok(Self {
             timeline,
+            outcome,
             log,
             switched_off: HashSet::new(),
             points: Points::default(),
@@ -42,13 +46,13 @@ impl Session {
     }
 
     /// Another log's timeline, on the same program.
-    pub(crate) fn timeline_of(&self, log: &Log) -> Result<Timeline, Error> {
+    pub(crate) fn timeline_of(&self, log: &Log) -> Result<(Timeline, Outcome), Error> {
         open_timeline(log, &self.options, self.go_on.clone())
     }
 
     /// How the history ends, to follow "the call".
     pub fn ending(&self) -> String {
-        let crash = self.timeline.outcome.crash().filter(|_| !self.timeline.is_changed());
+        let crash = self.outcome.crash().filter(|_| !self.timeline.is_changed());
         match (self.timeline.end(), crash) {
             (End::Returned, _) => "has returned".into(),
             (End::Jumped, _) => "leaves by longjmp".into(),
@@ -72,9 +76,6 @@ impl Session {
     }
 
     pub fn report(&self) -> &str {
-        self.timeline
-            .outcome
-            .crash()
-            .map_or("The call runs clean, so there is no report.", |crash| crash.without_shadow_map())
+        self.outcome.crash().map_or("The call runs clean, so there is no report.", |crash| crash.without_shadow_map())
     }
 }

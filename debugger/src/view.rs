@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use retake_process::AddressSpace;
-use retake_process::stack::{Frame, frames};
-use retake_process::step::Tracee;
+use retake_process::remote::AddressSpace;
+use retake_process::remote::stack::{Frame, frames};
 use retake_program::{DebugInfo, LineRow, SourceFrame, Variable};
+use retake_trace::step::Tracee;
 
 #[derive(Clone)]
 pub struct Level<'a> {

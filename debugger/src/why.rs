@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use anyhow::{bail, ensure};
 use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 use nix::sys::signal::Signal;
-use retake_process::step::{End, Registers, Traps, Watch, WatchKind};
-use retake_process::{Result, shadow_of};
+use retake_process::Result;
+use retake_process::remote::{Registers, shadow_of};
 use retake_program::PRESERVED;
-use retake_replay::{Arrival, BadAccess, Direction};
+use retake_trace::step::{End, Traps, Watch, WatchKind};
+use retake_trace::timeline::{Arrival, BadAccess, Direction};
 
 use crate::Session;
 use crate::expression::Scope;
 use crate::machine_code::{
-    self, Holder, address_inputs, callee, function_around, instruction_at, is_copy, value_inputs,
+    Holder, address_inputs, callee, function_around, instruction_at, is_copy, value_inputs, {self},
 };
 use crate::motion::{Calls, frame_address};
 use crate::view::{levels, users_frame};
@@ -36,7 +37,7 @@ impl Session {
     /// Explains the crash, the latest event first.
     pub(crate) fn why_crash(&mut self) -> anyhow::Result<Vec<Clue>> {
         self.timeline.seek(self.timeline.length())?;
-        let kind = self.timeline.outcome.crash().map(|crash| crash.report.kind.clone()).unwrap_or_default();
+        let kind = self.outcome.crash().map(|crash| crash.report.kind.clone()).unwrap_or_default();
         let holders = match (self.timeline.end().clone(), self.timeline.bad_access) {
             (End::Sanitizer, Some(access)) if kind.contains("use-after") || kind == "double-free" => {
                 return Ok(self.lifetime(access.address, &kind)?);
@@ -50,7 +51,7 @@ impl Session {
             _ => bail!("the call {}, which no one value explains; try `why EXPRESSION`", self.ending()),
         };
         let mut clues = self.trace(holders)?;
-        let block = self.timeline.outcome.crash().and_then(|crash| first_own(&crash.report.allocated));
+        let block = self.outcome.crash().and_then(|crash| first_own(&crash.report.allocated));
         clues.extend(block.map(|frame| Clue { position: None, text: format!("the block was allocated in {frame}") }));
         Ok(clues)
     }
@@ -85,7 +86,7 @@ impl Session {
 
     /// ASan marks a block in its shadow when it is freed, and unmarks it when it is allocated.
     fn lifetime(&mut self, address: u64, kind: &str) -> Result<Vec<Clue>> {
-        let report = self.timeline.outcome.crash().map(|crash| crash.report.clone()).unwrap_or_default();
+        let report = self.outcome.crash().map(|crash| crash.report.clone()).unwrap_or_default();
         let deeds = if kind.starts_with("stack") {
             ["went out of scope", "came into scope"]
         } else {

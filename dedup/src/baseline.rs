@@ -35,7 +35,7 @@ pub struct BaselineError {
     cause: String,
 }
 
-pub struct Comparison {
+pub struct Changes {
     /// For each bucket.
     pub is_new: Vec<bool>,
     pub gone: Vec<Earlier>,
@@ -49,7 +49,7 @@ impl Baseline {
             .map_err(|cause| error(cause.to_string()))
     }
 
-    pub fn compare(&self, grouping: &Grouping) -> Comparison {
+    pub fn compare(&self, grouping: &Grouping) -> Changes {
         let mut by_id = HashMap::new();
         let mut by_loose_id = HashMap::<&str, Vec<usize>>::new();
         for (index, earlier) in self.buckets.iter().enumerate() {
@@ -89,7 +89,7 @@ impl Baseline {
                 (is_seen[earlier], is_new[index]) = (true, false);
             }
         }
-        Comparison {
+        Changes {
             is_new,
             gone: self
                 .buckets

@@ -13,11 +13,11 @@ mod resolve;
 mod severity;
 mod symbolize;
 
-pub use baseline::{Baseline, Comparison};
+pub use baseline::{Baseline, Changes};
 pub use bucket::{Bucket, Collector, Grouping};
 pub use frame::{CALL_MARKER, Frame, Ignored};
 pub use identity::Identity;
-pub use output::Outcome;
+pub use output::Listing;
 pub use parse::{Parser, parse_text};
 pub use report::{Access, Report, Variable};
 pub use resolve::Resolver;

@@ -2,7 +2,7 @@
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use retake_dedup::{Collector, Outcome, input};
+use retake_dedup::{Collector, Listing, input};
 
 const LINES: &str = "==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x60 at pc 0x4 bp 0x7 sp 0x7
 ==7==ERROR: AddressSanitizer: SEGV on unknown address 0x0 (pc 0x0 bp 0x1 T0)
@@ -49,10 +49,10 @@ fn damaged_reports_never_panic() {
             collector.add(&"log".into(), report);
         });
     }
-    let outcome = Outcome { grouping: collector.finish(), comparison: None };
+    let outcome = Listing { grouping: collector.finish(), comparison: None };
     assert!(count > 10_000 && outcome.grouping.buckets.iter().map(|bucket| bucket.reports).sum::<u64>() == count);
     assert!(outcome.table(true).len() > 100 && outcome.html().contains("</html>"));
-    for write in [Outcome::write_json, Outcome::write_sarif] {
+    for write in [Listing::write_json, Listing::write_sarif] {
         let mut json = Vec::new();
         write(&outcome, &mut json).unwrap();
         serde_json::from_slice::<serde_json::Value>(&json).unwrap();

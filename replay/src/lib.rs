@@ -1,27 +1,14 @@
 //! Runs a log again, and keeps the folder of findings.
 
-mod blame;
 mod coverage;
 mod export;
-mod folder;
-mod inputs;
-mod reach;
-mod report;
+mod findings;
 mod run;
-mod show;
-mod timeline;
-mod verify;
 
 pub use coverage::{Counts, Coverage};
 pub use export::{Export, export, hook_skeleton};
-pub use folder::{Finding, FolderError, OutputFolder, logs_in};
-pub use inputs::{Tried, try_inputs};
-pub use reach::{Reached, ReplayOptions, pause_at};
-pub use report::Crash;
-pub use run::{Outcome, Replayed, replay};
-pub use show::{describe_call, describe_crash, diff_edits};
-pub use timeline::{Arrival, BadAccess, Direction, Filter, Timeline};
-pub use verify::{Verdict, write_beside_log};
+pub use findings::*;
+pub use run::*;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,7 +17,7 @@ pub enum Error {
     #[error(transparent)]
     Process(retake_process::Error),
     #[error("the log no longer fits the program: {0}; fuzz the new build for a new log")]
-    Misfit(retake_process::ApplyError),
+    Misfit(retake_process::apply::ApplyError),
     #[error("the log stops at {wanted}, but {seen}; replay it on the test that it was made from")]
     CallNotReached { wanted: String, seen: String },
     #[error("the call's process was killed before the call ended")]

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, anyhow, ensure};
-use retake_process::compiler::Compiler;
+use retake_cc::Compiler;
 
 pub struct Language {
     variable: &'static str,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use retake_dedup::input::{self, Entry, Kind};
-use retake_dedup::{Baseline, Collector, Ignored, Outcome, Resolver};
+use retake_dedup::{Baseline, Collector, Ignored, Listing, Resolver};
 use retake_log::storage::write_atomically;
 use retake_program::Module;
 use retake_replay::try_inputs;
@@ -146,7 +146,7 @@ fn save(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn print(arguments: &Arguments, outcome: &Outcome) -> anyhow::Result<()> {
+fn print(arguments: &Arguments, outcome: &Listing) -> anyhow::Result<()> {
     let lines = match &arguments.diff[..] {
         [left, right] => outcome.side_by_side([left, right])?,
         _ if arguments.json || arguments.sarif.as_deref().is_some_and(is_dash) => Vec::new(),
@@ -168,7 +168,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     ensure!(!(arguments.json && arguments.sarif.as_deref().is_some_and(is_dash)), "with --json, give --sarif a file");
     let baseline = arguments.baseline.as_deref().map(Baseline::read).transpose()?;
     let grouping = collect(arguments)?.finish();
-    let outcome = Outcome { comparison: baseline.map(|baseline| baseline.compare(&grouping)), grouping };
+    let outcome = Listing { comparison: baseline.map(|baseline| baseline.compare(&grouping)), grouping };
     print(arguments, &outcome)?;
     let buckets = &outcome.grouping.buckets;
     let skipped = &outcome.grouping.skipped;

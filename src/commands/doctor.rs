@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
-use retake_process::{find_program, has_landlock};
+use retake_process::confine::has_landlock;
+use retake_process::launch::find_program;
 
 use super::demo;
 use crate::{Status, terminal};

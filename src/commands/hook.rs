@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use retake_process::{libraries_of, near_names};
-use retake_program::Module;
+use retake_process::launch::libraries_of;
+use retake_program::{Module, near_names};
 
 use crate::{Status, terminal};
 

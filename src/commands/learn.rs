@@ -4,10 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use retake_fuzz::config::dictionary;
+use retake_contract::config::dictionary;
 use retake_fuzz::learn::{Learnt, learn};
 use retake_log::storage::write_atomically;
-use retake_process::Setting;
+use retake_process::launch::Setting;
 use retake_replay::OutputFolder;
 use serde_json::json;
 

@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use retake_process::faults::{Point, is_library, points_in};
-use retake_process::{Error, libraries_of};
+use retake_process::Error;
+use retake_process::call::faults::{Point, points_in};
+use retake_process::launch::libraries_of;
 use retake_program::Module;
 use serde_json::json;
 
 use crate::Status;
-use crate::terminal::{self, harmless};
+use crate::terminal::{
+    harmless, {self},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -89,8 +92,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 
 fn list_faults(arguments: &Arguments, program: &Module, mut libraries: Vec<Module>) -> anyhow::Result<Status> {
     for wanted in &arguments.faults_in {
-        if !libraries.iter().any(|library| is_library(library, wanted)) {
-            let installed = retake_process::installed_library(program, wanted);
+        if !libraries.iter().any(|library| library.is_library(wanted)) {
+            let installed = retake_process::launch::installed_library(program, wanted);
             libraries.push(installed.ok_or_else(|| {
                 anyhow::anyhow!(
                     "{} needs no library `{wanted}` that is installed, or in its run path or LD_LIBRARY_PATH",
@@ -104,7 +107,7 @@ fn list_faults(arguments: &Arguments, program: &Module, mut libraries: Vec<Modul
         let has_exits = if arguments.faults_in.is_empty() {
             module.file_name().contains(".so")
         } else {
-            arguments.faults_in.iter().any(|wanted| is_library(module, wanted))
+            arguments.faults_in.iter().any(|wanted| module.is_library(wanted))
         };
         points.extend(
             [(arguments.faults, false), (has_exits, true)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use retake_log::Log;
 use retake_log::storage::write_atomically;
-use retake_process::Purpose;
+use retake_process::launch::Purpose;
 use retake_replay::{diff_edits, pause_at, replay, write_beside_log};
 
 use super::{debug, fuzz};

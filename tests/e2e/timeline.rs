@@ -6,8 +6,9 @@ use std::rc::Rc;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use retake_log::Log;
-use retake_process::step::{End, Traps, Watch, WatchKind};
-use retake_replay::{Arrival, Direction, ReplayOptions, Timeline};
+use retake_replay::ReplayOptions;
+use retake_trace::step::{End, Traps, Watch, WatchKind};
+use retake_trace::timeline::{Arrival, Direction, Timeline};
 
 use crate::project::{Project, source};
 
@@ -28,7 +29,7 @@ fn state(timeline: &Timeline, stack: u64) -> String {
 
 fn walk(project: &Project, seed: u64) {
     let log = Log::read(&project.path(&project.log_with("rounds", 3))).unwrap();
-    let mut timeline = Timeline::open(&log, &ReplayOptions::default(), Box::new(|| true)).unwrap();
+    let (mut timeline, _) = retake_replay::record(&log, &ReplayOptions::default(), Box::new(|| true)).unwrap();
     assert_eq!(*timeline.end(), End::Returned);
     let random = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
     let stack = timeline.tracee().registers.rsp;

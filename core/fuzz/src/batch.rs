@@ -1,10 +1,10 @@
 //! Makes a batch of mutants, runs it, and follows up on what it shows.
 
-use retake_log::Mutant;
-use retake_process::{Ending, Limits};
+use retake_contract::Mutant;
+use retake_process::call::{Ending, Limits};
 
-use crate::mutate::Mutator;
 use crate::search::{GoOn, News, Origin, Search};
+use crate::strategy::values::Mutator;
 use crate::triage::Key;
 use crate::{Error, Moment};
 
@@ -138,6 +138,6 @@ impl Search<'_> {
 }
 
 /// Whether a case may have failed only for want of time or memory.
-fn met_a_limit(execution: &retake_process::Execution) -> bool {
+fn met_a_limit(execution: &retake_process::call::Execution) -> bool {
     execution.ending() == Ending::Unfinished || (execution.ending() == Ending::Crashed && execution.ran_out_of_memory())
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rand::RngExt;
-use retake_log::{Log, Model, Mutant, Repair, Slot, SlotKind, Steering};
-use retake_process::{Execution, Executor, Limits};
+use retake_contract::{Model, Mutant, Repair, Slot, SlotKind, Steering};
+use retake_log::Log;
+use retake_process::call::{Execution, Executor, Limits};
 
 use crate::Random;
-use crate::aim::Aim;
 use crate::search::Team;
+use crate::strategy::aim::Aim;
 
 /// What every job knows of one call.
 #[derive(Clone)]

@@ -7,12 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use retake_log::Log;
-use retake_process::{Event, Launch, Modules, Run};
+use retake_process::intercept::{Event, Run};
+use retake_process::launch::Launch;
+use retake_process::remote::Modules;
 
-use crate::aim::Aiming;
 use crate::crew::{Crew, Order};
 use crate::resume::Earlier;
 use crate::search::{GoOn, News, Search, Team};
+use crate::strategy::aim::Aiming;
 use crate::{Error, Observer, Options, Progress};
 
 pub struct Campaign<'a, O> {
@@ -175,7 +177,7 @@ impl<O: Observer> Campaign<'_, O> {
         let selection = &self.options.selection;
         let calls = &self.search.calls;
         self.aiming.require_a_way(self.options, !calls.is_empty())?;
-        self.options.config.check_functions(self.run.modules(), selection)?;
+        self.options.config.check_functions(self.run.modules(), |name| selection.matches(name))?;
         let has_share = selection.share.is_none()
             || !selection.patterns.iter().any(|pattern| self.run.has_found(pattern) || self.run.has_debug_info());
         for wanted in selection.names.iter().chain(selection.patterns.iter().filter(|_| has_share)) {

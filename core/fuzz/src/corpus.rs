@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use rand::RngExt;
-use retake_log::Mutant;
-use retake_process::Execution;
+use retake_contract::Mutant;
+use retake_process::call::Execution;
 
 use crate::Random;
-use crate::formats::Outline;
-use crate::mutate::Hints;
+use crate::strategy::formats::Outline;
+use crate::strategy::values::Hints;
 
 pub struct Entry {
     /// An index into the campaign's calls.

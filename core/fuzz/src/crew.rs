@@ -6,8 +6,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{Builder, Scope};
 use std::time::Duration;
 
-use retake_log::Mutant;
-use retake_process::{Common, Executor, Handoff, Job};
+use retake_contract::Mutant;
+use retake_process::call::{Common, Executor, Handoff, Job};
 
 use crate::Error;
 use crate::call::{Call, Plan};

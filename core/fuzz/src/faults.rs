@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use retake_log::{Log, Mutant};
-use retake_process::Execution;
-use retake_process::faults::Visit;
+use retake_contract::Mutant;
+use retake_log::Log;
+use retake_process::call::Execution;
+use retake_process::call::faults::Visit;
 
 use crate::Error;
 use crate::search::{GoOn, Origin, Search};

@@ -1,32 +1,31 @@
 //! The search: mutators, corpus, scheduling and strategies. No decision of it reads a clock.
 
-mod aim;
 mod batch;
 mod call;
 mod campaign;
-pub mod config;
 mod corpus;
 mod crew;
 mod faults;
-pub mod formats;
-pub mod learn;
-mod mutate;
 mod resume;
 mod search;
 mod seeds;
 mod shrink;
+mod strategy;
 mod subject;
 mod triage;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use aim::SourceLine;
 pub use campaign::Campaign;
-use config::Config;
-use retake_log::{Log, Model};
-use retake_process::{Isolation, Selection, Snapshot};
+use retake_contract::Model;
+use retake_contract::config::{Config, SourceLine};
+use retake_log::Log;
+use retake_process::call::{Isolation, Snapshot};
+use retake_process::intercept::Selection;
 pub use shrink::shrink;
+pub use strategy::aim::diff::changed_lines;
+pub use strategy::{formats, learn};
 
 type Random = rand::rngs::Xoshiro256PlusPlus;
 
@@ -121,7 +120,7 @@ pub enum Error {
     #[error("cannot aim at {0}")]
     Aim(String),
     #[error(transparent)]
-    Config(#[from] config::ConfigError),
+    Config(#[from] retake_contract::config::ConfigError),
     #[error("cannot write to the output folder: {0}")]
     Output(#[from] std::io::Error),
 }

@@ -42,7 +42,7 @@ impl<O: Observer> Campaign<'_, O> {
                 && (mutant.faults.is_empty() || self.search.job.setting.has_faults());
             call.repair.apply(&call.plan.model, &mut mutant);
             self.with_search(|search, go_on| search.import(index, mutant, Origin::Own, go_on))?;
-            let has_survived = self.run.arena().execution(0).ending() == retake_process::Ending::Survived;
+            let has_survived = self.run.arena().execution(0).ending() == retake_process::call::Ending::Survived;
             self.hear(false)?;
             self.earlier.tried.extend((is_ours && has_survived).then_some(path));
         }

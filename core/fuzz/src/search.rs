@@ -1,20 +1,24 @@
 //! One thread's part of a campaign: its copies of the calls, its corpus, and what it has to tell.
 
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 use rand::SeedableRng;
-use retake_log::{Log, Mutant, Start};
-use retake_process::{Execution, Job, MAX_CASES};
+use retake_contract::Mutant;
+use retake_log::{Log, Start};
+use retake_process::call::{Execution, Job, MAX_CASES};
 
 use crate::batch::Case;
 use crate::call::Call;
 use crate::corpus::Entry;
 use crate::faults::FaultSearch;
-use crate::mutate::{Dictionary, Hints};
-use crate::subject::{self, Subject};
+use crate::strategy::values::{Dictionary, Hints};
+use crate::subject::{
+    Subject, {self},
+};
 use crate::triage::{Key, Triage};
 use crate::{Arrival, Error, Moment, Options, Random, Suspect};
 

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use retake_log::{Model, Mutant, SlotKind};
-use retake_process::{Ending, Error, Executor, Isolation, Limits, MAX_MAPS, PausedCall, infer_model};
+use retake_contract::{Model, Mutant, SlotKind};
+use retake_process::Error;
+use retake_process::call::{Ending, Executor, Isolation, Limits, MAX_MAPS, infer_model};
+use retake_process::intercept::PausedCall;
 
 use crate::call::{Call, Plan, quick_limits};
 use crate::crew::Order;
@@ -129,7 +131,7 @@ impl<O: Observer> Campaign<'_, O> {
             Model::default()
         };
         let with_input = |input: &Vec<u8>| Mutant {
-            values: vec![retake_log::Value { slot: 0, number: 0, bytes: input.clone() }],
+            values: vec![retake_contract::Value { slot: 0, number: 0, bytes: input.clone() }],
             faults: Vec::new(),
         };
         let plan = Plan { number: self.search.calls.len(), subject, model, steering, quick: full, full, aim };
@@ -143,7 +145,8 @@ impl<O: Observer> Campaign<'_, O> {
             (Ending::Survived, _) => {}
             // A seed that crashes is a finding like any other.
             _ if is_input => {
-                quick = quick_limits(&full, &retake_process::Execution::default(), Default::default(), counts_blocks)
+                quick =
+                    quick_limits(&full, &retake_process::call::Execution::default(), Default::default(), counts_blocks)
             }
             (Ending::Crashed, Some(stop)) => {
                 self.search.calls.push(call);

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use retake_log::{Log, Model, Mutant, Steering};
-use retake_process::{Ending, Executor, Isolation, Limits, PausedCall, infer_model};
+use retake_contract::{Model, Mutant, Steering};
+use retake_log::Log;
+use retake_process::call::{Ending, Executor, Isolation, Limits, infer_model};
+use retake_process::intercept::PausedCall;
 
 use crate::Error;
 use crate::call::{Call, Plan, quick_limits};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use retake_program::{ModuleError, Obstacle};
 
-use crate::ApplyError;
+use crate::apply::ApplyError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -122,6 +122,21 @@ impl Module {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    /// `libjpeg`, for any version's file.
+    pub fn library_name(&self) -> String {
+        let file = self.file_name();
+        file.split_once(".so").map_or(&*file, |(stem, _)| stem).to_owned()
+    }
+
+    /// Whether a user who writes `wanted` means this library, with or without its folder, `lib` and version.
+    pub fn is_library(&self, wanted: &str) -> bool {
+        let bare = |name: &str| {
+            let file = name.rsplit('/').next().unwrap_or(name);
+            file.split(".so").next().unwrap_or(file).trim_start_matches("lib").to_owned()
+        };
+        !self.is_runtime() && bare(&self.file_name()) == bare(wanted)
+    }
+
     /// Whether this is the C library, the loader, or a compiler's runtime: code that is never the user's.
     pub fn is_runtime(&self) -> bool {
         const RUNTIMES: [&str; 12] = [

@@ -2,8 +2,7 @@
 
 use anyhow::{Context, bail};
 use retake_log::{Number, ScalarKind, float_number};
-use retake_process::Loaded;
-use retake_process::step::Registers;
+use retake_process::remote::{Loaded, Registers};
 use retake_program::{DebugInfo, Storage, Variable};
 
 use super::parse::TypeName;

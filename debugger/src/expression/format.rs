@@ -1,7 +1,7 @@
 //! Writes a value much as gdb does.
 
 use retake_log::{Number, ScalarKind, ScalarType, number_float};
-use retake_process::shadow_of;
+use retake_process::remote::shadow_of;
 use retake_program::Storage;
 
 use super::{Scope, Shape, Ty, Value};

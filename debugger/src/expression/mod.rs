@@ -8,8 +8,8 @@ mod value;
 
 pub use format::Style;
 pub use parse::{Expression, unescape};
-use retake_process::AddressSpace;
-use retake_process::step::Tracee;
+use retake_process::remote::AddressSpace;
+use retake_trace::step::Tracee;
 pub use value::{Shape, Ty, Value};
 
 use crate::view::Level;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, bail};
 use retake_log::{Number, ScalarKind, ScalarType, number_float};
-use retake_process::scalar_type;
+use retake_process::apply::scalar_type;
 use retake_program::{Bits, Member, Module, Storage, Type, TypeId, Types};
 
 use super::Scope;

@@ -1,8 +1,8 @@
 //! The table of commands, from which help and completion are made too.
 
 use anyhow::bail;
-use retake_process::step::WatchKind;
-use retake_replay::Direction::{Backwards, Forwards};
+use retake_trace::step::WatchKind;
+use retake_trace::timeline::Direction::{Backwards, Forwards};
 
 use super::{Outcome, Repl, buckets, explaining, looking, memory, moving, say, stopping};
 use crate::motion::Calls;

@@ -3,7 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use iced_x86::Instruction;
 use retake_log::{ScalarKind, ScalarType};
-use retake_process::step::Registers;
+use retake_process::remote::Registers;
 
 use super::looking::split_format;
 use super::moving::number_or;

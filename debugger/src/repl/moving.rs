@@ -4,10 +4,10 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Context, ensure};
 use retake_process::Result;
-use retake_process::stack::{frames, vector_register};
-use retake_process::step::{Traps, Watch};
+use retake_process::remote::stack::{frames, vector_register};
 use retake_program::Storage;
-use retake_replay::{Arrival, Direction};
+use retake_trace::step::{Traps, Watch};
+use retake_trace::timeline::{Arrival, Direction};
 
 use super::{Outcome, Repl, say};
 use crate::Session;

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use anyhow::{Context, bail, ensure};
-use retake_process::step::{Watch, WatchKind};
 use retake_program::Storage;
+use retake_trace::step::{Watch, WatchKind};
 
 use super::moving::number_or;
 use super::{Outcome, Repl, say};

@@ -2,8 +2,9 @@
 
 use gdbstub::target::ext::monitor_cmd::{ConsoleOutput, MonitorCmd};
 use retake_log::harmless;
-use retake_process::step::End;
-use retake_replay::{Arrival, Direction, diff_edits};
+use retake_replay::diff_edits;
+use retake_trace::step::End;
+use retake_trace::timeline::{Arrival, Direction};
 
 use super::target::{Server, Substitute};
 use crate::motion::Calls;

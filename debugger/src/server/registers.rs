@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use gdbstub::arch::Arch;
-use retake_process::step::{FloatRegisters, Registers};
+use retake_process::remote::{FloatRegisters, Registers};
 
 const GENERAL: [&str; 17] = [
     "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "rip",

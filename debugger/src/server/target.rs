@@ -8,13 +8,15 @@ use gdbstub::stub::SingleThreadStopReason as Stop;
 use gdbstub::target::ext::base::BaseOps;
 use gdbstub::target::ext::base::reverse_exec::*;
 use gdbstub::target::ext::base::singlethread::*;
-use gdbstub::target::ext::breakpoints::{self, *};
+use gdbstub::target::ext::breakpoints::{
+    *, {self},
+};
 use gdbstub::target::ext::process_info::{ProcessInfo, ProcessInfoOps, ProcessInfoResponse};
 use gdbstub::target::ext::{auxv, exec_file, monitor_cmd};
 use gdbstub::target::{Target, TargetError, TargetResult};
 use retake_log::harmless;
-use retake_process::step::{End, Traps, Watch, WatchKind};
-use retake_replay::{Arrival, Direction};
+use retake_trace::step::{End, Traps, Watch, WatchKind};
+use retake_trace::timeline::{Arrival, Direction};
 
 use super::registers::{Linux64, Packed};
 use crate::Session;

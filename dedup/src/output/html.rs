@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::Outcome;
+use super::Listing;
 use crate::{Bucket, Frame};
 
 const CONTEXT_LINES: usize = 4;
@@ -44,7 +44,7 @@ fn paths(items: impl ExactSizeIterator<Item = String>) -> Markup {
     }
 }
 
-impl Outcome {
+impl Listing {
     fn card(&self, bucket: &Bucket, status: Option<&str>, sources: &mut Sources) -> Markup {
         let ignored = &self.grouping.ignored;
         html! {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::Outcome;
+use super::Listing;
 
 /// One value at a time, so that many buckets cost no more memory than they do already.
 pub fn write_list(out: &mut dyn Write, values: impl Iterator<Item = serde_json::Value>) -> io::Result<()> {
@@ -15,7 +15,7 @@ pub fn write_list(out: &mut dyn Write, values: impl Iterator<Item = serde_json::
     write!(out, "]")
 }
 
-impl Outcome {
+impl Listing {
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let buckets = self.buckets().map(|(bucket, status)| {
             let identity = &bucket.identity;

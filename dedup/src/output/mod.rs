@@ -5,15 +5,15 @@ mod json;
 mod sarif;
 mod text;
 
-use crate::{Bucket, Comparison, Grouping};
+use crate::{Bucket, Changes, Grouping};
 
 /// Buckets, and how they stand to a baseline if there is one.
-pub struct Outcome {
+pub struct Listing {
     pub grouping: Grouping,
-    pub comparison: Option<Comparison>,
+    pub comparison: Option<Changes>,
 }
 
-impl Outcome {
+impl Listing {
     fn buckets(&self) -> impl Iterator<Item = (&Bucket, Option<&'static str>)> {
         let status = |index: usize| {
             self.comparison.as_ref().map(|comparison| if comparison.is_new[index] { "new" } else { "known" })

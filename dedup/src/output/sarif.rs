@@ -7,7 +7,7 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::Outcome;
+use super::Listing;
 use super::json::write_list;
 use crate::{Frame, Severity};
 
@@ -33,7 +33,7 @@ fn location(frame: &Frame) -> Value {
     location
 }
 
-impl Outcome {
+impl Listing {
     pub fn write_sarif(&self, out: &mut dyn Write) -> io::Result<()> {
         let kinds: BTreeSet<_> = self.buckets().map(|(bucket, _)| &bucket.report.kind).collect();
         let rules: Vec<_> =

@@ -2,7 +2,7 @@
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::Outcome;
+use super::Listing;
 use crate::Bucket;
 
 #[derive(Debug, thiserror::Error)]
@@ -30,7 +30,7 @@ fn aligned(rows: Vec<Vec<String>>) -> Vec<String> {
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }
 
-impl Outcome {
+impl Listing {
     /// With `explain`, each row is followed by the reason for its severity and the frames behind its id.
     pub fn table(&self, explain: bool) -> Vec<String> {
         let status_title = if self.comparison.is_some() { "STATUS" } else { "" };

@@ -7,11 +7,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use output::Counts;
-use retake_log::{Log, Model, Mutant};
-use retake_process::{Event, Executor, Input, Isolation, Launch, Limits, PausedCall, Purpose, Run, Selection, Setting};
+use retake_contract::{Model, Mutant};
+use retake_log::Log;
+use retake_process::call::{Executor, Isolation, Limits};
+use retake_process::intercept::{Event, PausedCall, Run, Selection};
+use retake_process::launch::{Input, Launch, Purpose, Setting};
 
-use crate::reach::start_here;
-use crate::{Error, ReplayOptions};
+use crate::{Error, ReplayOptions, start_here};
 
 /// For the program's own run, from `main` on.
 const WHOLE_RUN: Duration = Duration::from_secs(30);

@@ -6,8 +6,9 @@ use std::fmt::Write;
 use std::path::Path;
 
 use retake_log::{Log, Until};
-use retake_process::{IMPORT_PREFIX, Purpose};
+use retake_process::launch::{IMPORT_PREFIX, Purpose};
 use retake_program::{DebugInfo, Declarations, Function, STANDARD_HEADERS, Type};
+use retake_trace::step::Stepper;
 use values::Values;
 
 use crate::{Error, Reached, ReplayOptions, describe_call, replay};
@@ -65,7 +66,8 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
     }
     let outcome = replay(log, options, &mut || true)?.outcome;
     let Reached { call, run: _run } = Reached::reach(log, options, Purpose::Debug, &mut || true)?;
-    let dump = call.dump()?;
+    let (mut stepper, entry) = Stepper::start(call)?;
+    let dump = stepper.dump(&entry)?;
     let debug = dump.target.debug_info();
     let function = dump.target.function();
     // A static function can be reached only from its own file, which then declares everything itself.

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt::Write;
 
 use retake_log::{Number, ScalarKind, ScalarType, number_float};
-use retake_process::{Dump, Object, is_flexible, scalar_type};
+use retake_process::apply::{is_flexible, scalar_type};
+use retake_process::call::{Dump, Object};
 use retake_program::{Bits, Declarations, MAX_TYPE_DEPTH, Parameter, Type, TypeId, Types};
 
 /// What ASan fills new blocks with.

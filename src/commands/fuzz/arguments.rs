@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use retake_contract::config::{Config, dictionary};
 use retake_fuzz::Options;
-use retake_fuzz::config::{Config, dictionary};
 use retake_log::{Bytes, Start, Until};
-use retake_process::{Input, Isolation, Launch, Purpose, Selection, Setting};
+use retake_process::call::Isolation;
+use retake_process::intercept::Selection;
+use retake_process::launch::{Input, Launch, Purpose, Setting};
 
 use super::{inputs, targets};
 use crate::commands::learn;

@@ -4,12 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use retake_contract::config::SourceLine;
 use retake_dedup::Report;
-use retake_fuzz::{FunctionProgress, Moment, Progress, SourceLine};
+use retake_fuzz::{FunctionProgress, Moment, Progress};
 use retake_replay::Finding;
 use serde_json::{Value, json};
 
-use crate::terminal::{self, counted, grouped, quoted};
+use crate::terminal::{
+    counted, grouped, quoted, {self},
+};
 
 /// The closing table has no more rows, and no more internal findings are listed. The JSON has all.
 const MOST_ROWS: usize = 30;

@@ -3,9 +3,9 @@
 use std::process::Command;
 
 use anyhow::{Context, ensure};
+use retake_contract::config::SourceLine;
 use retake_dedup::{Ignored, input};
-use retake_fuzz::SourceLine;
-use retake_fuzz::config::targets::changed_lines;
+use retake_fuzz::changed_lines;
 
 const MOST_TARGETS: usize = 1024;
 /// Further out, a report's frames are only the way in.

@@ -1,14 +1,18 @@
 //! Follows a campaign: shows its progress, and sends what it finds to the output folder.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use retake_fuzz::config::Template;
+use retake_contract::Model;
+use retake_contract::config::Template;
 use retake_fuzz::{Arrival, Moment, Observer, Options, Progress, Suspect};
-use retake_log::{Log, Model};
-use retake_process::{Launch, Snapshot};
+use retake_log::Log;
+use retake_process::call::Snapshot;
+use retake_process::launch::Launch;
 use retake_replay::{Finding, OutputFolder, ReplayOptions, Verdict, replay};
 
 use super::dashboard::Dashboard;
@@ -16,7 +20,9 @@ use super::summary::Target;
 use super::{Arguments, Summary};
 use crate::interrupt::Interrupt;
 use crate::progress::ProgressLine;
-use crate::terminal::{self, quoted};
+use crate::terminal::{
+    quoted, {self},
+};
 
 /// A large graph of arguments has hundreds of contracts, of which the first are those that matter.
 const CONTRACTS_SHOWN: usize = 24;

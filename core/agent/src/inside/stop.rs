@@ -17,11 +17,11 @@ unsafe extern "C" {
 /// Is given each address and whether it is the agent's, and returns whether to go on.
 type Walk<'a> = &'a mut dyn FnMut(u64, bool) -> bool;
 
-pub fn current() -> &'static Stop {
+pub fn current() -> &'static StopRecord {
     &shared().batch.stops[current_case()]
 }
 
-pub fn clear() -> &'static Stop {
+pub fn clear() -> &'static StopRecord {
     let stop = current();
     stop.frame_count.set(0);
     stop.signal.set(0);

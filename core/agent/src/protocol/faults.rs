@@ -39,6 +39,7 @@ pub struct FaultSetup {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Owner {
     pub start: u64,
     pub end: u64,
@@ -58,6 +59,7 @@ pub mod heap {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Failing {
     pub address: u64,
     pub hash: u64,
@@ -71,6 +73,7 @@ pub struct Failing {
 /// A conditional branch, of which one way leads only to an error.
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct ErrorExit {
     pub address: u64,
     pub hash: u64,

@@ -7,6 +7,7 @@ pub const COPY_SUFFIX: u8 = b'+';
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::FromBytes, zerocopy::Immutable))]
 pub struct Message {
     pub kind: u64,
     pub words: [u64; 7],
@@ -50,6 +51,7 @@ pub const LONGJMP_HOOK: u64 = 0x7fff_fff1;
 /// The processor at a function's entry.
 #[repr(C, align(16))]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::FromBytes, zerocopy::Immutable))]
 pub struct Registers {
     /// In DWARF's order: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15.
     pub general: [u64; 16],
@@ -75,6 +77,7 @@ pub const MAX_CALL_SITES: usize = 1 << 14;
 /// How often one hook was reached from one return address.
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::FromBytes, zerocopy::Immutable))]
 pub struct CallSite {
     pub return_address: u64,
     pub hook: u64,
@@ -85,6 +88,7 @@ pub struct CallSite {
 /// Names a process by descent: the controller's number for its root, then which child it was at each fork.
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::FromBytes, zerocopy::Immutable))]
 pub struct Lineage {
     pub root: u32,
     pub forks: u32,

@@ -48,6 +48,7 @@ impl<T, const N: usize> List<T, N> {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct CallSetup {
     pub registers: Registers,
     pub function: u64,
@@ -63,12 +64,14 @@ pub struct CallSetup {
     pub stack_bytes: u64,
     pub has_avx2: u64,
     pub move_count: u64,
-    pub moves: [RegisterMove; 22],
+    /// Six general and sixteen halves of vector registers. One more entry leaves the struct with no padding.
+    pub moves: [RegisterMove; 23],
 }
 
 /// Eight bytes of the argument block that belong in a word of `Registers`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct RegisterMove {
     pub offset: u32,
     pub word: u32,
@@ -77,6 +80,7 @@ pub struct RegisterMove {
 /// Paths that end in NUL, with no final slash.
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Folders {
     /// Where the program expects to make temporary files.
     pub temporary: [[u8; 1024]; 3],
@@ -90,6 +94,7 @@ pub struct Folders {
 /// A descriptor that is put back after a call.
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Descriptor {
     pub number: u64,
     pub offset: u64,
@@ -101,6 +106,7 @@ pub struct Descriptor {
 /// Memory that rewinding looks after. With no protection, it is address space that ASan's allocator reserved.
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Region {
     pub start: u64,
     pub end: u64,
@@ -109,6 +115,7 @@ pub struct Region {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Breakpoint {
     pub address: u64,
     /// The same for one block in every snapshot.
@@ -119,6 +126,7 @@ pub struct Breakpoint {
 /// What the agent does with a system call that the filter hands it.
 #[repr(u8)]
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub enum Action {
     Refuse,
     /// Has no effect outside the memory in `SyscallRule::output`.
@@ -153,6 +161,7 @@ pub enum Action {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct SyscallRule {
     pub action: Action,
     /// A bit for each argument that is a path.

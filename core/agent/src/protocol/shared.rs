@@ -73,7 +73,7 @@ pub struct Batch {
     /// The operations of case `n` lie between `starts[n]` and `starts[n + 1]`.
     pub starts: [Cell<u32>; MAX_CASES + 1],
     pub results: [Cell<CaseResult>; MAX_CASES],
-    pub stops: [Stop; MAX_CASES],
+    pub stops: [StopRecord; MAX_CASES],
     pub ops: [Cell<u8>; MAX_OP_BYTES],
 }
 
@@ -118,7 +118,7 @@ pub struct CaseResult {
 
 /// Where a call that did not return was stopped.
 #[repr(C)]
-pub struct Stop {
+pub struct StopRecord {
     pub signal: Cell<u64>,
     pub fault_address: Cell<u64>,
     /// The processor's error code for a page fault; `u64::MAX` for any other cause.

@@ -1,7 +1,9 @@
 //! Replaces each descriptor of a snapshot by one that nobody else has.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{
+    Read, Seek, SeekFrom, {self},
+};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -9,10 +11,11 @@ use std::path::Path;
 use nix::fcntl::{FcntlArg, SpliceFFlags, fcntl, tee};
 use retake_agent::protocol::{Descriptor, INPUT_DESCRIPTOR, MAX_DESCRIPTORS};
 
-use crate::link::Link;
-use crate::snapshot::{SOCKET_DESCRIPTOR, give, setup_field};
-use crate::streams::{memory_file, pending_bytes};
-use crate::{Error, Job, Result};
+use crate::call::Job;
+use crate::launch::streams::pending_bytes;
+use crate::remote::areas::{SOCKET_DESCRIPTOR, setup_field};
+use crate::remote::{Link, memory_file};
+use crate::{Error, Result};
 
 /// A larger file is not copied, and mutated calls can only read it.
 const MAX_COPIED_BYTES: u64 = 64 << 20;
@@ -68,7 +71,7 @@ pub fn privatize(link: &Link, job: &Job, output: Option<[BorrowedFd; 2]>) -> Res
 }
 
 fn install(link: &Link, descriptor: BorrowedFd, number: u64) -> Result<()> {
-    let given = give(link, descriptor)?;
+    let given = link.give_parked(descriptor)?;
     if given != number {
         link.syscall(ACTION, libc::SYS_dup2, &[given, number])?;
         link.syscall(ACTION, libc::SYS_close, &[given])?;
@@ -78,7 +81,7 @@ fn install(link: &Link, descriptor: BorrowedFd, number: u64) -> Result<()> {
 
 /// Keeps the numbers that a call's own `open` returns as they would be.
 fn give_high(link: &Link, file: &File) -> Result<u64> {
-    let given = give(link, file.as_fd())?;
+    let given = link.give_parked(file.as_fd())?;
     let high = link.syscall(ACTION, libc::SYS_fcntl, &[given, libc::F_DUPFD as u64, SOCKET_DESCRIPTOR / 2])?;
     link.syscall(ACTION, libc::SYS_close, &[given])?;
     Ok(high)

@@ -4,12 +4,12 @@
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
 use retake_agent::protocol::{Action, SyscallRule};
+use zerocopy::IntoBytes;
 
 use super::rules;
-use crate::link::Link;
-use crate::memory::bytes_of;
-use crate::snapshot::setup_field;
-use crate::{AddressSpace, Result};
+use crate::Result;
+use crate::remote::areas::setup_field;
+use crate::remote::{AddressSpace, Link};
 
 /// From the strictest to the most open.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -111,8 +111,11 @@ pub fn install(link: &Link, space: &AddressSpace, profile: Profile) -> Result<()
 
     // A `sock_fprog` is a count and a pointer, and the instructions follow it here.
     let program = setup_field!(scratch);
-    link.write_list(program + 8, &filter.0)?;
-    link.write(program, bytes_of(&[filter.0.len() as u64, program + 16]))?;
+    let word = |step: &sock_filter| {
+        u64::from(step.code) | u64::from(step.jt) << 16 | u64::from(step.jf) << 24 | u64::from(step.k) << 32
+    };
+    link.write_list(program + 8, &filter.0.iter().map(word).collect::<Vec<_>>())?;
+    link.write(program, [filter.0.len() as u64, program + 16].as_bytes())?;
     // Without this flag, older kernels switch on a slow guard against speculation.
     let arguments = [libc::SECCOMP_SET_MODE_FILTER.into(), libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW, program];
     link.syscall("install the seccomp filter", libc::SYS_seccomp, &arguments).map(drop)

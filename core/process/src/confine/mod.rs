@@ -12,12 +12,13 @@ use std::path::Path;
 pub use descriptors::privatize as privatize_descriptors;
 use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
 use retake_agent::protocol::*;
+use zerocopy::IntoBytes;
 
-use crate::link::Link;
-use crate::memory::bytes_of;
-use crate::snapshot::{give, setup_field};
-use crate::space::Mapping;
-use crate::{AddressSpace, Error, Job, Purpose, Result};
+use crate::call::Job;
+use crate::launch::Purpose;
+use crate::remote::areas::setup_field;
+use crate::remote::{AddressSpace, Link, Mapping};
+use crate::{Error, Result};
 
 /// The most that a call can write to one private or temporary file.
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -66,19 +67,19 @@ pub fn name_folders(link: &Link, job: &Job) -> Result<()> {
     let temporary = [Path::new("/tmp"), Path::new("/var/tmp"), &std::env::temp_dir()].map(terminated);
     let [scratch, own, input] =
         [&job.scratch, &job.folder.join("tmp"), &job.input.clone().unwrap_or_default()].map(|path| terminated(path));
-    link.write(setup_field!(folders), bytes_of(&Folders { temporary, scratch, own, input }))
+    link.write(setup_field!(folders), Folders { temporary, scratch, own, input }.as_bytes())
 }
 
 /// After this, the process can make a harmful system call only through the agent.
 pub fn restrict(link: &Link, space: &AddressSpace, shared: &Job) -> Result<()> {
     let scratch = shared.folder.join("scratch");
     name_folders(link, shared)?;
-    link.write(setup_field!(rules), bytes_of(&rules::table()))?;
+    link.write(setup_field!(rules), rules::table().as_bytes())?;
     lower_limit(link, libc::RLIMIT_CORE, 0)?;
     lower_limit(link, libc::RLIMIT_FSIZE, MAX_FILE_BYTES)?;
     link.syscall("give up privileges", libc::SYS_prctl, &[libc::PR_SET_NO_NEW_PRIVS as u64, 1])?;
     if let Some(ruleset) = landlock_ruleset(&scratch)? {
-        let descriptor = give(link, ruleset.as_fd())?;
+        let descriptor = link.give_parked(ruleset.as_fd())?;
         link.syscall("apply Landlock", libc::SYS_landlock_restrict_self, &[descriptor])?;
         link.syscall("apply Landlock", libc::SYS_close, &[descriptor])?;
     }

@@ -10,8 +10,9 @@ use retake_log::{Bytes, Start};
 use retake_program::Obstacle;
 
 use super::Run;
-use crate::link::Link;
-use crate::{AddressSpace, Loaded, Result, Target, patch};
+use crate::Result;
+use crate::intercept::Target;
+use crate::remote::{AddressSpace, Link, Loaded, patch};
 
 /// They start the program that is meant.
 const RUNNERS: [&str; 11] =

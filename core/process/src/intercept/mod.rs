@@ -3,10 +3,12 @@
 mod install;
 pub(crate) mod missing;
 mod selection;
+mod target;
 
 use std::collections::HashMap;
 use std::process::ExitStatus;
 use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
@@ -14,13 +16,13 @@ use retake_agent::protocol::*;
 use retake_log::{CallId, Start};
 use retake_program::{Function, Module, Obstacle};
 pub use selection::Selection;
-use std::sync::{Arc, Mutex};
+pub use target::Target;
+use zerocopy::FromBytes;
 
-use crate::group::Group;
-use crate::launch::Launched;
-use crate::link::{Link, Listener};
-use crate::memory::Plain;
-use crate::{AddressSpace, Arena, Common, Error, Input, Job, Launch, Modules, Purpose, Result, Target};
+use crate::call::{Arena, Common, Job};
+use crate::launch::{Group, Input, Launch, Launched, Purpose};
+use crate::remote::{AddressSpace, Link, Listener, Modules};
+use crate::{Error, Result};
 
 pub struct Run {
     launched: Launched,
@@ -209,15 +211,18 @@ impl Run {
         let function = target.function().name.clone();
         let caller = if target.function().name == "main" { "_start".into() } else { space.caller_name(return_address) };
         let sites = link.memory().read(space.agent_symbol("retake_sites")?, MAX_CALL_SITES * size_of::<CallSite>());
-        let other_sites = sites.chunks(size_of::<CallSite>()).filter_map(CallSite::from_bytes).filter(|site| {
-            site.hook != 0
-                && (site.hook, site.return_address) != (hook, return_address)
-                && self
-                    .hooks
-                    .get((site.hook as usize).wrapping_sub(1))
-                    .is_some_and(|other| other.function().name == function)
-                && space.caller_name(site.return_address) == caller
-        });
+        let other_sites = sites
+            .chunks(size_of::<CallSite>())
+            .filter_map(|bytes| CallSite::read_from_bytes(bytes).ok())
+            .filter(|site| {
+                site.hook != 0
+                    && (site.hook, site.return_address) != (hook, return_address)
+                    && self
+                        .hooks
+                        .get((site.hook as usize).wrapping_sub(1))
+                        .is_some_and(|other| other.function().name == function)
+                    && space.caller_name(site.return_address) == caller
+            });
         let ordinal = site_count + other_sites.map(|site| site.count).sum::<u64>();
         let lineage: Lineage = link.memory().value(space.agent_symbol("retake_lineage")?).ok_or(Error::Gone)?;
         let roots = self.roots.get(..lineage.root as usize).ok_or(Error::Gone)?;

@@ -1,0 +1,6 @@
+//! What may be changed in a call, and what a crash then means. Nothing here touches a process.
+
+pub mod config;
+mod model;
+
+pub use model::*;

@@ -1,0 +1,339 @@
+//! What can be changed in one call, and the contracts that say how far.
+
+mod expand;
+mod mutant;
+mod steering;
+
+use std::ops::RangeInclusive;
+
+pub use expand::*;
+pub use mutant::*;
+use retake_log::{Number, ScalarKind, ScalarType, ValuePath, float_number, number_float};
+pub use steering::*;
+
+/// Where a value is, in terms that stay true when the blocks on the way to it are replaced.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub path: ValuePath,
+    /// The first is into the block of arguments. Before each later one, a pointer is followed.
+    pub offsets: Vec<u32>,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    /// A value in memory, a pointer included.
+    Stored,
+    /// An integer argument, which callers extend to the width of its register.
+    Extended,
+    Bitfield {
+        shift: u8,
+    },
+    /// An array of so many bytes inside a struct.
+    Inline {
+        bytes: u32,
+    },
+    /// No memory, but the program's input.
+    Input,
+    /// A struct's last member, which ends where its block does. The offsets lead to the pointer to that struct.
+    Flexible {
+        offset: u32,
+        struct_size: u32,
+    },
+}
+
+/// The values of one call. Slots are ordered so that a block comes before whatever is inside it.
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    pub slots: Vec<Slot>,
+    /// A `Breach::Null` for each pointer, which joins the slots when contracts are lifted.
+    pub pointers: Vec<Slot>,
+    /// Values that are never changed, each with the reason.
+    pub untouched: Vec<(ValuePath, &'static str)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub place: Place,
+    pub kind: SlotKind,
+    /// The arrays on the way here, each with the element that must exist.
+    pub within: Vec<(usize, usize)>,
+    /// A read-only block that must be copied before this can be written.
+    pub needs_copy: Option<usize>,
+    /// How many pointers lie between the arguments and this.
+    pub depth: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum SlotKind {
+    Scalar(Scalar),
+    Buffer(Buffer),
+    Array(Array),
+    /// Exists only under `--break-contracts`, or for a pointer that may be NULL.
+    Breach(Breach),
+}
+
+#[derive(Clone, Debug)]
+pub struct Scalar {
+    pub ty: ScalarType,
+    pub original: Number,
+    pub limits: Option<RangeInclusive<Number>>,
+    /// The buffer or array whose size this never exceeds.
+    pub at_most: Option<usize>,
+    /// If there are any, it is one of these.
+    pub choices: Vec<Number>,
+}
+
+/// An integer that states the size of a block.
+#[derive(Clone, Debug)]
+pub struct Length {
+    pub place: Place,
+    pub ty: ScalarType,
+    pub original: Number,
+    /// What one element adds to it: 1, or its size if the length counts bytes or bits.
+    pub per_element: usize,
+    /// What it counts beyond the contents: 1 if it includes a terminator.
+    pub extra: usize,
+}
+
+/// Another pointer into a block, which moves when the block does.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    pub place: Place,
+    pub position: Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Position {
+    /// So many elements from the start, but never past the end.
+    At(usize),
+    End,
+    Last,
+    Capacity,
+}
+
+/// What ties the size of a buffer or array to other values.
+#[derive(Clone, Debug, Default)]
+pub struct Bounds {
+    pub min: usize,
+    pub max: usize,
+    pub lengths: Vec<Length>,
+    pub capacities: Vec<Length>,
+    pub cursors: Vec<Cursor>,
+}
+
+/// A run of numbers or characters. All its counts are in elements.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    pub element: ScalarType,
+    /// Without the terminator.
+    pub original: Vec<u8>,
+    pub bounds: Bounds,
+    /// Whether it is a C string, which has no zero inside.
+    pub is_string: bool,
+    /// Zero elements that always follow the contents: a terminator, or room to append.
+    pub zeros: usize,
+    /// The block never holds fewer elements than this.
+    pub room: usize,
+    /// Whether edits overwrite it where it lies, instead of making a new block.
+    pub in_place: bool,
+    /// Inputs that it must grow with, for lack of a length of its own.
+    pub follows: Vec<usize>,
+    /// The numbers whose product it shrinks with, as pixels do with a width and a height.
+    pub dimensions: Vec<usize>,
+    /// How many elements its object really has from here on, if known.
+    pub extent: Option<usize>,
+    pub writable: bool,
+    /// Whether `original` is zeros in place of what looks like uninitialised memory.
+    pub is_blanked: bool,
+    /// Whether only retake's own limit bounds its size.
+    pub is_unbounded: bool,
+    /// Whether every mutant gives it new contents.
+    pub is_always_edited: bool,
+    /// What it always starts with.
+    pub prefix: Vec<u8>,
+}
+
+/// A block of structs or pointers, whose elements have slots of their own.
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub element_bytes: usize,
+    pub original: usize,
+    pub bounds: Bounds,
+    pub null_ended: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Breach {
+    Null {
+        /// Whether the user has said that the function takes NULL, so that this breaks nothing.
+        is_allowed: bool,
+    },
+    /// Takes the terminator from the string in this slot.
+    Unterminated(usize),
+    /// Frees a number from its contract.
+    Free { ty: ScalarType, original: Number, rule: Rule },
+}
+
+/// What a number has to satisfy.
+#[derive(Clone, Debug)]
+pub enum Rule {
+    /// It is no more than the size of the block in this slot, in its own units.
+    Fits {
+        slot: usize,
+        per_element: usize,
+        extra: usize,
+    },
+    Within(RangeInclusive<Number>),
+    OfItsType,
+}
+
+impl Scalar {
+    /// The nearest value that its contracts allow.
+    pub fn fitted(&self, number: Number) -> Number {
+        let number = match (&self.limits, self.ty.wrap(number)) {
+            (Some(limits), number) if self.ty.kind == ScalarKind::Float => {
+                float_number(number_float(number).max(number_float(*limits.start())).min(number_float(*limits.end())))
+            }
+            (Some(limits), number) => number.clamp(*limits.start(), *limits.end()),
+            (None, number) => number,
+        };
+        match &self.choices[..] {
+            [] if self.ty.allows(number) => number,
+            [] => self.original,
+            choices if choices.contains(&number) => number,
+            choices => choices[number as usize % choices.len()],
+        }
+    }
+}
+
+impl Buffer {
+    /// An empty one, of no size.
+    pub fn of(element: ScalarType) -> Self {
+        Self {
+            element,
+            original: Vec::new(),
+            bounds: Bounds::default(),
+            is_string: false,
+            zeros: 0,
+            room: 0,
+            in_place: false,
+            follows: Vec::new(),
+            dimensions: Vec::new(),
+            extent: None,
+            writable: true,
+            is_blanked: false,
+            is_unbounded: false,
+            is_always_edited: false,
+            prefix: Vec::new(),
+        }
+    }
+
+    pub fn original_count(&self) -> usize {
+        self.original.len() / self.element.bytes
+    }
+
+    /// How many elements the block has when it holds `count`.
+    pub fn block_count(&self, count: usize) -> usize {
+        let needed = count + self.zeros;
+        // Code that masks an index with its capacity relies on a power of two.
+        let masked = !self.bounds.capacities.is_empty() && self.room.is_power_of_two();
+        if masked && needed > self.room { needed.next_power_of_two() } else { needed.max(self.room) }
+    }
+}
+
+impl Slot {
+    pub fn bounds(&self) -> Option<&Bounds> {
+        match &self.kind {
+            SlotKind::Buffer(Buffer { bounds, .. }) | SlotKind::Array(Array { bounds, .. }) => Some(bounds),
+            _ => None,
+        }
+    }
+
+    pub fn original_count(&self) -> usize {
+        match &self.kind {
+            SlotKind::Buffer(buffer) => buffer.original_count(),
+            SlotKind::Array(array) => array.original,
+            _ => 0,
+        }
+    }
+}
+
+impl Model {
+    /// A whole program's one value: its input, of up to so many bytes.
+    pub fn of_input(most_bytes: usize) -> Self {
+        let bounds = Bounds { max: most_bytes, ..Bounds::default() };
+        let buffer = Buffer { bounds, is_unbounded: true, is_always_edited: true, ..Buffer::of(ScalarType::BYTE) };
+        let place = Place { path: ValuePath::input(), offsets: Vec::new(), form: Form::Input };
+        let slot = Slot { place, kind: SlotKind::Buffer(buffer), within: Vec::new(), needs_copy: None, depth: 0 };
+        Self { slots: vec![slot], ..Self::default() }
+    }
+
+    /// The contracts in words, one for each value that has any.
+    pub fn contracts(&self) -> Vec<String> {
+        let real = |slot: &&Slot| slot.within.iter().all(|&(array, index)| index < self.slots[array].original_count());
+        let kept = self
+            .slots
+            .iter()
+            .filter(real)
+            .filter_map(|slot| Some(format!("{} {}", slot.place.path, self.contract(slot)?)));
+        kept.chain(self.untouched.iter().map(|(path, reason)| format!("{path} is left alone: {reason}"))).collect()
+    }
+
+    fn contract(&self, slot: &Slot) -> Option<String> {
+        let path = |index: usize| self.slots[index].place.path.to_string();
+        let mut parts = Vec::new();
+        match &slot.kind {
+            SlotKind::Scalar(Scalar { at_most: Some(block), .. }) => {
+                parts.push(format!("stays within {}", path(*block)))
+            }
+            SlotKind::Scalar(Scalar { limits: Some(limits), ty, .. }) => {
+                parts.push(format!("stays from {} to {}", ty.to_json(*limits.start()), ty.to_json(*limits.end())));
+            }
+            SlotKind::Scalar(Scalar { choices, ty, .. }) if !choices.is_empty() => {
+                parts.push(format!(
+                    "is one of {}",
+                    serde_json::Value::from_iter(choices.iter().map(|&choice| ty.to_json(choice)))
+                ));
+            }
+            SlotKind::Breach(Breach::Null { is_allowed: true }) => parts.push("may be NULL".into()),
+            SlotKind::Scalar(Scalar { ty: ScalarType { kind: ScalarKind::Enum { .. }, .. }, .. }) => {
+                parts.push("is one of its enumerators".into());
+            }
+            SlotKind::Buffer(buffer) => {
+                let tied = !buffer.bounds.lengths.is_empty() || !buffer.bounds.cursors.is_empty();
+                if buffer.is_string {
+                    parts.push("is a NUL-terminated string".into());
+                } else if !buffer.dimensions.is_empty() {
+                    let factors: Vec<_> = buffer.dimensions.iter().map(|&slot| path(slot)).collect();
+                    parts.push(format!("shrinks with {}", factors.join(" times ")));
+                } else if buffer.zeros > 0 {
+                    parts.push("is followed by a zero".into());
+                } else if !tied && buffer.follows.is_empty() && slot.place.form == Form::Stored {
+                    parts.push("keeps its size".into());
+                }
+                if buffer.bounds.min == 1 && buffer.bounds.max > 1 {
+                    parts.push("is never empty".into());
+                }
+                if !buffer.prefix.is_empty() {
+                    parts.push(format!("starts with \"{}\"", buffer.prefix.escape_ascii()));
+                }
+                if !buffer.follows.is_empty() {
+                    let inputs: Vec<_> = buffer.follows.iter().map(|&input| path(input)).collect();
+                    parts.push(format!("grows with {}", inputs.join(" and ")));
+                }
+            }
+            SlotKind::Array(array) if array.null_ended => parts.push("ends with NULL".into()),
+            _ => {}
+        }
+        if let Some(bounds) = slot.bounds() {
+            parts.extend(bounds.lengths.iter().map(|length| format!("has the length {}", length.place.path)));
+            parts.extend(bounds.capacities.iter().map(|length| format!("has the capacity {}", length.place.path)));
+            parts.extend(bounds.cursors.iter().map(|cursor| match cursor.position {
+                Position::At(_) => format!("holds {}", cursor.place.path),
+                _ => format!("ends at {}", cursor.place.path),
+            }));
+        }
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+}

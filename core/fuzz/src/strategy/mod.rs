@@ -1,0 +1,6 @@
+//! The strategies. Each only proposes edits.
+
+pub mod aim;
+pub mod formats;
+pub mod learn;
+pub mod values;

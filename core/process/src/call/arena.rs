@@ -1,0 +1,197 @@
+//! The memory shared with snapshots: cases go in, results and coverage come out.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::PathBuf;
+
+use memmap2::MmapRaw;
+use retake_agent::protocol::{
+    *, {self},
+};
+use retake_contract::{Model, Mutant};
+
+use crate::Result;
+use crate::apply::encode;
+use crate::call::Ending;
+use crate::remote::memory_file;
+
+pub struct Arena {
+    pub(crate) file: File,
+    map: MmapRaw,
+    /// The case that is being encoded.
+    ops: RefCell<Vec<u8>>,
+    /// Where each module's breakpoint ids start, and how many it has.
+    pub(crate) breakpoint_ids: RefCell<HashMap<PathBuf, std::ops::Range<u32>>>,
+}
+
+/// What one call did.
+#[derive(Clone, Copy, Default)]
+pub struct Execution(pub(crate) CaseResult);
+
+impl Execution {
+    pub fn ending(&self) -> Ending {
+        Ending::from_code(self.0.ending)
+    }
+
+    pub fn found_new_coverage(&self) -> bool {
+        self.0.new_coverage != 0
+    }
+
+    /// Equal for calls that took the same edges about as often.
+    pub fn path(&self) -> u32 {
+        self.0.path
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.0.blocks
+    }
+
+    pub fn mapped_bytes(&self) -> u64 {
+        u64::from(self.0.mapped_pages) * PAGE
+    }
+
+    pub fn ran_out_of_memory(&self) -> bool {
+        [libc::SYS_mmap, libc::SYS_mremap, libc::SYS_brk].contains(&(i64::from(self.0.refused) - 1))
+    }
+
+    /// The low byte of the function's result, or the program's exit status.
+    pub fn status(&self) -> u8 {
+        self.0.status
+    }
+
+    /// How many of its faults have happened.
+    pub fn faults(&self) -> usize {
+        self.0.faults.into()
+    }
+
+    pub fn was_refused(&self) -> bool {
+        self.0.refused != 0
+    }
+
+    /// The first system call that confinement refused.
+    pub fn refused(&self) -> Option<String> {
+        self.0.refused.checked_sub(1).map(|number| crate::confine::rules::describe(number.into()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OperandKind {
+    Integer,
+    Float,
+    Bytes,
+}
+
+/// Two values that a call compared and found different. Numbers are little-endian.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Comparison {
+    pub kind: OperandKind,
+    pub operands: [Vec<u8>; 2],
+}
+
+impl Arena {
+    pub(crate) fn new() -> Result<Self> {
+        let file = memory_file("retake-shared", &[])?;
+        file.set_len(size_of::<protocol::Shared>() as u64)?;
+        Ok(Self { map: MmapRaw::map_raw(&file)?, file, ops: RefCell::default(), breakpoint_ids: RefCell::default() })
+    }
+
+    pub(crate) fn shared(&self) -> &protocol::Shared {
+        // SAFETY: the mapping is large enough and page-aligned. Every field is a cell of integers, for which any
+        // bytes are valid, and agents write only while the controller waits for them.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    /// Stores case number `case`, after those before it. Returns false if there is no room.
+    pub fn store(&self, case: usize, model: &Model, mutant: &Mutant) -> bool {
+        let mut ops = self.ops.borrow_mut();
+        ops.clear();
+        model.expand(mutant, &mut |place, action, _| encode::encode(place, action, &mut ops));
+        mutant.faults.iter().for_each(|fault| crate::call::faults::encode(fault, &mut ops));
+        self.store_ops(case, &ops)
+    }
+
+    pub(crate) fn store_ops(&self, case: usize, ops: &[u8]) -> bool {
+        let batch = &self.shared().batch;
+        let start = if case == 0 { 0 } else { batch.starts[case].get() as usize };
+        let Some(room) = batch.ops.get(start..start + ops.len()).filter(|_| case < MAX_CASES) else { return false };
+        room.iter().zip(ops.iter()).for_each(|(cell, &byte)| cell.set(byte));
+        batch.starts[case].set(start as u32);
+        batch.starts[case + 1].set((start + ops.len()) as u32);
+        true
+    }
+
+    pub fn execution(&self, case: usize) -> Execution {
+        Execution(self.shared().batch.results[case].get())
+    }
+
+    /// The furthest offset to which an edited call has read its standard input.
+    pub fn furthest_read(&self) -> u64 {
+        self.shared().batch.furthest_read.get()
+    }
+
+    /// Edges, and blocks that only breakpoints see, reached by all calls so far.
+    pub fn edges(&self) -> u64 {
+        let seen = &self.shared().seen;
+        u64::from(seen.edges.get()) + u64::from(seen.breakpoints.get())
+    }
+
+    pub fn edges_in_map(&self, map: usize) -> u64 {
+        self.shared().seen.edges_in_map[map].get().into()
+    }
+
+    /// In a run for coverage, the addresses of the module's lines that have been reached.
+    pub fn reached_lines(&self, module: &retake_program::Module) -> Vec<u64> {
+        let ids = self.breakpoint_ids.borrow().get(&module.path).cloned().unwrap_or_default();
+        let addresses = ids.zip(crate::call::instrument::breakpoint_addresses(module, &crate::launch::Purpose::Cover));
+        addresses
+            .filter(|&(id, _)| self.shared().seen.breakpoint_ids[id as usize].get() != 0)
+            .map(|(_, address)| address)
+            .collect()
+    }
+
+    /// The edges of the last call.
+    pub fn last_edges(&self) -> Vec<u16> {
+        let trace = &self.shared().trace;
+        trace.touched.iter().take(trace.last_touched_count.get() as usize).map(|edge| edge.get()).collect()
+    }
+
+    /// Forgets the trace of a call whose process died before it could do so.
+    pub(crate) fn clear_trace(&self) {
+        let trace = &self.shared().trace;
+        trace.touched_count.set(0);
+        trace.hits.iter().for_each(|count| count.set(0));
+    }
+
+    /// Returns the comparisons of the calls that `run` makes.
+    /// Unless `every_one` is wanted, a busy site gets only a few entries.
+    pub fn log_comparisons(&self, every_one: bool, run: impl FnOnce() -> Result<()>) -> Result<Vec<Comparison>> {
+        let protocol::Shared { trace, comparisons: log, .. } = self.shared();
+        log.count.set(0);
+        log.per_site.iter().for_each(|count| count.set(0));
+        log.known.iter().for_each(|hash| hash.set(0));
+        trace.log_comparisons.set(if every_one { logging::EVERY_ONE } else { logging::RATIONED });
+        let outcome = run();
+        trace.log_comparisons.set(logging::OFF);
+        let read = |entry: protocol::Comparison| Comparison {
+            kind: match entry.kind {
+                operand::INTEGER => OperandKind::Integer,
+                operand::FLOAT => OperandKind::Float,
+                _ => OperandKind::Bytes,
+            },
+            operands: [0, 1]
+                .map(|side| entry.operands[side][..usize::from(entry.lengths[side]).min(OPERAND_BYTES)].to_vec()),
+        };
+        outcome.map(|()| log.entries.iter().take(log.count.get() as usize).map(|entry| read(entry.get())).collect())
+    }
+
+    /// A digest of the operands of each comparing instruction, in the calls that `run` makes.
+    pub fn sum_comparisons(&self, run: impl FnOnce() -> Result<()>) -> Result<Vec<u32>> {
+        let protocol::Shared { trace, comparisons: log, .. } = self.shared();
+        trace.log_comparisons.set(logging::SUMS);
+        let outcome = run();
+        trace.log_comparisons.set(logging::OFF);
+        let sums = log.sums.iter().map(std::cell::Cell::take).collect();
+        outcome.map(|()| sums)
+    }
+}

@@ -1,0 +1,165 @@
+//! Connects a snapshot's code to the agent: how calls end, what they cover, and what they compare.
+
+use std::mem::offset_of;
+
+use retake_agent::protocol::*;
+use retake_program::Module;
+use retake_program::code::Constants;
+
+use crate::Result;
+use crate::call::Job;
+use crate::call::faults::ExitName;
+use crate::intercept::Target;
+use crate::launch::Purpose;
+use crate::remote::areas::setup_field;
+use crate::remote::{AddressSpace, Link, Loaded, patch};
+
+/// Replaces every definition of `name`. Each is a function of a runtime that is padded to 16 bytes at least.
+fn replace(link: &Link, space: &AddressSpace, name: &str, agent_function: &'static str) -> Result<()> {
+    let jump = patch::far_jump(space.agent_symbol(agent_function)?);
+    space.symbols(name).try_for_each(|address| patch::write_code(link, address, &jump))
+}
+
+pub fn catch_endings(link: &Link, space: &AddressSpace) -> Result<()> {
+    replace(link, space, "__asan_on_error", "retake_asan_error")?;
+    replace(link, space, "__ubsan_on_report", "retake_ubsan_error")?;
+    let exit = space.libc_symbol("exit")?;
+    patch::write_code(link, exit, &patch::far_jump(space.agent_symbol("retake_exit")?))?;
+    // `_longjmp` and `siglongjmp` are other names of the first.
+    let jumps = ["longjmp", "__longjmp_chk"].into_iter().filter_map(|name| space.libc_symbol(name).ok());
+    let entries: Vec<_> = jumps.map(|entry| (entry, LONGJMP_HOOK)).collect();
+    space.module_at(exit).map_or(Ok(()), |libc| patch::hook(link, space, libc, &entries))
+}
+
+fn hook_sections(space: &AddressSpace) -> impl Iterator<Item = u64> {
+    space.modules.iter().filter_map(|loaded| Some(loaded.module.hooks?.wrapping_add(loaded.bias)))
+}
+
+pub fn count_blocks(link: &Link, space: &AddressSpace) -> Result<()> {
+    let install = space.agent_symbol("retake_install_block_hook")?;
+    hook_sections(space).try_for_each(|hooks| {
+        let slot = hooks + HookSlot::Block.offset()..hooks + HookSlot::Compare1.offset();
+        patch::while_writable(link, slot.clone(), || link.call(install, &[slot.start]).map(drop))
+    })
+}
+
+pub fn log_comparisons(link: &Link, space: &AddressSpace) -> Result<()> {
+    const CALLBACKS: [(HookSlot, &str); 7] = [
+        (HookSlot::Compare1, "retake_compare1"),
+        (HookSlot::Compare2, "retake_compare2"),
+        (HookSlot::Compare4, "retake_compare4"),
+        (HookSlot::Compare8, "retake_compare8"),
+        (HookSlot::CompareFloat, "retake_compare_float"),
+        (HookSlot::CompareDouble, "retake_compare_double"),
+        (HookSlot::Switch, "retake_switch"),
+    ];
+    const INTERCEPTORS: [(&str, &str); 8] = [
+        ("memcmp", "retake_memcmp"),
+        ("memmem", "retake_memmem"),
+        ("strcmp", "retake_strcmp"),
+        ("strcasecmp", "retake_strcmp"),
+        ("strstr", "retake_strcmp"),
+        ("strcasestr", "retake_strcmp"),
+        ("strncmp", "retake_strncmp"),
+        ("strncasecmp", "retake_strncmp"),
+    ];
+    // Almost no call logs, so each callback starts with `mov al, [flag]; test al, al; jnz on; ret`.
+    let flag = SHARED_ADDRESS + offset_of!(Shared, trace.log_comparisons) as u64;
+    let unless_logging = [&[0xa0][..], &flag.to_le_bytes(), &[0x84, 0xc0, 0x75, 0x01, 0xc3]].concat();
+    let mut code = Vec::new();
+    for (slot, callback) in CALLBACKS {
+        code.resize((slot.offset() - HookSlot::Compare1.offset()) as usize, 0xcc);
+        code.extend(&unless_logging);
+        code.extend(patch::far_jump(space.agent_symbol(callback)?));
+    }
+    hook_sections(space).try_for_each(|hooks| patch::write_code(link, hooks + HookSlot::Compare1.offset(), &code))?;
+    if !space.has_asan() {
+        return log_plain_string_functions(link, space);
+    }
+    INTERCEPTORS
+        .iter()
+        .try_for_each(|(name, callback)| replace(link, space, &format!("__sanitizer_weak_hook_{name}"), callback))
+}
+
+/// Without ASan's interceptors, the user's modules call the agent's string functions in place of the C library's.
+fn log_plain_string_functions(link: &Link, space: &AddressSpace) -> Result<()> {
+    const FUNCTIONS: [(&str, &str); 7] = [
+        ("memcmp", "retake_plain_memcmp"),
+        ("strcmp", "retake_plain_strcmp"),
+        ("strcasecmp", "retake_plain_strcasecmp"),
+        ("strstr", "retake_plain_strstr"),
+        ("strncmp", "retake_plain_strncmp"),
+        ("strncasecmp", "retake_plain_strncasecmp"),
+        ("bcmp", "retake_plain_memcmp"),
+    ];
+    for loaded in space.modules.iter().filter(|loaded| !loaded.is_agent && !loaded.module.is_runtime()) {
+        for (slot, name) in loaded.module.imports() {
+            let Some(index) = FUNCTIONS.iter().position(|(known, _)| known == name) else { continue };
+            let slot = slot.wrapping_add(loaded.bias);
+            link.write(setup_field!(string_functions) + 8 * (index as u64 % 6), &link.memory().read(slot, 8))?;
+            patch::protect(link, &(slot..slot + 8), libc::PROT_READ | libc::PROT_WRITE)?;
+            link.write(slot, &space.agent_symbol(FUNCTIONS[index].1)?.to_le_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+/// The addresses that get one-shot breakpoints: lines for a coverage report, else the blocks of code that does not
+/// count its own.
+pub(crate) fn breakpoint_addresses(module: &Module, purpose: &Purpose) -> Vec<u64> {
+    if *purpose != Purpose::Cover {
+        return module.survey().blocks.clone();
+    }
+    let rows = module.user_debug_info().into_iter().flat_map(|debug| &debug.line_table().rows);
+    let mut addresses: Vec<_> =
+        rows.filter(|row| row.is_statement && row.line != 0).map(|row| row.addresses.start).collect();
+    addresses.dedup();
+    addresses
+}
+
+/// Returns the constants of the modules that get breakpoints.
+pub fn set_breakpoints(
+    link: &Link,
+    space: &AddressSpace,
+    job: &Job,
+    target: &Target,
+    exits: &[(u64, ExitName)],
+) -> Result<Constants> {
+    let is_wanted = |loaded: &&Loaded| {
+        let is_chosen = loaded.addresses == target.loaded.addresses
+            || (job.input.is_some() && space.is_part_of_program(loaded))
+            || job.setting.exits_in.iter().any(|name| loaded.module.is_library(name));
+        match job.purpose {
+            Purpose::Fuzz => loaded.module.hooks.is_none() && (is_chosen || loaded.is_users()),
+            Purpose::Cover => is_chosen || loaded.is_users(),
+            _ => false,
+        }
+    };
+    let mut breakpoints = Vec::new();
+    let mut constants = Constants::default();
+    let arena = &job.arena;
+    for loaded in space.modules.iter().filter(is_wanted) {
+        let survey = loaded.module.survey();
+        let blocks = breakpoint_addresses(&loaded.module, &job.purpose);
+        let mut known = arena.breakpoint_ids.borrow_mut();
+        let next = known.values().map(|ids| ids.end).max().unwrap_or(0);
+        let ids = next..(next as usize + blocks.len()).min(MAX_BREAKPOINTS) as u32;
+        let ids = known.entry(loaded.module.path.clone()).or_insert(ids).clone();
+        for (id, &block) in ids.zip(&blocks) {
+            let original = loaded.module.bytes_at(block).and_then(|bytes| bytes.first());
+            breakpoints.extend(original.map(|&byte| Breakpoint {
+                address: block.wrapping_add(loaded.bias),
+                id,
+                original: byte.into(),
+            }));
+        }
+        patch::open_code(link, loaded)?;
+        constants.numbers.extend(&survey.constants.numbers);
+        constants.strings.extend(survey.constants.strings.iter().cloned());
+    }
+    breakpoints.retain(|breakpoint| exits.binary_search_by_key(&breakpoint.address, |exit| exit.0).is_err());
+    breakpoints.sort_by_key(|breakpoint| breakpoint.address);
+    breakpoints.truncate(MAX_BREAKPOINTS);
+    link.write_list(setup_field!(breakpoints), &breakpoints)?;
+    Ok(constants)
+}

@@ -1,0 +1,22 @@
+//! Parks a copy of a process at a call, and runs edited calls from there.
+
+mod arena;
+mod capture;
+mod execute;
+pub mod faults;
+mod instrument;
+mod job;
+mod once;
+mod probe;
+mod snapshot;
+mod stop;
+
+pub use arena::{Arena, Comparison, Execution, OperandKind};
+pub use capture::{Dump, Object};
+pub use execute::{Executor, Isolation, Limits};
+pub use job::{Common, Handoff, Job};
+pub use once::{Finished, SingleCall};
+pub use probe::infer_model;
+pub use retake_agent::protocol::{MAX_CASES, MAX_MAPS, MAX_PROBES};
+pub use snapshot::Snapshot;
+pub use stop::Ending;

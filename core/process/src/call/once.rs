@@ -1,0 +1,147 @@
+//! Makes the one call that a log describes, and collects what it leaves behind.
+
+use std::fs::File;
+use std::mem::offset_of;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use retake_agent::protocol::*;
+use retake_log::Log;
+use zerocopy::IntoBytes;
+
+use crate::apply::{ApplyError, lower_log};
+use crate::call::execute::supervise;
+use crate::call::{Ending, Limits, Snapshot};
+use crate::intercept::PausedCall;
+use crate::launch::Purpose;
+use crate::launch::streams::MAX_OUTPUT_BYTES;
+use crate::remote::areas::setup_field;
+use crate::remote::{Cause, Stop, memory_file};
+use crate::{Error, Result};
+
+/// A confined process with a log's edits ready to apply.
+pub struct SingleCall {
+    pub snapshot: Snapshot,
+    pub limits: Limits,
+    /// Standard output and error, unless a tool has the terminal.
+    pub output: Option<[File; 2]>,
+}
+
+pub struct Finished {
+    pub ending: Ending,
+    pub stop: Option<Stop>,
+    /// What confinement kept the call from doing first.
+    pub refused: Option<String>,
+    pub output: [Vec<u8>; 2],
+    /// What the sanitizer has to say, with no names in its stacks.
+    pub sanitizer_text: String,
+}
+
+fn tail(file: &File) -> Result<Vec<u8>> {
+    let size = file.metadata()?.len();
+    let mut bytes = vec![0; size.min(MAX_OUTPUT_BYTES as u64) as usize];
+    let start = size - bytes.len() as u64;
+    file.read_exact_at(&mut bytes, start)?;
+    Ok(bytes)
+}
+
+impl SingleCall {
+    pub fn prepare(call: PausedCall, log: &Log) -> Result<Self> {
+        let (snapshot, output) = if matches!(call.shared.purpose, Purpose::Under(_)) {
+            (call.take_over()?, None)
+        } else {
+            let output = [memory_file("stdout", &[])?, memory_file("stderr", &[])?];
+            output.iter().try_for_each(|file| fcntl(file, FcntlArg::F_SETFL(OFlag::O_APPEND)).map(drop))?;
+            let snapshot = call.copy(Some(output.each_ref().map(AsFd::as_fd)))?;
+            // The program must not go on to the real call: a replay ends with the edited one.
+            _ = nix::sys::signal::kill(call.link.pid, nix::sys::signal::SIGKILL);
+            (snapshot, Some(output))
+        };
+        let limits = Limits::for_timeout(Duration::from_millis(log.timeout_ms), snapshot.counts_blocks);
+        let call = Self { snapshot, limits, output };
+        call.store(log)?;
+        Ok(call)
+    }
+
+    /// Sends the edits through the socket and not through shared memory, so that a recorder sees them arrive.
+    pub(crate) fn store(&self, log: &Log) -> Result<()> {
+        let link = &self.snapshot.link;
+        let ops = lower_log(&self.snapshot, log)?;
+        let field = |offset: usize| SHARED_ADDRESS + offset as u64;
+        link.write(field(offset_of!(Shared, batch.ops)), &ops)?;
+        link.write(field(offset_of!(Shared, batch.starts)) + 4, &(ops.len() as u32).to_le_bytes())?;
+        link.write(field(offset_of!(Shared, batch.block_budget)), self.limits.blocks.as_bytes())?;
+        link.write(field(offset_of!(Shared, batch.memory_budget)), self.limits.memory_bytes.as_bytes())?;
+        link.write(field(offset_of!(Shared, batch.frame_limit)), (MAX_FRAMES as u64).as_bytes())
+    }
+
+    pub fn run(&self, log: &Log, go_on: &mut dyn FnMut() -> bool) -> Result<Finished> {
+        let Snapshot { link, shared, space, .. } = &self.snapshot;
+        let batch = &shared.arena.shared().batch;
+        // A person at a debugger takes as long as they like.
+        let running = || self.output.is_some().then_some(link.pid);
+        let visits = shared.arena.note_visits(!log.leak.is_empty(), || {
+            link.send(command::CALL, &[space.agent_symbol("retake_run_once")?])?;
+            match supervise(link, batch, self.limits.wall, running, go_on) {
+                Ok(_) | Err(Error::Gone) => Ok(()),
+                Err(error) => Err(error),
+            }
+        })?;
+        let execution = shared.arena.execution(0);
+        let leak = visits.iter().find(|visit| visit.has_leaked && self.snapshot.stack_of(visit) == log.leak);
+        let leak = leak.map(|visit| Stop {
+            cause: Cause::Leak,
+            frames: visit.raw.frames.into_iter().take(log.leak.len()).collect(),
+        });
+        let mut stop = self.snapshot.stop(0).or(leak);
+        let ending = match (execution.ending(), &stop, log.faults().next()) {
+            (Ending::Misfit, ..) => return Err(ApplyError::Unreachable.into()),
+            (Ending::Survived, None, Some(fault)) if execution.faults() == 0 => {
+                return Err(ApplyError::FaultGone(fault.to_string()).into());
+            }
+            (Ending::Survived | Ending::Crashed, Some(_), _) => Ending::Crashed,
+            (Ending::Crashed, None, _) => Ending::Survived,
+            (ending, ..) => ending,
+        };
+        if let Some(stop) = stop.as_mut().filter(|_| !space.modules[0].module.is_dynamic) {
+            let frames =
+                crate::remote::stack::frames_from(batch.stops[0].registers.get().map(Some), link.memory(), None, space);
+            stop.frames = frames.take(MAX_FRAMES).map(|frame| frame.address).collect();
+        }
+        let output = match &self.output {
+            Some([stdout, stderr]) => [tail(stdout)?, tail(stderr)?],
+            None => Default::default(),
+        };
+        let sanitizer_text = match stop.as_ref().map(|stop| &stop.cause) {
+            Some(Cause::Asan(_)) => self.asan_report()?,
+            Some(Cause::Ubsan) => self.ubsan_message().unwrap_or_default(),
+            _ => String::new(),
+        };
+        _ = link.send(command::RESUME, &[]);
+        Ok(Finished { ending, stop, refused: execution.refused(), output, sanitizer_text })
+    }
+
+    /// Lets ASan go on to print and exit. Starting from an empty file keeps the call's own words out of the report.
+    fn asan_report(&self) -> Result<String> {
+        let Some([_, stderr]) = &self.output else { return Ok(String::new()) };
+        stderr.set_len(0)?;
+        self.snapshot.link.send(command::RESUME, &[])?;
+        _ = self.snapshot.link.receive(Duration::from_secs(10));
+        Ok(String::from_utf8_lossy(&tail(stderr)?).into_owned())
+    }
+
+    /// In the form that UBSan prints: `file:line:column: runtime error: message`.
+    fn ubsan_message(&self) -> Option<String> {
+        let Snapshot { link, space, .. } = &self.snapshot;
+        let slots: Vec<u64> = (0..6).map(|index| setup_field!(scratch) + 8 * index).collect();
+        link.write(slots[0], &[0; 48]).ok()?;
+        // A program that gcc built has this in two runtimes, and only the one that reported fills in the slots.
+        let reporter = space.module_at(self.snapshot.shared.arena.shared().batch.stops[0].frames[0].get())?;
+        link.call(reporter.symbol("__ubsan_get_current_report_data")?, &slots).ok()?;
+        let [_kind, message, file, line, column, _address]: [u64; 6] = link.memory().value(slots[0])?;
+        let text = |address| link.memory().string(address, 1024);
+        Some(format!("{}:{line}:{column}: runtime error: {}", text(file), text(message)))
+    }
+}

@@ -1,0 +1,30 @@
+//! A function in a process.
+
+use retake_program::{DebugInfo, Function};
+
+use crate::remote::Loaded;
+
+/// A function in a process.
+#[derive(Clone)]
+pub struct Target {
+    pub loaded: Loaded,
+    pub(crate) index: usize,
+}
+
+impl Target {
+    pub fn debug_info(&self) -> &DebugInfo {
+        self.loaded.module.user_debug_info().expect("a target is found in debug info")
+    }
+
+    pub fn function(&self) -> &Function {
+        &self.debug_info().functions[self.index]
+    }
+
+    pub fn entry(&self) -> u64 {
+        self.function().entry().expect("a target has code").wrapping_add(self.loaded.bias)
+    }
+
+    pub fn signature(&self) -> String {
+        self.debug_info().types.signature(self.function())
+    }
+}

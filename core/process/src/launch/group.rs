@@ -1,0 +1,59 @@
+//! A process group and a temporary folder that are cleaned up however retake ends.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+use crate::{Error, Result};
+
+/// The group's leader waits for its input to close, which the kernel sees to even after SIGKILL.
+const WARDEN: &str = r#"trap '' HUP INT QUIT TERM USR1 USR2; read -r _; rm -rf -- "$1"; kill -KILL 0"#;
+
+pub struct Group {
+    warden: Child,
+    folder: TempDir,
+}
+
+impl Group {
+    pub fn new() -> Result<Self> {
+        // Snapshots are orphans by design, and must become this process's children.
+        nix::sys::prctl::set_child_subreaper(true)?;
+        // Each kept call costs each job a few descriptors.
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(1 << 16).max(soft), hard);
+        let folder = tempfile::Builder::new().prefix("retake-").tempdir()?;
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", WARDEN, "retake-warden"]).arg(folder.path()).process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let warden = command.spawn().map_err(|cause| Error::CannotStart { program: "/bin/sh".into(), cause })?;
+        let group = Self { warden, folder };
+        std::fs::create_dir(group.scratch())?;
+        Ok(group)
+    }
+
+    pub fn id(&self) -> Pid {
+        Pid::from_raw(self.warden.id() as i32)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Where the temporary files of mutated calls go.
+    pub fn scratch(&self) -> PathBuf {
+        self.folder().join("scratch")
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        _ = killpg(self.id(), Signal::SIGKILL);
+        while waitpid(Pid::from_raw(-self.id().as_raw()), Some(WaitPidFlag::__WALL)).is_ok() {}
+    }
+}

@@ -1,0 +1,250 @@
+//! Starts a program with the agent preloaded.
+
+mod group;
+pub(crate) mod hook;
+mod inject;
+mod libraries;
+mod setting;
+pub(crate) mod streams;
+
+use crate::Result;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+
+pub use group::Group;
+pub use hook::IMPORT_PREFIX;
+pub use libraries::{installed_library, libraries_of};
+use nix::sys::personality::{self, Persona};
+use nix::unistd::Pid;
+use retake_agent::protocol::SOCKET_VARIABLE;
+use retake_log::{Bytes, Start};
+use retake_program::Module;
+pub use setting::{INPUT_PLACEHOLDER, SCRATCH_PLACEHOLDER, Setting};
+pub use streams::{Input, OutputTail};
+
+use crate::Error;
+use crate::launch::streams::InputRecord;
+use crate::remote::{AGENT_NAME, HOOK_FILE_PREFIX, Modules, memory_file};
+
+#[derive(Clone, PartialEq)]
+pub enum Purpose {
+    Fuzz,
+    /// Runs that only note the lines which they reach.
+    Cover,
+    Replay,
+    /// A replay that is stepped through.
+    Debug,
+    /// A replay beneath another tool, which is given the program's command line and keeps the terminal.
+    Under(Vec<OsString>),
+}
+
+pub struct Launch {
+    /// Its `stdin` is not used; `input` is.
+    pub start: Start,
+    pub input: Input,
+    pub purpose: Purpose,
+    pub setting: Setting,
+}
+
+pub struct Launched {
+    child: Child,
+    pub program: PathBuf,
+    module: Option<std::rc::Rc<Module>>,
+    pub input: InputRecord,
+    /// Standard output and error, unless a tool has the terminal.
+    pub output: Option<[OutputTail; 2]>,
+    _agent: File,
+}
+
+fn os(bytes: &Bytes) -> &OsStr {
+    OsStr::from_bytes(&bytes.0)
+}
+
+/// Finds a program as a shell in `folder` would.
+pub fn find_program(name: &OsStr, folder: &Path) -> Result<PathBuf> {
+    which::which_in(name, std::env::var_os("PATH"), folder).or_else(|_| {
+        // Someone who leaves out the `./` still means the file that is there.
+        which::which_in(Path::new(".").join(name), None::<&str>, folder).map_err(|_| {
+            if folder.join(name).exists() { Error::NotExecutable(name.into()) } else { Error::NoProgram(name.into()) }
+        })
+    })
+}
+
+/// `None` for a script.
+fn check_program(path: &Path, modules: &Modules) -> Result<Option<std::rc::Rc<Module>>> {
+    let mut start = [0; 2];
+    if File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!" {
+        return Ok(None);
+    }
+    Ok(Some(modules.open(path)?))
+}
+
+fn asan_options(purpose: &Purpose) -> String {
+    let always = [
+        "verify_asan_link_order=0",
+        "detect_leaks=0",
+        "allocator_may_return_null=1",
+        "halt_on_error=1",
+        "abort_on_error=0",
+        // retake symbolises reports itself; a confined call cannot start a symboliser.
+        "symbolize=0",
+        "log_path=stderr",
+        "color=never",
+        "print_legend=0",
+        // Otherwise ASan clears shadow memory by mapping it anew, which drops the protection that rewinding needs.
+        "clear_shadow_mmap_threshold=1099511627776",
+        "allocator_release_to_os_interval_ms=-1",
+    ];
+    // The stack of each allocation is only wanted in a report, and costs a tenth of the speed.
+    let stacks = if *purpose == Purpose::Fuzz { "malloc_context_size=00" } else { "malloc_context_size=30" };
+    format!("{}:{stacks}", always.join(":"))
+}
+
+/// clang leaves its shared ASan where the loader does not look.
+fn shared_asan_folder(module: &Module) -> Option<PathBuf> {
+    const LIBRARY: &str = "libclang_rt.asan-x86_64.so";
+    let names = module.section(".dynstr")?.1;
+    names.split(|&byte| byte == 0).find(|name| *name == LIBRARY.as_bytes())?;
+    let printed = Command::new("clang").arg(format!("-print-file-name={LIBRARY}")).output().ok()?.stdout;
+    Path::new(OsStr::from_bytes(printed.trim_ascii()))
+        .parent()
+        .filter(|folder| folder.is_absolute())
+        .map(Path::to_owned)
+}
+
+impl Launch {
+    pub(crate) fn spawn(&self, group: &Group, socket: &str, modules: &Modules) -> Result<Launched> {
+        let (name, arguments) = self.start.command.split_first().ok_or_else(|| Error::NoProgram("".into()))?;
+        let folder = Path::new(os(&self.start.folder));
+        let program = find_program(os(name), folder)?;
+        let module = check_program(&program, modules)?;
+        let is_static = module.as_ref().is_some_and(|module| !module.is_dynamic);
+        if is_static && (self.start.input_name.is_none() || matches!(self.purpose, Purpose::Under(_))) {
+            return Err(Error::Static(program));
+        }
+        let mut command = match &self.purpose {
+            Purpose::Under(tool) => {
+                let mut command = Command::new(&tool[0]);
+                command.args(&tool[1..]).arg(&program);
+                command
+            }
+            _ => {
+                let mut command = Command::new(&program);
+                command.arg0(os(name));
+                command
+            }
+        };
+        let own = group.folder().join("tmp");
+        let input_path = self.input_path(group);
+        std::fs::create_dir(&own)?;
+        input_path.iter().try_for_each(|path| std::fs::write(path, []))?;
+        let filled = [(SCRATCH_PLACEHOLDER, Some(&own)), (INPUT_PLACEHOLDER, input_path.as_ref())];
+        let fill = |word: &Bytes| {
+            filled.iter().fold(word.0.clone(), |word, (mark, path)| match path {
+                Some(path) => regex::bytes::Regex::new(mark)
+                    .expect("valid")
+                    .replace_all(&word, regex::bytes::NoExpand(path.as_os_str().as_bytes()))
+                    .into_owned(),
+                None => word,
+            })
+        };
+        command
+            .args(arguments.iter().map(|word| {
+                if word.0.contains(&b'@') { os(&Bytes(fill(word))).to_owned() } else { os(word).to_owned() }
+            }))
+            .current_dir(folder);
+        command.envs(self.start.environment.iter().map(|(name, value)| (name, os(value))));
+
+        let agent = memory_file(AGENT_NAME, retake_agent::LIBRARY)?;
+        // Slashes give the path one length in every run, and so the stack one address.
+        let agent_path = format!("/proc/{:/>7}/fd/{:/>7}", std::process::id(), agent.as_raw_fd());
+        let mut append = |variable: &str, value: &OsStr| {
+            let named = self.start.environment.get(variable).map(|value| os(value).to_owned());
+            let before = named.or_else(|| std::env::var_os(variable)).filter(|before| !before.is_empty());
+            command.env(
+                variable,
+                before.iter().map(OsString::as_os_str).chain([value]).collect::<Vec<_>>().join(":".as_ref()),
+            );
+        };
+        let mut preloaded = OsString::from(&agent_path);
+        for (number, (function, source)) in self.setting.hooks.iter().enumerate() {
+            let path = group.folder().join(format!("{}{number}.so", HOOK_FILE_PREFIX));
+            hook::compile(function, source, folder, &path)?;
+            preloaded.extend([":".as_ref(), path.as_os_str()]);
+        }
+        append("LD_PRELOAD", &preloaded);
+        append("ASAN_OPTIONS", asan_options(&self.purpose).as_ref());
+        append("LSAN_OPTIONS", "detect_leaks=0".as_ref());
+        if let Some(folder) = module.as_deref().and_then(shared_asan_folder) {
+            append("LD_LIBRARY_PATH", folder.as_ref());
+        }
+        // A symbol bound lazily would be bound again after every rewind.
+        command.env("LD_BIND_NOW", "1").env(SOCKET_VARIABLE, socket);
+
+        let (input, stdin) = InputRecord::new(&self.input, self.setting.has_faults())?;
+        let mut output = None;
+        let under_tool = matches!(self.purpose, Purpose::Under(_));
+        if !under_tool {
+            let (out, stdout) = OutputTail::new()?;
+            let (err, stderr) = OutputTail::new()?;
+            command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(group.id().as_raw());
+            output = Some([out, err]);
+        }
+        let prepare = move || {
+            if is_static {
+                nix::sys::ptrace::traceme()?;
+            }
+            // Containers may forbid this. Nothing depends on it but the sameness of addresses between runs.
+            _ = personality::get().and_then(|persona| personality::set(persona | Persona::ADDR_NO_RANDOMIZE));
+            Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL)?)
+        };
+        // SAFETY: the closure only makes system calls.
+        let child = unsafe { command.pre_exec(prepare) }.spawn();
+        let child = child.map_err(|cause| Error::CannotStart { program: command.get_program().into(), cause })?;
+        let launched = Launched { child, program: os(name).into(), module, input, output, _agent: agent };
+        if is_static {
+            inject::load_agent(Pid::from_raw(launched.child.id() as i32), &modules.agent, &agent_path)?;
+        }
+        Ok(launched)
+    }
+
+    pub(crate) fn input_path(&self, group: &Group) -> Option<PathBuf> {
+        Some(group.folder().join(format!("the-{}", self.start.input_name.as_ref()?)))
+    }
+
+    pub(crate) fn reads_file(&self) -> bool {
+        self.start.command.iter().any(|word| String::from_utf8_lossy(&word.0).contains(INPUT_PLACEHOLDER))
+    }
+}
+
+impl Launched {
+    /// Whether this process runs the very program that was started.
+    pub fn is(&self, pid: Pid, program: &std::rc::Rc<Module>) -> bool {
+        pid.as_raw() as u32 == self.child.id()
+            && self.module.as_ref().is_some_and(|module| std::rc::Rc::ptr_eq(module, program))
+    }
+
+    /// How the program ended, once whatever it left in the background has closed its output too.
+    pub fn ending(&mut self) -> Result<Option<ExitStatus>> {
+        let closed = self.output.iter().flatten().all(OutputTail::is_closed);
+        Ok(self.child.try_wait()?.filter(|_| closed))
+    }
+
+    pub fn wait(&mut self) -> Result<ExitStatus> {
+        Ok(self.child.wait()?)
+    }
+}
+
+impl Drop for Launched {
+    fn drop(&mut self) {
+        // The program may have left the group.
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}

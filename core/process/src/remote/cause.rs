@@ -1,0 +1,47 @@
+//! Why a thread has stopped, and where.
+
+use nix::sys::signal::Signal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    Read,
+    Write,
+    Execute,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// ASan's name for the error.
+    Asan(String),
+    Ubsan,
+    Leak,
+    Signal {
+        signal: Signal,
+        address: u64,
+        access: Option<Access>,
+    },
+    StackOverflow {
+        address: u64,
+    },
+    OutOfBlocks,
+    OutOfTime,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stop {
+    pub cause: Cause,
+    /// Innermost first. Each address lies inside the instruction that was running or calling.
+    pub frames: Vec<u64>,
+}
+
+impl Cause {
+    pub(crate) fn of_signal(signal: Signal, address: u64, access: Option<Access>, stack_pointer: u64) -> Self {
+        /// A fault this near the stack pointer is the end of the stack; ASan draws the same line.
+        const STACK_REACH: std::ops::Range<i64> = -4096..0xffff;
+        let near_stack = STACK_REACH.contains(&(address.wrapping_sub(stack_pointer) as i64));
+        if near_stack && matches!(access, Some(Access::Read | Access::Write)) {
+            return Self::StackOverflow { address };
+        }
+        Self::Signal { signal, address, access }
+    }
+}

@@ -1,0 +1,181 @@
+//! Runs a tracee through the counting copies, and turns each stop there into a state of the program.
+
+use std::collections::BTreeSet;
+
+use iced_x86::{InstructionInfoFactory, OpAccess};
+use nix::sys::signal::Signal;
+use retake_process::remote::Registers;
+use retake_process::{Error, Result};
+
+use super::cache::*;
+use super::trace::MAX_TRACE;
+use super::{End, Halt, Stepper, Tracee, Traps, Watch, WatchKind};
+
+/// A marked branch that has run.
+#[derive(Clone, Copy, Debug)]
+pub struct Branch {
+    pub position: u64,
+    pub from: u64,
+    pub to: u64,
+}
+
+/// One stay in the copies.
+struct Flight {
+    /// The position at the start of the current trace, plus `LEFT`.
+    origin: i64,
+    /// Sites whose traps differ from the breakpoints for now.
+    changed: Vec<usize>,
+    hit: Option<Watch>,
+}
+
+impl Flight {
+    fn position(&self, left: u64, index: u8) -> u64 {
+        (self.origin.wrapping_sub(left as i64) + i64::from(index)) as u64
+    }
+}
+
+impl Stepper {
+    /// Runs up to the position `limit`. A breakpoint at the first instruction is ignored.
+    pub fn run(&mut self, tracee: &mut Tracee, limit: u64, traps: &Traps) -> Result<Halt> {
+        let first = tracee.position;
+        self.cache.arm(&traps.breakpoints);
+        loop {
+            self.cache.prepare_for(tracee)?;
+            let address = tracee.registers.rip;
+            let is_first = tracee.position == first;
+            let is_breakpoint = traps.breakpoints.contains(&address);
+            if is_breakpoint && !is_first {
+                return Ok(Halt::Breakpoint);
+            }
+            if tracee.position >= limit {
+                return Ok(Halt::Limit);
+            }
+            if let Some(end) = self.cache.end_at(address) {
+                return Ok(Halt::End(end.clone()));
+            }
+            let Some(site) = self.cache.entry(tracee, address) else { return Ok(Halt::Outside) };
+            tracee.set_watches(&traps.watches)?;
+            let mut flight =
+                self.take_off(site, tracee.position, if is_breakpoint { 1 } else { limit - tracee.position });
+            let outcome =
+                tracee.start_at(self.cache.sites[site].copy.start).and_then(|()| self.follow(tracee, &mut flight));
+            self.read_log(&flight);
+            flight.changed.iter().for_each(|&site| self.cache.settle(site));
+            match (outcome?, flight.hit) {
+                (Some(end), _) => return Ok(Halt::End(end)),
+                (None, Some(watch)) => return Ok(Halt::Watch(watch)),
+                (None, None) => {}
+            }
+        }
+    }
+
+    fn take_off(&mut self, site: usize, position: u64, most: u64) -> Flight {
+        // Every instruction might be a marked branch.
+        let most = most.min(if self.cache.marked.is_empty() { 1 << 48 } else { LOG_ENTRIES });
+        self.cache.set_word(LOG_END, LOG);
+        let left = most as i64 - MAX_TRACE as i64 - 1;
+        let origin = position as i64 - i64::from(self.cache.sites[site].index) + left;
+        let mut flight = Flight { origin, changed: vec![site], hit: None };
+        self.cache.set_word(LEFT, left as u64);
+        self.cache.set_trap(site, false);
+        if left < 0 {
+            self.stop_within_trace(site, most as usize, &mut flight);
+        }
+        flight
+    }
+
+    /// Makes the tracee stop `count` instructions after `site`, or as it leaves that trace if that is sooner.
+    fn stop_within_trace(&mut self, site: usize, count: usize, flight: &mut Flight) {
+        flight.origin += -1 - self.cache.word(LEFT) as i64;
+        self.cache.set_word(LEFT, u64::MAX);
+        let Site { index, trace_length, .. } = self.cache.sites[site];
+        if usize::from(index) + count < usize::from(trace_length) {
+            self.cache.set_trap(site + count, true);
+            flight.changed.push(site + count);
+        }
+    }
+
+    /// Waits until the tracee is between two of the program's instructions.
+    fn follow(&mut self, tracee: &mut Tracee, flight: &mut Flight) -> Result<Option<End>> {
+        loop {
+            let signal = tracee.wait()?;
+            let (code, address) = tracee.signal_details()?;
+            tracee.load_registers()?;
+            let at = tracee.registers.rip;
+            match signal {
+                Signal::SIGTRAP if code == libc::TRAP_HWBKPT => self.note_watch(tracee, flight)?,
+                Signal::SIGTRAP if code == libc::SI_KERNEL => return self.land(tracee, flight, at - 1).map(|()| None),
+                Signal::SIGSEGV | Signal::SIGBUS | Signal::SIGILL | Signal::SIGFPE if code > 0 => {
+                    let site = &self.cache.sites[self.cache.site_at(at).ok_or(Error::Strayed)?];
+                    if let Some(number) = site.borrowed.and_then(Registers::number) {
+                        *tracee.registers.general_mut()[number] = self.cache.word(SPILL);
+                    }
+                    (tracee.registers.rip, tracee.position) =
+                        (site.original, flight.position(self.cache.word(LEFT), site.index));
+                    return Ok(Some(End::Signal {
+                        signal,
+                        address: if address == at { site.original } else { address },
+                    }));
+                }
+                _ => tracee.pending.push(signal),
+            }
+            tracee.go_on(None)?;
+        }
+    }
+
+    /// The processor stops after the access, which may be in the middle of an instruction's copy.
+    fn note_watch(&mut self, tracee: &mut Tracee, flight: &mut Flight) -> Result<()> {
+        let site = self.cache.site_at(tracee.registers.rip - 1).ok_or(Error::Strayed)?;
+        let reads = || {
+            self.cache.decode(tracee, self.cache.sites[site].original).is_some_and(|(instruction, _)| {
+                let mut factory = InstructionInfoFactory::new();
+                let mut accesses = factory.info(&instruction).used_memory().iter();
+                accesses.any(|used| !matches!(used.access(), OpAccess::Write | OpAccess::CondWrite))
+            })
+        };
+        if let Some(watch) = tracee.hit_watches()?.into_iter().find(|watch| watch.kind != WatchKind::Read || reads()) {
+            flight.hit.get_or_insert(watch);
+            self.stop_within_trace(site, 1, flight);
+        }
+        Ok(())
+    }
+
+    fn land(&mut self, tracee: &mut Tracee, flight: &Flight, trap: u64) -> Result<()> {
+        let left = self.cache.word(LEFT);
+        let Some(&exit) = self.cache.exits.get(&trap) else {
+            let site = &self.cache.sites[self.cache.site_at(trap).ok_or(Error::Strayed)?];
+            (tracee.registers.rip, tracee.position) = (site.original, flight.position(left, site.index));
+            return Ok(());
+        };
+        let (target, link) = match exit {
+            Exit::To { target, link } => (target, link),
+            Exit::Indirect => (self.cache.word(TARGET), None),
+        };
+        (tracee.registers.rip, tracee.registers.rcx, tracee.position) =
+            (target, self.cache.word(SPILL), flight.position(left, 0));
+        if left as i64 >= 0 {
+            self.cache.link(tracee, target, link);
+        }
+        Ok(())
+    }
+
+    fn read_log(&mut self, flight: &Flight) {
+        let end = self.cache.word(LOG_END).clamp(LOG, LOG + LOG_ENTRY_BYTES * LOG_ENTRIES);
+        self.branches.extend((LOG..end).step_by(LOG_ENTRY_BYTES as usize).map(|entry| Branch {
+            position: flight.position(self.cache.word(entry + 8), 0).wrapping_sub(1),
+            from: self.cache.word(entry + 16),
+            to: self.cache.word(entry),
+        }));
+    }
+
+    /// From now on, runs note the outcome of each of these branches.
+    pub fn mark_branches(&mut self, addresses: BTreeSet<u64>) {
+        self.cache.marked = addresses;
+        self.cache.forget();
+        self.branches.clear();
+    }
+
+    pub fn take_branches(&mut self) -> Vec<Branch> {
+        std::mem::take(&mut self.branches)
+    }
+}

@@ -1,0 +1,281 @@
+//! A log's call as a stretch of time, in which a debugger moves both ways. A position is a count of instructions.
+
+mod checkpoints;
+mod history;
+mod search;
+mod what_if;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use history::{Context, History};
+use retake_process::Result;
+use retake_process::call::{SingleCall, Snapshot};
+use retake_process::intercept::Run;
+use retake_process::remote::AddressSpace;
+use retake_process::remote::stack::frames;
+use retake_program::{Storage, Variable, code};
+use what_if::WhatIf;
+
+use crate::step::{Branch, End, Halt, Stepper, Tracee, Traps, Watch};
+
+/// Instrumented code runs about this many instructions in a millisecond.
+const INSTRUCTIONS_PER_MILLISECOND: u64 = 2_000_000;
+
+/// Decides whether a breakpoint that has been reached counts.
+pub type Filter<'a> = &'a dyn Fn(&Tracee, &AddressSpace) -> bool;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Forwards,
+    Backwards,
+}
+
+/// Why a move has ended where it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    Stepped,
+    Breakpoint,
+    /// Going forwards, just after the access; going backwards, just before it.
+    Watch(Watch),
+    Start,
+    End,
+    Interrupted,
+}
+
+/// The access that ASan objects to.
+#[derive(Clone, Copy)]
+pub struct BadAccess {
+    pub address: u64,
+    pub size: u64,
+}
+
+pub struct Timeline {
+    recorded: History,
+    /// The runs that follow from changes to memory or registers, each branching from the one before.
+    what_ifs: Vec<WhatIf>,
+
+    pub bad_access: Option<BadAccess>,
+    /// Asked now and then during a long move.
+    pub go_on: Box<dyn FnMut() -> bool>,
+    space: Rc<AddressSpace>,
+    hang_limit: u64,
+    stepper: Stepper,
+    _run: Run,
+}
+
+impl Timeline {
+    /// Records the whole call, and stands at its entry. One that is known to hang is recorded up to its timeout.
+    pub fn open(
+        call: SingleCall,
+        run: Run,
+        timeout_ms: u64,
+        hangs: bool,
+        mut go_on: Box<dyn FnMut() -> bool>,
+    ) -> Result<Self> {
+        let (mut stepper, entry) = Stepper::start(call)?;
+        let mut space = Rc::new(stepper.address_space(&entry)?);
+        let recorder = with_parameters_in_place(&mut stepper, entry, &space)?;
+        let hang_limit = timeout_ms.saturating_mul(INSTRUCTIONS_PER_MILLISECOND);
+        let limit = if hangs { hang_limit } else { u64::MAX };
+        let mut recorded = History::record(&mut stepper, recorder, limit, &mut space, &mut go_on)?;
+        let bad_access = end_in_users_code(
+            &mut recorded,
+            &mut Context { stepper: &mut stepper, space: &space, go_on: &mut || true },
+        )?;
+        let hang_limit = hang_limit.max(recorded.length);
+        Ok(Self { recorded, what_ifs: Vec::new(), bad_access, go_on, space, hang_limit, stepper, _run: run })
+    }
+
+    fn history(&self) -> &History {
+        self.what_ifs.last().and_then(WhatIf::history).unwrap_or(&self.recorded)
+    }
+
+    fn parts(&mut self) -> (&mut History, Context<'_>) {
+        let history = self.what_ifs.iter_mut().rev().find_map(WhatIf::history_mut).unwrap_or(&mut self.recorded);
+        (history, Context { stepper: &mut self.stepper, space: &self.space, go_on: &mut self.go_on })
+    }
+
+    pub fn tracee(&self) -> &Tracee {
+        self.what_ifs.last().map_or(&self.recorded.current, WhatIf::tracee)
+    }
+
+    pub fn position(&self) -> u64 {
+        self.tracee().position
+    }
+
+    pub fn length(&self) -> u64 {
+        self.history().length
+    }
+
+    pub fn end(&self) -> &End {
+        &self.history().end
+    }
+
+    pub fn space(&self) -> Rc<AddressSpace> {
+        self.space.clone()
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        self.stepper.snapshot()
+    }
+
+    /// What differs from a real run because only the calling thread runs.
+    pub fn thread_notice(&self) -> Option<&'static str> {
+        let refused = self
+            .stepper
+            .refused_thread
+            .then_some("the call tries to start a thread, which fails here: only the calling thread runs");
+        refused
+            .or(self.snapshot().had_threads.then_some("the program has other threads, but only the calling one runs"))
+    }
+
+    /// What the call has written since this was last asked. Going over a stretch again writes nothing.
+    pub fn take_output(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.parts().0.output)
+    }
+
+    /// The result of a function of the C library or a sanitizer at this moment, which leaves no trace.
+    pub fn ask(&mut self, function: &str, arguments: &[u64]) -> Option<u64> {
+        let function = self.space.symbols(function).next()?;
+        self.parts().0.current.ask(function, arguments).ok()
+    }
+
+    /// Makes a move, once more after the current process has died.
+    fn moving(
+        &mut self,
+        direction: Direction,
+        make: impl Fn(&mut History, &mut Context) -> Result<Arrival>,
+    ) -> Result<Arrival> {
+        self.settle_what_ifs(direction)?;
+        let (history, mut context) = self.parts();
+        let before = history.current.position;
+        let arrival = make(history, &mut context).or_else(|_| {
+            history.current.position = before;
+            history.recover(&mut context)?;
+            make(history, &mut context)
+        })?;
+        history.collect_output(before);
+        if arrival == Arrival::Start && self.what_ifs.pop().is_some() {
+            return self.moving(direction, make);
+        }
+        Ok(arrival)
+    }
+
+    pub fn step(&mut self, direction: Direction, traps: &Traps) -> Result<Arrival> {
+        self.moving(direction, |history, context| match direction {
+            Direction::Backwards => history.step_back(context, traps),
+            Direction::Forwards if history.current.position == history.length => Ok(Arrival::End),
+            Direction::Forwards => Ok(if let Some(Halt::Watch(watch)) = history.step(context, traps)? {
+                Arrival::Watch(watch)
+            } else {
+                Arrival::Stepped
+            }),
+        })
+    }
+
+    pub fn resume(&mut self, direction: Direction, traps: &Traps, filter: Filter) -> Result<Arrival> {
+        self.moving(direction, |history, context| {
+            if direction == Direction::Backwards {
+                return history.go_back(context, traps, filter);
+            }
+            if traps.breakpoints.is_empty() && traps.watches.is_empty() {
+                return history.seek(context, history.length).map(|()| Arrival::End);
+            }
+            loop {
+                match history.advance(context, history.length, traps)? {
+                    Some(Halt::Watch(watch)) => return Ok(Arrival::Watch(watch)),
+                    Some(Halt::Breakpoint) if history.is_at_breakpoint(context, traps, filter) => {
+                        return Ok(Arrival::Breakpoint);
+                    }
+                    Some(Halt::Breakpoint) if (context.go_on)() => {}
+                    Some(Halt::Limit) => return Ok(Arrival::End),
+                    _ => return Ok(Arrival::Interrupted),
+                }
+            }
+        })
+    }
+
+    /// Goes to a position of the recorded run, and drops any changes.
+    pub fn seek(&mut self, position: u64) -> Result<()> {
+        self.what_ifs.clear();
+        self.moving(Direction::Forwards, |history, context| history.seek(context, position).map(|()| Arrival::Stepped))
+            .map(drop)
+    }
+
+    /// Goes on by at most `count` instructions, and returns the outcomes of the marked branches among them.
+    pub fn follow_branches(&mut self, count: u64) -> Result<Vec<Branch>> {
+        let (history, mut context) = self.parts();
+        context.stepper.take_branches();
+        history.advance(&mut context, history.current.position + count, &Traps::default())?;
+        Ok(context.stepper.take_branches())
+    }
+
+    pub fn mark_branches(&mut self, addresses: BTreeSet<u64>) {
+        self.stepper.mark_branches(addresses);
+    }
+}
+
+/// Unoptimised code shows its parameters only once its prologue has stored them, so its history starts there.
+fn with_parameters_in_place(stepper: &mut Stepper, mut entry: Tracee, space: &AddressSpace) -> Result<Tracee> {
+    const LONGEST_PROLOGUE: u64 = 100_000;
+    let target = stepper.snapshot().target.clone();
+    let debug = target.debug_info();
+    let function = target.function();
+    let variables = frames(&entry, space)
+        .next()
+        .map(|frame| debug.variables_at(function, target.loaded.file_address(frame.address), &frame));
+    let is_unstored = |variable: &Variable| {
+        variable.is_parameter && variable.has_one_place && !matches!(variable.storage, Storage::Register(_))
+    };
+    let body =
+        debug.line_table().prologue_end(function).filter(|_| variables.iter().flatten().flatten().any(is_unstored));
+    let traps = Traps {
+        breakpoints: Rc::new(body.map(|body| body.wrapping_add(target.loaded.bias)).into_iter().collect()),
+        watches: Vec::new(),
+    };
+    if body.is_none() {
+        return Ok(entry);
+    }
+    let mut ahead = entry.fork()?;
+    loop {
+        match stepper.run(&mut ahead, LONGEST_PROLOGUE, &traps)? {
+            Halt::Outside if stepper.perform(&mut ahead)?.is_ok() => {}
+            Halt::Breakpoint => {
+                ahead.position = 0;
+                return Ok(ahead);
+            }
+            _ => return Ok(entry),
+        }
+    }
+}
+
+/// A sanitizer's error, `exit` and `longjmp` are noticed deep in a runtime. The history should end at the user's
+/// call of that runtime, which for ASan is the check of the faulting access.
+fn end_in_users_code(history: &mut History, context: &mut Context) -> Result<Option<BadAccess>> {
+    if !matches!(history.end, End::Sanitizer | End::Exited | End::Jumped) {
+        return Ok(None);
+    }
+    history.seek(context, history.length)?;
+    let mut ask = |name| history.current.ask(context.space.symbols(name).next()?, &[]).ok();
+    let address = (history.end == End::Sanitizer)
+        .then(|| ask("__asan_get_report_address"))
+        .flatten()
+        .filter(|&address| address != 0);
+    let bad_access =
+        address.map(|address| BadAccess { address, size: ask("__asan_get_report_access_size").unwrap_or(1) });
+    let users = frames(&history.current, context.space).skip(1).find(|frame| frame.is_users());
+    let call = users.and_then(|frame| {
+        let loaded = frame.loaded?;
+        let address = loaded.file_address(frame.address);
+        let call = code::instructions(&loaded.module, loaded.function_at(frame.address)?)
+            .find(|found| found.next_ip() == address + 1)?;
+        Some(call.ip().wrapping_add(loaded.bias))
+    });
+    let traps = Traps { breakpoints: Rc::new(call.into_iter().collect()), watches: Vec::new() };
+    if history.go_back(context, &traps, &|_, _| true)? == Arrival::Breakpoint {
+        history.length = history.current.position;
+    }
+    history.seek(context, history.start())?;
+    Ok(bad_access)
+}
