@@ -107,5 +107,6 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Completions { shell } => commands::manual::completions(shell, Arguments::command()),
         Command::Man => commands::manual::man(Arguments::command()),
     };
-    status.map(|status| status as u8)
+    let status = status?;
+    terminal::check_output().map(|()| status as u8)
 }

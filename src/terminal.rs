@@ -1,14 +1,33 @@
 //! Output in cargo's manner. Text from a target or a log passes through `harmless` on its way out.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use console::{Color, style};
 pub use retake_log::harmless;
 
-/// A closed pipe, as behind `| head`, is no error.
+/// Why standard output could not be written to, if that has happened.
+static WRITE_FAILURE: OnceLock<ErrorKind> = OnceLock::new();
+
+/// A closed pipe, as behind `| head`, is no error. Any other is kept for [`check_output`].
 pub fn print(text: &str) {
-    _ = writeln!(std::io::stdout(), "{text}");
+    write(format!("{text}\n").as_bytes());
+}
+
+/// Like `print`, but with no line break added.
+pub fn write(bytes: &[u8]) {
+    let mut stdout = std::io::stdout();
+    if let Err(cause) = stdout.write_all(bytes).and_then(|()| stdout.flush())
+        && cause.kind() != ErrorKind::BrokenPipe
+    {
+        WRITE_FAILURE.get_or_init(|| cause.kind());
+    }
+}
+
+/// A command whose output was lost has not done its job.
+pub fn check_output() -> anyhow::Result<()> {
+    WRITE_FAILURE.get().map_or(Ok(()), |cause| Err(anyhow::anyhow!("cannot write to standard output: {cause}")))
 }
 
 fn labelled(label: &str, colour: Color, text: &str) -> String {

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use retake_contract::{Mutant, Slot, SlotKind, Steering};
-use retake_log::{Bytes, Change, Edit, Elements, Log, ValuePath};
-use retake_process::call::{Executor, Isolation, Limits, infer_model};
+use retake_contract::{Mutant, SlotKind, Steering};
+use retake_log::{Bytes, Change, Edit, Elements, Log, Stream, StreamEdit, ValueEdit, ValuePath};
+use retake_process::call::{Executor, Isolation, Limits, Snapshot, infer_model};
 use retake_process::launch::Purpose;
 use retake_replay::pause_at;
 use serde_json::Value as Json;
@@ -40,17 +40,32 @@ impl Session {
         self.run_with(self.log.clone(), switched_off)
     }
 
-    /// An edit that leaves the buffer as it is, and so names its lengths and ends. `None` if it has none.
-    fn unchanged_buffer(&self, path: &ValuePath) -> anyhow::Result<Option<Edit>> {
-        let (paused, _run) = pause_at(&self.log, &self.options, Purpose::Fuzz, &mut || true)?;
-        let mut executor = Executor::new(paused.snapshot()?, Isolation::Fork);
+    /// The edit that gives a buffer these contents, with all that must change with it. `None` if the path is no buffer.
+    fn buffer_edit(&self, path: &ValuePath, data: &Elements) -> anyhow::Result<Option<ValueEdit>> {
+        let paused = pause_at(&self.log, &self.options, Purpose::Fuzz, &mut || true)?;
+        let mut executor = Executor::new(Snapshot::take_alone(&paused.call)?, Isolation::Fork);
         let limits = Limits::for_timeout(Duration::from_millis(self.log.timeout_ms), executor.snapshot.counts_blocks);
         let model = infer_model(&mut executor, &limits, &Steering::default(), false)?;
-        let is_it = |slot: &Slot| slot.place.path == *path && matches!(slot.kind, SlotKind::Buffer(_));
-        let Some(slot) = model.slots.iter().position(is_it) else { return Ok(None) };
+        let found = model.slots.iter().enumerate().find_map(|(index, slot)| match &slot.kind {
+            SlotKind::Buffer(buffer) if slot.place.path == *path => {
+                Some((index, buffer, data.encode(&buffer.element)?))
+            }
+            _ => None,
+        });
+        let Some((slot, buffer, bytes)) = found else { return Ok(None) };
+        let count = data.length();
+        ensure!(
+            !buffer.in_place || count <= buffer.bounds.max,
+            "`{path}` has room for only {} elements",
+            buffer.bounds.max
+        );
         let mut mutant = Mutant::default();
-        mutant.edit(&model, slot);
-        Ok(model.edits(&mutant).pop().filter(|edit| !edit.with.is_empty()))
+        mutant.edit(&model, slot).bytes = bytes;
+        let mut edit = model.edits(&mutant).pop().and_then(|edit| edit.value().cloned());
+        if let Some(edit) = edit.as_mut().filter(|_| count < buffer.bounds.min) {
+            edit.breaks = Some(format!("{path} has at least {} elements", buffer.bounds.min));
+        }
+        Ok(edit)
     }
 
     pub(crate) fn set_value(&mut self, path: &str, text: &str) -> anyhow::Result<()> {
@@ -58,20 +73,36 @@ impl Session {
         let mut switched_off = self.switched_off.clone();
         let path = ValuePath::parameter(path);
         let change = parse_change(text)?;
-        if let Some(index) = log.edits.iter().position(|edit| edit.path == path) {
-            switched_off.remove(&index);
-            replace(&mut log.edits[index], change);
-        } else if let Some(bound) = log.edits.iter_mut().flat_map(|edit| &mut edit.with).find(|edit| edit.path == path)
-        {
+        let edit = match (&change, log.input()) {
+            (Change::Replace { data: Elements::Bytes(data), .. }, Some(_))
+                if path.to_string() == Stream::Input.to_string() =>
+            {
+                Edit::Stream(StreamEdit { stream: Stream::Input, data: data.clone() })
+            }
+            (Change::Replace { data, .. }, None) if let Some(edit) = self.buffer_edit(&path, data)? => {
+                Edit::Value(edit)
+            }
+            _ => Edit::Value(ValueEdit::new(path.clone(), change.clone())),
+        };
+        let is_of_same = |other: &Edit| match (other, &edit) {
+            (Edit::Stream(_), Edit::Stream(_)) => true,
+            _ => other.value().is_some_and(|other| other.path == path),
+        };
+        let position = log.edits.iter().position(is_of_same);
+        let mut bounds = log
+            .edits
+            .iter_mut()
+            .filter_map(|edit| if let Edit::Value(edit) = edit { Some(&mut edit.with) } else { None })
+            .flatten();
+        if let Some(bound) = bounds.find(|bound| bound.path == path) {
             bound.breaks = Some(format!("{path} goes with its buffer"));
             bound.change = change;
-        } else if matches!(change, Change::Replace { .. })
-            && let Some(mut edit) = self.unchanged_buffer(&path)?
-        {
-            replace(&mut edit, change);
-            log.edits.push(edit);
+        } else if let Some(index) = position {
+            switched_off.remove(&index);
+            let was = log.edits[index].value().and_then(|old| old.was.clone());
+            log.edits[index] = if let Edit::Value(edit) = edit { Edit::Value(ValueEdit { was, ..edit }) } else { edit };
         } else {
-            log.edits.push(Edit::new(path, change));
+            log.edits.push(edit);
         }
         self.run_with(log, switched_off)
     }
@@ -96,29 +127,4 @@ fn parse_change(text: &str) -> anyhow::Result<Change> {
     } else {
         Change::Set(number(text))
     })
-}
-
-/// A buffer's lengths and ends follow its new size.
-fn replace(edit: &mut Edit, change: Change) {
-    let (Change::Fill(old) | Change::Replace { data: old, .. }, Change::Replace { data: new, .. }) =
-        (&mut edit.change, &change)
-    else {
-        edit.with.clear();
-        return edit.change = change;
-    };
-    let before = old.length() as u64;
-    let after = new.length() as u64;
-    let follow = |size: u64| match size.checked_div(before) {
-        Some(unit @ 1..) if size.is_multiple_of(before) => after * unit,
-        Some(0) => size.min(after),
-        _ => size + after - before,
-    };
-    *old = new.clone();
-    for bound in &mut edit.with {
-        match &mut bound.change {
-            Change::Set(length) => *length = follow(length.as_u64().unwrap_or(0)).into(),
-            Change::Point(Some(end)) => end.bytes = follow(end.bytes.into()) as u32,
-            _ => {}
-        }
-    }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::landmarks::Landmarks;
 use crate::{Bucket, Grouping};
 
 /// A bucket as `--json` wrote it.
@@ -21,6 +22,8 @@ pub struct Earlier {
     line: Option<u32>,
     #[serde(default, skip_serializing)]
     merged: Vec<(String, String)>,
+    #[serde(default, skip_serializing)]
+    landmarks: Landmarks,
 }
 
 #[derive(Deserialize)]
@@ -76,8 +79,17 @@ impl Baseline {
         let mut pairs = Vec::new();
         for (index, bucket) in grouping.buckets.iter().enumerate().filter(|&(index, _)| is_new[index]) {
             let line = bucket.identity.frames.first().and_then(|frame| frame.line).unwrap_or(0);
+            let landmarks = std::cell::LazyCell::new(|| Landmarks::of(bucket, &grouping.ignored));
+            let may_be_it = |&&earlier: &&usize| {
+                let Earlier { kind, landmarks: then, .. } = &self.buckets[earlier];
+                // One bad index can end in a red zone or in no memory at all, but its buffer stays where it is.
+                let is_elsewhere = [kind, &bucket.report.kind].iter().all(|kind| kind.ends_with("-buffer-overflow"))
+                    && *kind != bucket.report.kind;
+                !is_elsewhere && landmarks.fit(then)
+            };
             for (_, loose_id) in names(bucket) {
-                let candidates = by_loose_id.get(loose_id.as_str()).into_iter().flatten().take(CANDIDATES);
+                let candidates =
+                    by_loose_id.get(loose_id.as_str()).into_iter().flatten().take(CANDIDATES).filter(may_be_it);
                 pairs.extend(
                     candidates.map(|&earlier| (line.abs_diff(self.buckets[earlier].line.unwrap_or(0)), index, earlier)),
                 );

@@ -42,7 +42,8 @@ pub struct Grouping {
 pub struct Collector {
     pub ignored: Ignored,
     buckets: Vec<Bucket>,
-    by_id: HashMap<String, usize>,
+    /// Nearly always one bucket has the id.
+    by_id: HashMap<String, Vec<usize>>,
     skipped: Vec<Skipped>,
 }
 
@@ -96,8 +97,10 @@ impl Collector {
         let identity = report.identity(&self.ignored);
         let id = identity.id_with_owner();
         let clues = clues(&report, &identity, &self.ignored);
-        let Some(&index) = self.by_id.get(&id) else {
-            self.by_id.insert(id.clone(), self.buckets.len());
+        let sharing = self.by_id.entry(id.clone()).or_default();
+        let Some(index) = sharing.iter().copied().find(|&index| !self.buckets[index].identity.contradicts(&identity))
+        else {
+            sharing.push(self.buckets.len());
             let rating = report.rating();
             let representative = member.clone();
             let members = vec![member.clone()];
@@ -116,6 +119,12 @@ impl Collector {
         let bucket = &mut self.buckets[index];
         (bucket.reports, bucket.rating) = (bucket.reports + 1, bucket.rating.max(report.rating()));
         bucket.identity.is_partial &= identity.is_partial;
+        bucket
+            .identity
+            .folders
+            .iter_mut()
+            .zip(identity.folders)
+            .for_each(|(known, folder)| *known = known.take().or(folder));
         bucket.members.extend((bucket.members.last() != Some(member)).then(|| member.clone()));
         for clue in clues {
             if let Err(at) = bucket.clues.binary_search(&clue) {
@@ -123,18 +132,24 @@ impl Collector {
             }
         }
         if rank(&report, member) > rank(&bucket.report, &bucket.representative) {
-            (bucket.identity.frames, bucket.report, bucket.representative) =
-                (identity.frames, trimmed(report, self.by_id.len(), &self.ignored), member.clone());
+            bucket.identity.frames = identity.frames;
+            bucket.report = trimmed(report, self.by_id.len(), &self.ignored);
+            bucket.representative = member.clone();
         }
     }
 
     pub fn finish(mut self) -> Grouping {
         let mut buckets = merge(self.buckets);
         let mut sharing = HashMap::new();
-        buckets.iter().for_each(|bucket| *sharing.entry(bucket.identity.id()).or_insert(0) += 1);
+        let mut namesakes = HashMap::new();
+        for bucket in &buckets {
+            *sharing.entry(bucket.identity.id()).or_insert(0) += 1;
+            *namesakes.entry(bucket.id.clone()).or_insert(0) += 1;
+        }
         for bucket in &mut buckets {
             match bucket.identity.id() {
                 id if sharing[&id] == 1 => bucket.id = id,
+                _ if namesakes[&bucket.id] > 1 => bucket.id = bucket.identity.exact_id(),
                 _ => {
                     bucket.identity.object = bucket.identity.owner.as_ref().map(|owner| format!("a buffer of {owner}"))
                 }
@@ -148,4 +163,11 @@ impl Collector {
         self.skipped.sort_by(|left, right| left.path.cmp(&right.path));
         Grouping { buckets, skipped: self.skipped, ignored: self.ignored }
     }
+}
+
+/// Whether `dedup` would put two reports into one bucket.
+pub fn is_same_bug(one: &Report, other: &Report) -> bool {
+    let mut collector = Collector::default();
+    [one, other].into_iter().for_each(|report| collector.add(&"".into(), report.clone()));
+    collector.finish().buckets.len() == 1
 }

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 /// Stands in retake's own reports between the fuzzed function and its real caller.
 pub const CALL_MARKER: &str = "<retake>";
 
+/// Starts the line of retake's own reports that names the innermost functions which cannot return.
+pub const NEVER_RETURN: &str = "These never return: ";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub function: Option<String>,
@@ -15,6 +18,8 @@ pub struct Frame {
     /// Within the module.
     pub offset: Option<u64>,
     pub build_id: Option<String>,
+    /// Whether its code has been seen to have no way back to its caller.
+    pub never_returns: bool,
 }
 
 /// Patterns for further frames to drop. `*` stands for any text.
@@ -157,8 +162,13 @@ impl Frame {
         const MAX_BYTES: u64 = 64 << 20;
         let path = Path::new(self.file.as_ref()?);
         path.extension().filter(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))?;
-        let mut endings = (0..path.iter().count()).map(|skipped| path.iter().skip(skipped).collect::<PathBuf>());
-        endings.find(|path| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_BYTES))
+        let endings = (0..path.iter().count()).map(|skipped| path.iter().skip(skipped).collect::<PathBuf>());
+        // retake's own reports have paths from the project's root, and are often read in a build folder below it.
+        let from_above =
+            ["..", "../.."].into_iter().filter(|_| path.is_relative()).map(|above| Path::new(above).join(path));
+        endings
+            .chain(from_above)
+            .find(|path| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_BYTES))
     }
 
     pub fn module_name(&self) -> Option<&str> {

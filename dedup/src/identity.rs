@@ -10,6 +10,8 @@ const FRAMES: usize = 2;
 const MOST_WRAPPERS: usize = 3;
 const ALLOCATING: &[&str] = &["alloc", "dup", "new"];
 const FREEING: &[&str] = &["free", "alloc", "release", "unref", "decref", "destroy", "delete", "~"];
+/// For reports that come without their program, whose code would show which functions never return.
+const ABORTING: &[&str] = &["abort", "assert", "die", "fail", "fatal", "panic"];
 /// A harness or a test's `main` tells how the code was entered, not where it is wrong.
 const ENTRY_POINTS: &[&str] = &["main", "LLVMFuzzerTestOneInput"];
 
@@ -26,6 +28,9 @@ pub struct Identity {
     pub owner: Option<String>,
     /// Whether the report lacks the part that would name its bug, and stands on its first stack instead.
     pub is_partial: bool,
+    /// For each of the frames, the end of its path below the folder that the whole stack shares. Like the functions'
+    /// names, these are no part of the id, which must be the same in every checkout, but they can tell two buckets apart.
+    pub folders: Vec<Option<String>>,
 }
 
 /// Where a frame is, in terms that no compiler, address or checkout changes.
@@ -100,7 +105,16 @@ impl Report {
         }
     }
 
+    /// What names its bug. This is retake's one definition of "the same crash", with `is_same_bug`.
     pub fn identity(&self, ignored: &Ignored) -> Identity {
+        let identity = self.choose_frames(ignored);
+        let paths: Vec<_> =
+            self.stacks().flat_map(|(_, stack)| ignored.own(stack)).filter_map(|frame| frame.file.as_deref()).collect();
+        let folders = identity.frames.iter().map(|frame| folder_below_shared(frame.file.as_deref()?, &paths)).collect();
+        Identity { folders, ..identity }
+    }
+
+    fn choose_frames(&self, ignored: &Ignored) -> Identity {
         let on = |basis, frames| Identity {
             class: self.class(),
             basis,
@@ -108,6 +122,7 @@ impl Report {
             object: None,
             owner: None,
             is_partial: false,
+            folders: Vec::new(),
         };
         let crash = on("stack", top(&self.stack, ignored, &[], FRAMES));
         let or_partial = |better: Identity| {
@@ -139,7 +154,7 @@ impl Report {
                 });
                 or_partial(Identity { object: declared, ..on("in the frame of", frames.collect()) })
             }
-            "stack-overflow" => or_partial(on("recursion", cycle(&self.stack, ignored))),
+            Self::STACK_OVERFLOW => or_partial(on("recursion", cycle(&self.stack, ignored))),
             "data-race" if variable.is_some() => {
                 Identity { object: variable.map(|variable| variable.name.clone()), ..on("variable", Vec::new()) }
             }
@@ -148,6 +163,16 @@ impl Report {
                     [&self.stack, &self.other].into_iter().flat_map(|stack| top(stack, ignored, &[], 1)).collect();
                 pair.sort_by_key(site);
                 Identity { is_partial: pair.len() < 2, ..on("racing accesses", pair) }
+            }
+            // Every failed check goes through the same helpers, so it takes the frame after them to tell which it was.
+            _ if self.is_abort() => {
+                let is_helper = |frame: &&Frame| {
+                    frame.never_returns
+                        || loose_site(frame).split('_').any(|word| ABORTING.iter().any(|start| word.starts_with(start)))
+                };
+                let helpers = telling(&self.stack, ignored).take(MOST_WRAPPERS + 1).take_while(is_helper).count();
+                let frames = top(&self.stack, ignored, &[], FRAMES.max(helpers + 1));
+                Identity { is_partial: was_cut(&self.stack, &frames), ..on("stack", frames) }
             }
             // Which line of a loop was running is chance.
             Self::HANG => on(
@@ -182,12 +207,26 @@ impl Report {
     }
 }
 
+/// The name of a file's own folder, unless all of `paths` are in it or below it. What is shared is where the checkout
+/// happens to lie, and says nothing.
+fn folder_below_shared(file: &str, paths: &[&str]) -> Option<String> {
+    let (folder, _) = file.rsplit_once(['/', '\\'])?;
+    let is_shared =
+        paths.iter().all(|path| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with(['/', '\\'])));
+    let (above, name) = folder.rsplit_once(['/', '\\']).unwrap_or(("", folder));
+    // A harness that lies outside the checkout would make the checkout's own name count.
+    let is_inside = paths.iter().any(|path| !path.starts_with(folder) && path.starts_with(above));
+    (!is_shared && is_inside && !matches!(name, "." | "..")).then(|| name.to_lowercase())
+}
+
 /// Whether a stack ends too soon to be sure of the frames that were taken from its top.
 fn was_cut(stack: &[Frame], taken: &[Frame]) -> bool {
     let ends_there = |last: &Frame| {
         taken.last().is_none_or(|taken| taken == last) && last.plain_function().as_deref() != Some("main")
     };
-    taken.len() < FRAMES && stack.last().is_none_or(ends_there)
+    // In retake's own reports the stack ends at the fuzzed function, which may be a helper that others call.
+    let before_marker = || stack.iter().position(Frame::is_marker).and_then(|marker| stack[..marker].last());
+    taken.len() < FRAMES && before_marker().or(stack.last()).is_none_or(ends_there)
 }
 
 impl Identity {
@@ -209,6 +248,25 @@ impl Identity {
 
     pub(crate) fn id_with_owner(&self) -> String {
         self.owner.as_ref().map_or_else(|| self.id(), |owner| Self { object: Some(owner.clone()), ..self.clone() }.id())
+    }
+
+    /// Whether two with one id are still different places: files of one name in different folders.
+    pub(crate) fn contradicts(&self, other: &Self) -> bool {
+        fn differ<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
+            one.zip(other).is_some_and(|(one, other)| one != other)
+        }
+        // C++ names are spelt in too many ways to count as evidence.
+        let name = |frame: &Frame| {
+            frame.function.as_ref().filter(|name| !name.contains([':', '(', '<'])).map(|_| loose_site(frame))
+        };
+        self.frames.iter().zip(&other.frames).any(|(one, other)| differ(name(one), name(other)))
+            || self.folders.iter().zip(&other.folders).any(|(one, other)| differ(one.as_ref(), other.as_ref()))
+    }
+
+    /// An id that takes in all that is known of the bug, for where the plain one is taken by another.
+    pub fn exact_id(&self) -> String {
+        let details = self.frames.iter().map(loose_site).chain(self.folders.iter().flatten().cloned());
+        Self { object: Some(details.chain([self.id_with_owner()]).collect::<Vec<_>>().join(" ")), ..self.clone() }.id()
     }
 
     /// An id that stays when an edit moves the lines, and so may cover more than one bug.

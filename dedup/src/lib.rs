@@ -5,6 +5,7 @@ mod bucket;
 mod frame;
 mod identity;
 pub mod input;
+mod landmarks;
 mod merge;
 mod output;
 mod parse;
@@ -14,8 +15,8 @@ mod severity;
 mod symbolize;
 
 pub use baseline::{Baseline, Changes};
-pub use bucket::{Bucket, Collector, Grouping};
-pub use frame::{CALL_MARKER, Frame, Ignored};
+pub use bucket::{Bucket, Collector, Grouping, is_same_bug};
+pub use frame::{CALL_MARKER, Frame, Ignored, NEVER_RETURN};
 pub use identity::Identity;
 pub use output::Listing;
 pub use parse::{Parser, parse_text};

@@ -84,6 +84,24 @@ impl Owners {
     }
 }
 
+/// Clues go by base names, so two files of one name would otherwise bring their bugs together again.
+fn is_elsewhere(one: &Bucket, other: &Bucket) -> bool {
+    let shared = one
+        .identity
+        .frames
+        .iter()
+        .zip(&other.identity.frames)
+        .take_while(|(one, other)| site(one) == site(other))
+        .count();
+    let top = |identity: &Identity| {
+        let mut top = identity.clone();
+        top.frames.truncate(shared);
+        top.folders.truncate(shared);
+        top
+    };
+    top(&one.identity).contradicts(&top(&other.identity))
+}
+
 pub fn merge(mut buckets: Vec<Bucket>) -> Vec<Bucket> {
     // The first of a group gives it its id: a whole report's, whatever the order of the input.
     let seeks_only = |bucket: &Bucket| bucket.clues.iter().all(|clue| matches!(clue, Clue::Seeks(_)));
@@ -95,7 +113,10 @@ pub fn merge(mut buckets: Vec<Bucket>) -> Vec<Bucket> {
     let mut offered = HashMap::new();
     for (index, clue) in all() {
         if let Clue::Same(key) = clue {
-            owners.join(index, *first_with.entry(key).or_insert(index));
+            let first: usize = *first_with.entry(key).or_insert(index);
+            if !is_elsewhere(&buckets[index], &buckets[first]) {
+                owners.join(index, first);
+            }
         }
     }
     for (index, clue) in all() {
@@ -109,7 +130,9 @@ pub fn merge(mut buckets: Vec<Bucket>) -> Vec<Bucket> {
             .clues
             .iter()
             .map(|clue| if let Clue::Seeks(key) = clue { offered.get(key).copied().flatten() } else { None });
-        if let Some(home) = homes.next().flatten().filter(|&home| homes.all(|other| other == Some(home))) {
+        if let Some(home) = homes.next().flatten().filter(|&home| homes.all(|other| other == Some(home)))
+            && !is_elsewhere(bucket, &buckets[home])
+        {
             owners.join(index, home);
         }
     }

@@ -40,6 +40,7 @@ pub struct Report {
 impl Report {
     pub const HANG: &str = "hang";
     pub const UNDEFINED: &str = "undefined-behavior";
+    pub const STACK_OVERFLOW: &str = "stack-overflow";
     pub const LEAK: &str = "memory-leaks";
 
     /// `heap-buffer-overflow (read)`
@@ -67,6 +68,11 @@ impl Report {
 
     pub fn stacks_mut(&mut self) -> [&mut Vec<Frame>; 4] {
         [&mut self.stack, &mut self.freed, &mut self.allocated, &mut self.other]
+    }
+
+    /// Whether the program has ended itself, as a failed check does.
+    pub fn is_abort(&self) -> bool {
+        matches!(self.kind.as_str(), "ABRT" | "ILL" | "TRAP" | "deadly-signal")
     }
 
     /// Whether the address is what a NULL pointer plus an offset would give.

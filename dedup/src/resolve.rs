@@ -57,20 +57,23 @@ impl Resolver {
             .map(Rc::new)
     }
 
-    fn sources(&mut self, frame: &Frame) -> Option<Vec<Frame>> {
+    fn sources(&mut self, frame: &Frame, is_abort: bool) -> Option<Vec<Frame>> {
         let (path, offset) = frame.module.as_ref().zip(frame.offset).filter(|_| frame.line.is_none())?;
         let name = (path.clone(), frame.build_id.clone());
         if !self.modules.contains_key(&name) {
             let module = self.find(frame, path);
             self.modules.insert(name.clone(), module);
         }
-        let sources = self.modules[&name].as_ref()?.frames_at(offset).into_iter();
+        let module = self.modules[&name].as_ref()?;
+        let never_returns = is_abort && module.never_returns(offset);
+        let sources = module.frames_at(offset).into_iter();
         Some(
             sources
                 .map(|source| Frame {
                     function: source.function.or(frame.function.clone()),
                     file: source.file,
                     line: source.line,
+                    never_returns,
                     ..frame.clone()
                 })
                 .collect(),
@@ -78,10 +81,11 @@ impl Resolver {
     }
 
     pub fn resolve(&mut self, report: &mut Report) {
+        let is_abort = report.is_abort();
         for stack in report.stacks_mut() {
             *stack = std::mem::take(stack)
                 .into_iter()
-                .flat_map(|frame| self.sources(&frame).unwrap_or_else(|| vec![frame]))
+                .flat_map(|frame| self.sources(&frame, is_abort).unwrap_or_else(|| vec![frame]))
                 .collect();
         }
     }

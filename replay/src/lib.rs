@@ -17,9 +17,13 @@ pub enum Error {
     #[error(transparent)]
     Process(retake_process::Error),
     #[error("the log no longer fits the program: {0}; fuzz the new build for a new log")]
-    Misfit(retake_process::apply::ApplyError),
+    Misfit(retake_process::ApplyError),
     #[error("the log stops at {wanted}, but {seen}; replay it on the test that it was made from")]
     CallNotReached { wanted: String, seen: String },
+    #[error("it runs clean, but no longer tests what it tested: {0}")]
+    Stale(Doubt),
+    #[error("the log runs in {0}, which does not exist; replay it from its project, once that is built")]
+    NoFolder(std::path::PathBuf),
     #[error("the call's process was killed before the call ended")]
     Lost,
     #[error("the log cannot become a C test: {0}")]

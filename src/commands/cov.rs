@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
-use retake_log::storage::write_atomically;
+use retake_log::Log;
+use retake_log::storage::write_output;
 use retake_replay::{Counts, Coverage, OutputFolder, ReplayOptions};
 use serde_json::json;
 
@@ -32,8 +33,9 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let corpus = OutputFolder::at(&arguments.folder)
-        .corpus()
-        .filter_map(|(_, log)| log.inspect_err(|error| terminal::warning(&error.to_string())).ok())
+        .corpus_paths()
+        .iter()
+        .filter_map(|path| Log::read(path).inspect_err(|error| terminal::warning(&error.to_string())).ok())
         .collect::<Vec<_>>();
     ensure!(!corpus.is_empty(), "{} has no corpus; name the output folder of `retake fuzz`", quoted(&arguments.folder));
     let interrupt = Interrupt::watch()?;
@@ -80,7 +82,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         [(&arguments.lcov, "coverage.info", coverage.lcov()), (&arguments.html, "coverage.html", coverage.html())]
     {
         let path = given.clone().unwrap_or_else(|| arguments.folder.join(name));
-        write_atomically(&path, contents.as_bytes())
+        write_output(&path, contents.as_bytes())
             .map_err(|cause| anyhow!("cannot write {}: {}", quoted(&path), cause.kind()))?;
         terminal::status("Wrote", &quoted(&path));
     }

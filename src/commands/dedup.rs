@@ -10,7 +10,7 @@ use anyhow::{anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use retake_dedup::input::{self, Entry, Kind};
 use retake_dedup::{Baseline, Collector, Ignored, Listing, Resolver};
-use retake_log::storage::write_atomically;
+use retake_log::storage::write_output;
 use retake_program::Module;
 use retake_replay::try_inputs;
 
@@ -141,7 +141,7 @@ fn collect(arguments: &Arguments) -> anyhow::Result<Collector> {
 }
 
 fn save(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
-    write_atomically(path, contents).map_err(|cause| anyhow!("cannot write {}: {}", quoted(path), cause.kind()))?;
+    write_output(path, contents).map_err(|cause| anyhow!("cannot write {}: {}", quoted(path), cause.kind()))?;
     terminal::status("Wrote", &quoted(path));
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::{Context, ensure};
 use clap::Parser;
+use retake_replay::Finding;
 
 use super::{cc, fuzz, show};
 use crate::{Status, terminal};
@@ -40,8 +41,8 @@ pub fn run() -> anyhow::Result<Status> {
 
     terminal::status("Starting", &format!("retake {}", FUZZ.join(" ")));
     let arguments = fuzz::Arguments::parse_from(FUZZ);
-    match fuzz::fuzz(&arguments)?.first_finding() {
-        Some(finding) => {
+    match fuzz::fuzz(&arguments)?.0.findings.first() {
+        Some((Finding { path: finding, .. }, _)) => {
             terminal::status("Showing", &format!("retake show {}\n", terminal::quoted(finding)));
             show::show(finding)?;
         }

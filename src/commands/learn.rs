@@ -1,14 +1,10 @@
 //! `retake learn`
 
-use std::io;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use retake_contract::config::dictionary;
-use retake_fuzz::learn::{Learnt, learn};
-use retake_log::storage::write_atomically;
+use retake_fuzz::{Notice, Observer, Options, Outcome, learn, store_learnt, valid_inputs};
+use retake_process::intercept::Selection;
 use retake_process::launch::Setting;
-use retake_replay::OutputFolder;
 use serde_json::json;
 
 use super::fuzz::Common;
@@ -17,61 +13,42 @@ use crate::interrupt::Interrupt;
 use crate::progress::ProgressLine;
 use crate::terminal::{self, counted, harmless, quoted};
 
-/// Within the output folder.
-pub const DICTIONARY: &str = "tokens.dict";
-pub const VALID: &str = "valid";
-const HISTORY: &str = "learning.csv";
 const DEFAULT_TIME: Duration = Duration::from_secs(45);
 
-/// Adds to what an earlier run has learnt. Returns the paths of the valid inputs.
-fn save(out: &Path, learnt: &Learnt) -> io::Result<Vec<PathBuf>> {
-    std::fs::create_dir_all(out.join(VALID))?;
-    let mut tokens = dictionary::read(&out.join(DICTIONARY)).unwrap_or_default();
-    tokens.extend(learnt.tokens.iter().filter(|token| !tokens.contains(token)).cloned().collect::<Vec<_>>());
-    write_atomically(&out.join(DICTIONARY), dictionary::write(&tokens).as_bytes())?;
-    let rows = learnt.history.iter().map(|(seconds, executions, edges, tokens, valid)| {
-        format!("{seconds:.3},{executions},{edges},{tokens},{valid}\n")
-    });
-    write_atomically(
-        &out.join(HISTORY),
-        format!("seconds,executions,edges,tokens,valid\n{}", rows.collect::<String>()).as_bytes(),
-    )?;
-    let store = |input: &Vec<u8>| {
-        let path = out.join(VALID).join(retake_log::storage::content_name(input));
-        write_atomically(&path, input).map(|()| path)
-    };
-    learnt.valid.iter().map(store).collect()
+struct View {
+    interrupt: Interrupt,
+    line: ProgressLine,
+}
+
+impl Observer for View {
+    fn watch(&mut self, outcome: &Outcome) -> bool {
+        let elapsed = Duration::from_secs_f64(outcome.seconds);
+        if self.line.is_due(elapsed) {
+            let text = format!("{}, {}s", counted(outcome.executions, "execution"), elapsed.as_secs());
+            self.line.update(elapsed, "Learning", &text, |_| Vec::new());
+        }
+        !self.interrupt.has_come()
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        self.line.clear();
+        match notice {
+            Notice::Warning(text) => terminal::warning(text),
+            Notice::Found(finding) => {
+                terminal::alarm("Found", &format!("{}, in {}", finding.crash.title(), quoted(&finding.path)))
+            }
+            _ => {}
+        }
+    }
 }
 
 pub fn run(arguments: &Common) -> anyhow::Result<Status> {
-    OutputFolder::open(&arguments.out)?;
-    let interrupt = Interrupt::watch()?;
-    let started = Instant::now();
-    let mut line = ProgressLine::new();
     // Writing the results takes a moment too.
-    let time = arguments.time.unwrap_or(DEFAULT_TIME).mul_f64(0.98);
-    let learnt = learn(
-        &arguments.launch(Some("input".into()), Setting::default())?,
-        arguments.timeout,
-        arguments.isolation(),
-        &mut |progress| {
-            let elapsed = started.elapsed();
-            if line.is_due(elapsed) {
-                let counts = [
-                    (progress.executions, "execution"),
-                    (progress.edges, "edge"),
-                    (progress.corpus as u64, "valid input"),
-                ]
-                .map(|(count, noun)| counted(count, noun));
-                line.update(elapsed, "Learning", &format!("{}, {}s", counts.join(", "), elapsed.as_secs()), |_| {
-                    Vec::new()
-                });
-            }
-            elapsed < time && arguments.runs.is_none_or(|runs| progress.executions < runs) && !interrupt.has_come()
-        },
-    )?;
-    drop(line);
-    let valid = save(&arguments.out, &learnt)
+    let time = Some(arguments.time.unwrap_or(DEFAULT_TIME).mul_f64(0.98));
+    let options = Options { time, jobs: 1, inputs: vec![Vec::new()], ..arguments.options(Selection::of_program()) };
+    let launch = arguments.launch(Some("input".into()), Setting::default())?;
+    let learnt = learn(&launch, &options, &mut View { interrupt: Interrupt::watch()?, line: ProgressLine::new() })?;
+    let valid = store_learnt(&arguments.out, &learnt)
         .map_err(|cause| anyhow::anyhow!("cannot write to {}: {cause}", quoted(&arguments.out)))?;
     if !learnt.sees_comparisons {
         terminal::warning(
@@ -108,7 +85,7 @@ pub fn run(arguments: &Common) -> anyhow::Result<Status> {
             "Next",
             &format!(
                 "retake fuzz --input {} -o {} -- PROGRAM",
-                quoted(&arguments.out.join(VALID)),
+                quoted(&valid_inputs(&arguments.out)),
                 quoted(&arguments.out)
             ),
         );

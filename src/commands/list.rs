@@ -41,12 +41,12 @@ fn rows(module: &Module) -> Vec<Row> {
     let mut functions: Vec<_> =
         debug.functions.iter().map(|function| (function, function.obstacle(module, debug))).collect();
     // Of a function and its clones, the one that can be fuzzed stays.
-    functions.sort_by_key(|(function, obstacle)| (&function.file, function.line, &function.name, obstacle.is_some()));
-    functions.dedup_by_key(|(function, _)| (&function.file, function.line, &function.name));
+    functions.sort_by_key(|(function, obstacle)| (&function.source, function.line, &function.name, obstacle.is_some()));
+    functions.dedup_by_key(|(function, _)| (&function.source, function.line, &function.name));
     let row = |(function, obstacle): (&retake_program::Function, Option<retake_program::Obstacle>)| Row {
         name: function.name.clone(),
         signature: format!("{}{}", if function.external { "" } else { "static " }, debug.types.signature(function)),
-        place: format!("{}:{}", function.file.as_deref().unwrap_or("?"), function.line.unwrap_or(0)),
+        place: format!("{}:{}", function.file().unwrap_or("?"), function.line.unwrap_or(0)),
         module: module.path.clone(),
         obstacle: obstacle.map(|obstacle| obstacle.to_string()),
     };

@@ -4,9 +4,8 @@ use std::io::Write;
 
 use crate::Status;
 
-/// A closed pipe, as behind `| head`, is no error.
 fn print(text: &[u8]) -> anyhow::Result<Status> {
-    _ = std::io::stdout().write_all(text);
+    crate::terminal::write(text);
     Ok(Status::NothingFound)
 }
 

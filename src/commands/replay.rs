@@ -1,17 +1,17 @@
 //! `retake replay`
 
-use std::collections::HashSet;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use retake_log::Log;
-use retake_replay::{Error, ReplayOptions, Replayed, logs_in, replay};
+use retake_replay::{Error, ReplayOptions, Replayed, check, logs_in};
 use serde_json::json;
 
 use crate::Status;
 use crate::interrupt::Interrupt;
-use crate::terminal::{self, harmless, quoted};
+use crate::terminal::{
+    harmless, quoted, {self},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,13 +35,6 @@ fn tool(command: &str) -> anyhow::Result<Vec<OsString>> {
     Ok(words.into_iter().map(OsString::from).collect())
 }
 
-/// The log's folder, if that exists apart from the current one, which may then be a copy of it.
-fn other_checkout(log: &Log) -> Option<PathBuf> {
-    let folder = Path::new(OsStr::from_bytes(&log.start.folder.0));
-    let here = std::env::current_dir().ok()?;
-    (folder.is_dir() && !folder.starts_with(&here) && !here.starts_with(folder)).then(|| folder.into())
-}
-
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let under = arguments.under.as_deref().map(tool).transpose()?;
     let interrupt = if under.is_some() { Interrupt::ignore()? } else { Interrupt::watch()? };
@@ -52,19 +45,10 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     }
     let mut status = Status::NothingFound;
     let mut results = Vec::new();
-    let mut mentioned = HashSet::new();
+
     for path in &paths {
-        let outcome = Log::read(path).map_err(Error::from).and_then(|log| {
-            if let Some(folder) =
-                other_checkout(&log).filter(|folder| options.program.is_none() && mentioned.insert(folder.clone()))
-            {
-                terminal::warning(&format!(
-                    "this runs the program in {}, where the log was made; --program names another build",
-                    quoted(&folder)
-                ));
-            }
-            replay(&log, &options, &mut || !interrupt.has_come())
-        });
+        let outcome =
+            Log::read(path).map_err(Error::from).and_then(|log| check(&log, &options, &mut || !interrupt.has_come()));
         results.push(match &outcome {
             Ok(replayed) => {
                 let crash = replayed.outcome.crash();

@@ -32,7 +32,7 @@ pub fn run(arguments: &debug::Arguments) -> anyhow::Result<Status> {
         "set breakpoint pending on".into(),
         "tbreak retake_call".into(),
         "continue".into(),
-        format!("tbreak {}", log.call.function),
+        format!("tbreak {}", log.call.function()),
         "continue".into(),
     ];
     let mut command = Command::new("rr");

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use console::style;
 use retake_log::Log;
-use retake_replay::{Finding, describe_call, describe_crash, diff_edits};
+use retake_replay::{Crash, describe_call, describe_crash, diff_edits};
 
 use crate::Status;
-use crate::terminal::{self, harmless, quoted};
+use crate::terminal::{
+    harmless, quoted, {self},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,7 +24,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 
 pub fn show(path: &Path) -> anyhow::Result<()> {
     let log = Log::read(path)?;
-    let crash = Finding::stored_crash(path);
+    let crash = Crash::stored_beside(path);
     let mut facts = describe_call(&log);
     facts.extend(crash.iter().flat_map(describe_crash));
     for (label, text) in facts {
@@ -32,7 +34,7 @@ pub fn show(path: &Path) -> anyhow::Result<()> {
     if log.edits.is_empty() {
         terminal::print("No edits: this is the call as the program makes it.");
     }
-    diff_edits(&log.all_edits()).iter().for_each(|line| terminal::print(line));
+    diff_edits(&log.edits).iter().for_each(|line| terminal::print(line));
     if let Some(crash) = crash {
         terminal::print(&format!("\n{}", harmless(crash.without_shadow_map())));
     }

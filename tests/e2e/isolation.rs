@@ -56,17 +56,17 @@ fn mutated_calls_do_no_harm() {
         bystander.kill().unwrap();
         bystander.wait().unwrap();
 
-        // Writing to private copies succeeds, so those two crashes are findings. The one after a refusal is not.
-        assert_eq!(ran.findings().len(), 2, "{}", ran.stderr);
-        ran.says("only after retake did not let it change a file");
+        // Writing to private copies succeeds, so those three crashes are findings. The one after a refusal is not.
+        assert_eq!(ran.findings().len(), 3, "{}", ran.stderr);
+        ran.says("only after retake did not let it signal another process");
         for replay in replays {
-            replay.says("signal another process").says("use a socket").says("start a process").says("write to a file");
+            replay.says("signal another process").says("use a socket").says("start a process");
         }
         assert!(survived);
         assert_eq!((project.read("victim").as_str(), mode()), ("untouched", first_mode));
         assert_eq!(project.names_in(""), ["program", "retake-out", "socket", "tmp", "victim"]);
         // Each real run connects once, from `main`, and sends nothing.
-        let runs = 1 + 3 + 2 * project.names_in("retake-out/corpus").len();
+        let runs = 1 + 6 + 2 * project.names_in("retake-out/corpus").len();
         listener.set_nonblocking(true).unwrap();
         let received: Vec<_> =
             listener.incoming().map_while(Result::ok).map(|mut stream| stream.read(&mut [0; 8]).unwrap()).collect();

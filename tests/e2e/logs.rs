@@ -44,10 +44,13 @@ fn a_damaged_log_is_an_error_and_a_resaved_one_is_not() {
     let damaged = [
         (log[..log.len() / 2].to_owned(), "cut short"),
         (String::new(), "cut short"),
-        (log.replace("\"version\": 1", "\"version\": 99"), "update retake"),
+        (log.replace("\"version\": 2", "\"version\": 99"), "update retake"),
         (log.replace("\"set\"", "\"sat\""), "not a valid log"),
         (log.replace("\"set\": 100000", "\"set\": 1e30"), "cannot take the log's value"),
-        (log.replace("\"ordinal\": 1", "\"ordinal\": 2"), "`main` calls it only once"),
+        (
+            log.replace("\"ordinal\": 1", "\"ordinal\": 2").replace("\"null\": false", "\"null\": true"),
+            "`main` calls it only once",
+        ),
         (log.replace("options->limit", "options[9].limit"), "past the end of a block"),
         (log.replace("options->limit", "settings->limit"), "has no parameter `settings`"),
     ];

@@ -37,15 +37,21 @@ fn minimize_shrinks_any_log_and_keeps_the_original() {
 }
 
 #[test]
-fn a_run_resumes_after_a_rebuild_and_prunes_its_corpus() {
+fn a_run_resumes_after_a_rebuild_and_prunes_only_what_its_own_build_made() {
     let project = Project::with("search/rooms", "gcc");
     project.fuzz("--runs 300000").exits(1);
     // The same logs again, with a field that changes their names but not their coverage.
     project.shell(r#"cd retake-out/corpus; for log in *; do sed 's/"timeout_ms": 1000/"timeout_ms": 999/' $log > copy-$log; done"#).exits(0);
     let before = project.names_in("retake-out/corpus").len();
+    project.shell("mv program first").exits(0);
     project.cc("clang", &["-O0", &source("search/rooms"), "-o", "program"]);
     let resumed = project.fuzz("--runs 1").exits(1);
-    assert!(project.names_in("retake-out/corpus").len() <= before / 2 + 1);
+    let on_other_build = project.names_in("retake-out/corpus").len();
+    assert!(on_other_build >= before);
+    project.shell("mv program second; mv first program").exits(0);
+    project.fuzz("--runs 1").exits(1);
+    assert!(project.names_in("retake-out/corpus").len() <= on_other_build - before / 2 + 1);
+    project.shell("mv second program").exits(0);
     assert!(resumed.json()["edges"].as_u64() > project.fuzz("--runs 1 -o fresh").json()["edges"].as_u64());
 }
 

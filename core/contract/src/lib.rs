@@ -2,5 +2,7 @@
 
 pub mod config;
 mod model;
+mod sides;
 
 pub use model::*;
+pub use sides::*;

@@ -1,99 +1,12 @@
-//! An edit as the log file holds it: a path, and what to do there.
+//! An edit as the log file holds it.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::{Fault, ScalarType, ValuePath};
-
-/// Any bytes, written as readable text: UTF-8 stays as it is, the rest is escaped as in `\x00`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Bytes(pub Vec<u8>);
-
-impl TryFrom<String> for Bytes {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        // stfu8 panics on an escape whose digits end inside a character.
-        let escapes = text.split("\\\\").flat_map(|part| part.split('\\').skip(1));
-        for escape in escapes {
-            let length = match escape.chars().next() {
-                Some('x') => 3,
-                Some('u') => 7,
-                _ => 0,
-            };
-            if escape.get(..length).is_none_or(|digits| !digits.is_ascii()) {
-                return Err("an escape has too few hex digits".into());
-            }
-        }
-        stfu8::decode_u8(&text).map(Self).map_err(|error| error.to_string())
-    }
-}
-
-impl From<Bytes> for String {
-    fn from(bytes: Bytes) -> Self {
-        stfu8::encode_u8_pretty(&bytes.0)
-    }
-}
-
-/// The contents of a buffer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "a string with well-formed escapes, or a list of numbers")]
-pub enum Elements {
-    Bytes(Bytes),
-    Numbers(Vec<Json>),
-}
-
-impl Elements {
-    pub fn new(element: &ScalarType, data: &[u8]) -> Self {
-        if element.is_byte() {
-            return Self::Bytes(Bytes(data.to_vec()));
-        }
-        Self::Numbers(data.chunks(element.bytes).map(|bytes| element.to_json(element.decode(bytes))).collect())
-    }
-
-    pub fn length(&self) -> usize {
-        match self {
-            Self::Bytes(bytes) => bytes.0.len(),
-            Self::Numbers(numbers) => numbers.len(),
-        }
-    }
-
-    /// `12 bytes` or `3 elements`.
-    pub fn count(&self) -> String {
-        let count = self.length();
-        let unit = if matches!(self, Self::Bytes(_)) { "byte" } else { "element" };
-        format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
-    }
-
-    /// The bytes in memory, or `None` if these are not elements of that type.
-    pub fn encode(&self, element: &ScalarType) -> Option<Vec<u8>> {
-        match self {
-            Self::Bytes(bytes) => element.is_byte().then(|| bytes.0.clone()),
-            Self::Numbers(numbers) => numbers.iter().try_fold(Vec::new(), |mut data, json| {
-                data.extend_from_slice(&element.encode(element.from_json(json)?)[..element.bytes]);
-                Some(data)
-            }),
-        }
-    }
-}
-
-impl fmt::Display for Elements {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Bytes(bytes) => write!(formatter, "\"{}\"", bytes.0.escape_ascii()),
-            Self::Numbers(numbers) => {
-                write!(formatter, "{{{}}}", numbers.iter().map(plain).collect::<Vec<_>>().join(", "))
-            }
-        }
-    }
-}
-
-fn plain(number: &Json) -> String {
-    number.as_str().map_or_else(|| number.to_string(), str::to_owned)
-}
+use crate::bytes::plain;
+use crate::{Bytes, Elements, Fault, ValuePath};
 
 fn is_zero(count: &u32) -> bool {
     *count == 0
@@ -121,8 +34,6 @@ pub enum Change {
     },
     /// Makes a pointer equal to another plus a number of bytes, or NULL.
     Point(Option<Pointee>),
-    /// Makes a library call fail.
-    Fail(Fault),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,7 +50,7 @@ impl fmt::Display for Change {
             Self::Fill(data) | Self::Replace { data, .. } => data.fmt(formatter),
             Self::Resize { to, .. } => write!(formatter, "{to} element{}", if *to == 1 { "" } else { "s" }),
             Self::Point(Some(Pointee { into, bytes })) => write!(formatter, "(char *){into} + {bytes}"),
-            Self::Fail(fault) => fault.fmt(formatter),
+
             Self::Point(None) => formatter.write_str("NULL"),
         }
     }
@@ -147,7 +58,7 @@ impl fmt::Display for Change {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Edit {
+pub struct ValueEdit {
     pub path: ValuePath,
     #[serde(flatten)]
     pub change: Change,
@@ -159,15 +70,99 @@ pub struct Edit {
     pub breaks: Option<String>,
     /// What must change with it to keep a contract, such as a buffer's length.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub with: Vec<Edit>,
+    pub with: Vec<ValueEdit>,
 }
 
-impl Edit {
+impl ValueEdit {
+    /// One that says nothing of the old value, and keeps no contract.
     pub fn new(path: ValuePath, change: Change) -> Self {
         Self { path, change, was: None, breaks: None, with: Vec::new() }
     }
 
+    /// Itself, and then those that go with it.
+    pub fn flattened(&self) -> Vec<&Self> {
+        std::iter::once(self).chain(self.with.iter().flat_map(Self::flattened)).collect()
+    }
+}
+
+/// Bytes that a call reads from somewhere else than its arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stream {
+    /// The program's standard input, or the file at `@@`.
+    Input,
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Input => formatter.write_str("<input>"),
+        }
+    }
+}
+
+/// Gives a stream other contents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StreamEdit {
+    /// Which one.
+    pub stream: Stream,
+    /// All that it holds.
+    pub data: Bytes,
+}
+
+/// One change to a run. Every strategy proposes these, and nothing else.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Edit {
+    /// Changes an argument, or something that it leads to.
+    Value(ValueEdit),
+    /// Changes what the call reads.
+    Stream(StreamEdit),
+    /// Makes a call that it makes fail.
+    Fault {
+        /// Which call, and how.
+        fail: Fault,
+    },
+}
+
+// An untagged enum would only say that nothing fits. Each kind has a key of its own, so its own error can be given.
+impl<'de> Deserialize<'de> for Edit {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut object = serde_json::Map::deserialize(deserializer)?;
+        let edit = if object.contains_key("stream") {
+            serde_json::from_value(object.into()).map(Self::Stream)
+        } else if object.len() == 1
+            && let Some(fault) = object.remove("fail")
+        {
+            serde_json::from_value(fault).map(|fail| Self::Fault { fail })
+        } else {
+            serde_json::from_value(object.into()).map(Self::Value)
+        };
+        edit.map_err(serde::de::Error::custom)
+    }
+}
+
+impl Edit {
+    /// `Some` if it changes a value.
+    pub fn value(&self) -> Option<&ValueEdit> {
+        if let Self::Value(edit) = self { Some(edit) } else { None }
+    }
+
+    /// `Some` if it makes a call fail.
     pub fn fault(&self) -> Option<&Fault> {
-        if let Change::Fail(fault) = &self.change { Some(fault) } else { None }
+        if let Self::Fault { fail } = self { Some(fail) } else { None }
+    }
+
+    /// Each run of bytes that it holds.
+    pub(crate) fn bytes_mut(&mut self) -> Option<&mut Bytes> {
+        match self {
+            Self::Value(ValueEdit {
+                change: Change::Fill(Elements::Bytes(data)) | Change::Replace { data: Elements::Bytes(data), .. },
+                ..
+            })
+            | Self::Stream(StreamEdit { data, .. }) => Some(data),
+            _ => None,
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ValuePath(String);
 
@@ -16,16 +16,6 @@ pub enum Step<'a> {
 }
 
 impl ValuePath {
-    /// Standard input, or the file at `@@`.
-    pub fn input() -> Self {
-        Self("<input>".into())
-    }
-
-    /// What a fault's edit has for a path.
-    pub fn fault() -> Self {
-        Self("<fault>".into())
-    }
-
     pub fn parameter(name: &str) -> Self {
         Self(name.to_owned())
     }

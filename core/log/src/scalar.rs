@@ -114,6 +114,11 @@ impl ScalarType {
         }
     }
 
+    /// A bitfield that starts `shift` bits into these bytes.
+    pub fn decode_bits(&self, bytes: &[u8], shift: u8) -> Number {
+        self.wrap(bytes.iter().take(9).rev().fold(0, |raw: Number, &byte| raw << 8 | Number::from(byte)) >> shift)
+    }
+
     /// A JSON number where one can hold the value; else a string, as for an enumerator's name.
     pub fn to_json(&self, number: Number) -> Json {
         if let ScalarKind::Enum { enumerators, .. } = &self.kind

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use nix::sys::signal::Signal;
+use retake_log::ValuePath;
 use retake_program::{ModuleError, Obstacle};
-
-use crate::apply::ApplyError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -38,8 +38,16 @@ pub enum Error {
     NoLibrary { wanted: String, loaded: String },
     #[error("{0}")]
     Steering(String),
-    #[error("the target process has gone")]
-    Gone,
+    #[error("the target process {0}")]
+    Gone(Fate),
+    #[error("the target has overwritten retake's records in its memory")]
+    Overwritten,
+    #[error("a file of the target was replaced while it ran; build first, and then start retake")]
+    Replaced,
+    #[error("retake's agent is not loaded in the target; does something unset LD_PRELOAD?")]
+    NoAgent,
+    #[error("the target may have only {allowed} open files, and retake needs {needed}; raise that with `ulimit -n`")]
+    TooFewDescriptors { allowed: u64, needed: u64 },
     #[error("the target does not answer; another of its threads may have held a lock at the call")]
     Stuck,
     #[error("cannot trace the target: {0}; allow ptrace of child processes (in Docker: --cap-add SYS_PTRACE)")]
@@ -64,4 +72,34 @@ impl From<nix::Error> for Error {
     fn from(error: nix::Error) -> Self {
         Self::Io(error.into())
     }
+}
+
+/// How a process has ended.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Fate {
+    #[error("has exited with status {0}")]
+    Exited(i32),
+    #[error("was killed by {0}{hint}", hint = if *.0 == Signal::SIGKILL { ", as a test runner or a kernel that is out of memory does" } else { "" })]
+    Killed(Signal),
+    #[error("was ended by another process, such as a test runner at its timeout")]
+    Unknown,
+}
+
+/// Why a log no longer fits the program.
+#[derive(Debug, thiserror::Error)]
+pub enum ApplyError {
+    #[error("`{0}` is not a path such as `cfg->items[2].len`")]
+    BadPath(ValuePath),
+    #[error("`{path}` is gone: `{owner}` has no {part} in this build{}", .near.as_ref().map(|near| format!(" (is it now `{near}`?)")).unwrap_or_default())]
+    PathGone { path: ValuePath, owner: String, part: String, near: Option<String> },
+    #[error("`{path}` has the type `{ty}` in this build, which cannot take the log's value {value:.60}")]
+    WrongType { path: ValuePath, ty: String, value: String },
+    #[error("the run no longer comes to where {0}")]
+    FaultGone(String),
+    #[error("it edits the program's input, but has no input_name")]
+    NoInput,
+    #[error("the edits are larger than {} MiB", retake_agent::protocol::MAX_OP_BYTES >> 20)]
+    TooLarge,
+    #[error("an edit leads through a NULL pointer or past the end of a block in this run of the program")]
+    Unreachable,
 }

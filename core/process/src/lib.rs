@@ -9,4 +9,4 @@ pub mod intercept;
 pub mod launch;
 pub mod remote;
 
-pub use error::{Error, Result};
+pub use error::{ApplyError, Error, Fate, Result};

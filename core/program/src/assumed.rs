@@ -60,7 +60,7 @@ impl Module {
                 variadic: false,
                 prototyped: true,
                 external: true,
-                file: None,
+                source: None,
                 line: None,
                 unit: 0,
                 entry_offset: gimli::UnitOffset(0),

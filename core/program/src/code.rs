@@ -26,7 +26,53 @@ fn jump_target(instruction: &Instruction) -> Option<u64> {
 }
 
 pub fn calls(module: &Module, function: &Function, callee: u64) -> bool {
-    instructions(module, function).any(|found| found.is_call_near() && found.near_branch_target() == callee)
+    callees(module, function).any(|address| address == callee)
+}
+
+/// An address that the instruction takes as a value.
+pub fn mention(instruction: &Instruction) -> Option<u64> {
+    if instruction.mnemonic() == Mnemonic::Lea && instruction.is_ip_rel_memory_operand() {
+        Some(instruction.ip_rel_memory_address())
+    } else {
+        instruction.try_immediate(1).ok()
+    }
+}
+
+/// The addresses that the function takes as values, its own aside.
+pub fn mentions<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<Item = u64> + 'a {
+    instructions(module, function)
+        .filter_map(|found| mention(&found))
+        .filter(|&address| Some(address) != function.entry())
+}
+
+/// The addresses that the function calls directly.
+pub fn callees<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<Item = u64> + 'a {
+    instructions(module, function).filter(Instruction::is_call_near).map(|call| call.near_branch_target())
+}
+
+/// Whether no way leads out of the function but through a call, as with one that aborts.
+pub(crate) fn never_returns(module: &Module, function: &Function) -> bool {
+    let is_own = |address: u64| function.ranges.iter().any(|range| range.contains(&address));
+    let leaves = |found: Instruction| {
+        matches!(found.flow_control(), FlowControl::Return | FlowControl::IndirectBranch)
+            || jump_target(&found).is_some_and(|target| !is_own(target))
+    };
+    !instructions(module, function).any(leaves)
+}
+
+/// Whether the function calls something whose name starts so.
+pub fn calls_like(module: &Module, function: &Function, starts: &[&str]) -> bool {
+    let mut callees = instructions(module, function).filter_map(|found| module.callee(&found));
+    callees.any(|name| starts.iter().any(|start| name.starts_with(start)))
+}
+
+/// Whether the function reads or writes through a pointer, which ASan would have checked.
+pub fn follows_pointers(module: &Module, function: &Function) -> bool {
+    use iced_x86::Register::{None, RBP, RIP, RSP};
+    instructions(module, function).any(|found| {
+        !matches!(found.memory_base(), None | RBP | RSP | RIP)
+            && !matches!(found.mnemonic(), Mnemonic::Lea | Mnemonic::Nop)
+    })
 }
 
 /// Whether the first five bytes can be replaced: they are the function's own, and nothing in it jumps among them.

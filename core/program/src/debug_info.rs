@@ -3,17 +3,21 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use gimli::{Reader as _, constants as dw};
 use object::{Object, ObjectSection};
 
+use crate::lines::{file_path, tidy};
 use crate::module::Elf;
 use crate::read_types::{Entry, EntryKey, Source, TypeReader, number};
 use crate::{Function, LineTable, Parameter, Reader, Type, TypeId, Types};
 
 pub struct Unit {
+    /// The source file that was compiled into it.
+    pub path: PathBuf,
     /// For each struct and union that the unit names, whether it has the definition.
     pub records: HashMap<String, bool>,
     pub header: gimli::UnitHeader<Reader>,
@@ -103,25 +107,19 @@ impl DebugInfo {
         })
     }
 
-    /// The source file that was compiled into a unit.
-    pub fn unit_path(&self, unit: usize) -> Option<std::path::PathBuf> {
-        let unit = self.dwarf.unit(self.units.get(unit)?.header.clone()).ok()?;
-        Some(
-            [&unit.comp_dir, &unit.name]
-                .into_iter()
-                .flatten()
-                .filter_map(|part| Some(part.to_string_lossy().ok()?.into_owned()))
-                .collect(),
-        )
-    }
-
     pub fn line_table(&self) -> &LineTable {
         self.line_table.get_or_init(|| LineTable::read(self))
     }
 
-    pub fn function_at(&self, address: u64) -> Option<&Function> {
+    /// The index of the function that has the code at this address.
+    pub fn index_at(&self, address: u64) -> Option<usize> {
         let (range, index) = self.code[..self.code.partition_point(|(range, _)| range.start <= address)].last()?;
-        range.contains(&address).then(|| &self.functions[*index])
+        range.contains(&address).then_some(*index)
+    }
+
+    /// The function that has the code at this address.
+    pub fn function_at(&self, address: u64) -> Option<&Function> {
+        self.index_at(address).map(|index| &self.functions[index])
     }
 
     pub fn global_at(&self, address: u64) -> Option<&Global> {
@@ -162,6 +160,8 @@ struct UnitReader {
     entries: Vec<FunctionEntry>,
     globals: Vec<Global>,
     declared_globals: HashMap<EntryKey, (String, TypeId)>,
+    /// The current unit's files, by their numbers.
+    paths: HashMap<u64, Option<Rc<Path>>>,
 }
 
 impl UnitReader {
@@ -172,6 +172,7 @@ impl UnitReader {
             entries: Vec::new(),
             globals: Vec::new(),
             declared_globals: HashMap::new(),
+            paths: HashMap::new(),
         }
     }
 
@@ -207,7 +208,10 @@ impl UnitReader {
                 }
             }
         }
-        self.units.push(Unit { records, header, supplement: source.supplement });
+        let names = [&source.unit.comp_dir, &source.unit.name].into_iter().flatten();
+        let path = tidy(&names.filter_map(|part| Some(part.to_string_lossy().ok()?.into_owned())).collect::<PathBuf>());
+        self.paths.clear();
+        self.units.push(Unit { path, records, header, supplement: source.supplement });
         Ok(())
     }
 
@@ -232,7 +236,9 @@ impl UnitReader {
             variadic: children.iter().any(|child| child.tag() == dw::DW_TAG_unspecified_parameters),
             prototyped: entry.has_attr(dw::DW_AT_prototyped) || entry.has_attr(dw::DW_AT_linkage_name),
             external: entry.has_attr(dw::DW_AT_external),
-            file: source.declaring_file(entry),
+            source: number(entry, dw::DW_AT_decl_file).and_then(|file| {
+                self.paths.entry(file).or_insert_with(|| file_path(source.unit, file).map(Rc::from)).clone()
+            }),
             line: number(entry, dw::DW_AT_decl_line),
             unit: self.units.len(),
             entry_offset: entry.offset(),
@@ -277,6 +283,7 @@ fn join_instances(entries: Vec<FunctionEntry>) -> Vec<Function> {
         let signature = &named.function;
         functions.push(Function {
             ranges: code.ranges.clone(),
+            source: code.source.clone().or(signature.source.clone()),
             unit: code.unit,
             entry_offset: code.entry_offset,
             may_have_lost_parameters: code.may_have_lost_parameters && !signature.external,

@@ -1,6 +1,8 @@
 //! A function's signature, and whether its code still follows it.
 
 use std::ops::Range;
+use std::path::Path;
+use std::rc::Rc;
 
 use crate::{DebugInfo, Module, TypeId, abi, code};
 
@@ -21,7 +23,8 @@ pub struct Function {
     /// A definition in the old style receives its `float`s as `double`s.
     pub prototyped: bool,
     pub external: bool,
-    pub file: Option<String>,
+    /// The file that defines it.
+    pub source: Option<Rc<Path>>,
     pub line: Option<u64>,
     /// An index into `DebugInfo::units`.
     pub unit: usize,
@@ -47,6 +50,11 @@ pub enum Obstacle {
 }
 
 impl Function {
+    /// The base name of its file.
+    pub fn file(&self) -> Option<&str> {
+        self.source.as_ref()?.file_name()?.to_str()
+    }
+
     pub fn entry(&self) -> Option<u64> {
         self.ranges.first().map(|range| range.start)
     }

@@ -49,19 +49,14 @@ impl LineTable {
         let mut rows = program.rows();
         let mut files = HashMap::new();
         let mut open = None::<LineRow>;
-        while let Some((header, row)) = rows.next_row()? {
+        while let Some((_, row)) = rows.next_row()? {
             self.rows
                 .extend(open.take().map(|open| LineRow { addresses: open.addresses.start..row.address(), ..open }));
             if row.end_sequence() {
                 continue;
             }
             let file = *files.entry(row.file_index()).or_insert_with(|| {
-                let text = |value| Some(PathBuf::from(&*unit.attr_string(value).ok()?.to_string_lossy().ok()?));
-                let folder =
-                    unit.comp_dir.as_ref().and_then(|folder| Some(PathBuf::from(&*folder.to_string_lossy().ok()?)));
-                let parts =
-                    row.file(header).map(|file| [file.directory(header).and_then(text), text(file.path_name())]);
-                let path = tidy(&folder.into_iter().chain(parts.into_iter().flatten().flatten()).collect::<PathBuf>());
+                let path = file_path(unit, row.file_index()).unwrap_or_default();
                 *known.entry(path.clone()).or_insert_with(|| {
                     self.files.push(path);
                     self.files.len() - 1
@@ -129,7 +124,7 @@ impl LineTable {
 }
 
 /// Resolves `.` and `..` without asking the file system, which may not have the source.
-fn tidy(path: &Path) -> PathBuf {
+pub(crate) fn tidy(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut tidy, part| {
         match part {
             Component::CurDir => {}
@@ -138,4 +133,14 @@ fn tidy(path: &Path) -> PathBuf {
         }
         tidy
     })
+}
+
+/// The whole path of one of a unit's files.
+pub(crate) fn file_path(unit: gimli::UnitRef<Reader>, number: u64) -> Option<PathBuf> {
+    let header = unit.line_program.as_ref()?.header();
+    let file = header.file(number)?;
+    let parts =
+        file.directory(header).into_iter().chain([file.path_name()]).filter_map(|value| unit.attr_string(value).ok());
+    let parts = unit.comp_dir.clone().into_iter().chain(parts);
+    Some(tidy(&parts.filter_map(|part| Some(part.to_string_lossy().ok()?.into_owned())).collect::<PathBuf>()))
 }

@@ -2,16 +2,20 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use iced_x86::{Instruction, Mnemonic};
 use object::read::elf::ElfFile64;
-use object::{Architecture, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
-use object::{ObjectSymbolTable, RelocationTarget};
+use object::{
+    Architecture, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable,
+    RelocationTarget, SymbolKind,
+};
 
 use crate::code::Survey;
-use crate::{DebugInfo, SourceFrame, separate_debug};
+use crate::{DebugInfo, Digests, SourceFrame, separate_debug};
 
 pub(crate) type Elf<'data> = ElfFile64<'data, LittleEndian>;
 
@@ -34,6 +38,8 @@ pub struct Symbol {
     pub address: u64,
     pub size: u64,
     pub is_function: bool,
+    /// Whether other modules cannot link to it.
+    pub is_hidden: bool,
 }
 
 pub struct Segment {
@@ -51,6 +57,16 @@ pub struct Relocation {
     pub addend: i64,
 }
 
+/// What a module asks of the loader.
+#[derive(Default)]
+pub struct LoaderNeeds {
+    /// The names of its libraries.
+    pub libraries: Vec<OsString>,
+    /// The folders in which they are looked for.
+    pub run_path: Vec<PathBuf>,
+}
+
+/// One ELF file.
 pub struct Module {
     pub path: PathBuf,
     pub segments: Vec<Segment>,
@@ -69,6 +85,8 @@ pub struct Module {
     assumed: OnceCell<Option<DebugInfo>>,
     imports: OnceCell<HashMap<u64, String>>,
     survey: OnceCell<Survey>,
+    digests: OnceCell<Digests>,
+    sanitizer_code: OnceCell<Range<u64>>,
 }
 
 impl Module {
@@ -114,6 +132,8 @@ impl Module {
             separate_debug,
             debug: OnceCell::new(),
             survey: OnceCell::new(),
+            digests: OnceCell::new(),
+            sanitizer_code: OnceCell::new(),
             data,
         })
     }
@@ -165,6 +185,37 @@ impl Module {
 
     pub fn survey(&self) -> &Survey {
         self.survey.get_or_init(|| Survey::of(self))
+    }
+
+    /// The address of each statement that has a line, in order.
+    pub fn line_starts(&self) -> Vec<u64> {
+        let rows = self.user_debug_info().into_iter().flat_map(|debug| &debug.line_table().rows);
+        let mut addresses: Vec<_> =
+            rows.filter(|row| row.is_statement && row.line != 0).map(|row| row.addresses.start).collect();
+        addresses.dedup();
+        addresses
+    }
+
+    /// Digests of its code and its globals; none without debug info.
+    pub fn digests(&self) -> &Digests {
+        self.digests.get_or_init(|| self.debug_info().map(|debug| Digests::of(self, debug)).unwrap_or_default())
+    }
+
+    /// Whether the function at this address has no way back to its caller.
+    pub fn never_returns(&self, address: u64) -> bool {
+        let function = self.user_debug_info().and_then(|debug| debug.function_at(address));
+        function.is_some_and(|function| crate::code::never_returns(self, function))
+    }
+
+    /// Whether its constants hold these bytes.
+    pub fn has_constant(&self, bytes: &[u8]) -> bool {
+        let mut sections = [".rodata", ".data"].into_iter().filter_map(|name| self.section(name));
+        sections.any(|(_, data)| memchr::memmem::find(data, bytes).is_some())
+    }
+
+    /// Whether its code counts its blocks, with its own hooks or with the program's.
+    pub fn counts_blocks(&self) -> bool {
+        self.hooks.is_some() || self.imports().values().any(|name| name == "__sanitizer_cov_trace_pc")
     }
 
     pub fn symbols(&self) -> &[Symbol] {
@@ -221,6 +272,12 @@ impl Module {
                 .and_then(|symbol| symbol.demangle().ok())
                 .unwrap_or(name.clone());
         }
+        // Its helpers and its twins of the C library's functions could pass for the user's own.
+        for name in frames.iter_mut().filter_map(|frame| frame.function.as_mut()) {
+            if !name.starts_with("__") && self.is_linked_sanitizer(address) {
+                name.insert_str(0, "__asan::");
+            }
+        }
         frames
     }
 
@@ -234,6 +291,39 @@ impl Module {
         if !self.is_runtime() && self.debug_info().is_none() {
             self.assumed.get_or_init(|| DebugInfo::of_functions(self.assumed_functions()).ok());
         }
+    }
+
+    /// What its dynamic section says.
+    pub fn needs(&self) -> LoaderNeeds {
+        use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
+        let mut needs = LoaderNeeds::default();
+        let Some(table) = Elf::parse(&*self.data).ok().and_then(|elf| elf.elf_dynamic_table().ok()) else {
+            return needs;
+        };
+        for entry in table.iter() {
+            let text = || table.string(entry).map(OsStr::from_bytes).unwrap_or_default();
+            match entry.tag {
+                DT_NEEDED => needs.libraries.push(text().into()),
+                DT_RPATH | DT_RUNPATH => needs.run_path.extend(std::env::split_paths(text())),
+                _ => {}
+            }
+        }
+        needs
+    }
+
+    /// Whether an address is in the copy of a sanitizer that clang has linked in. That is one stretch of code, which
+    /// has helpers of any name between those that are known.
+    pub fn is_linked_sanitizer(&self, address: u64) -> bool {
+        let span = || {
+            let is_sanitizers = |symbol: &&Symbol| {
+                let starts = ["__interceptor_", "___interceptor_", "_ZN6__asan", "_ZN11__sanitizer", "_ZN7__ubsan"];
+                symbol.is_function && starts.iter().any(|start| symbol.name.starts_with(start))
+            };
+            let mut own = self.symbols.iter().filter(is_sanitizers);
+            own.next().zip(own.next_back()).map_or(0..0, |(first, last)| first.address..last.address + last.size)
+        };
+        self.sanitizer_code.get_or_init(span).contains(&address)
+            && self.user_debug_info().is_none_or(|debug| debug.units.is_empty() || debug.function_at(address).is_none())
     }
 
     pub fn relocations(&self) -> Vec<Relocation> {
@@ -306,6 +396,7 @@ fn read_symbols(elf: &Elf) -> Vec<Symbol> {
             address: symbol.address(),
             size: symbol.size(),
             is_function: symbol.kind() == SymbolKind::Text,
+            is_hidden: symbol.scope() != object::SymbolScope::Dynamic,
         })
     })
     .collect()

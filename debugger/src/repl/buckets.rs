@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use retake_replay::{Crash, Finding, logs_in};
+use retake_replay::{Crash, logs_in};
 
 use super::moving::number_or;
 use super::{Outcome, Repl, say};
@@ -17,8 +17,7 @@ pub struct Buckets {
 
 impl Buckets {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let mut logs: Vec<_> =
-            logs_in(path).into_iter().map(|log| (log.clone(), Finding::stored_crash(&log))).collect();
+        let mut logs: Vec<_> = logs_in(path).into_iter().map(|log| (log.clone(), Crash::stored_beside(&log))).collect();
         ensure!(
             !logs.is_empty(),
             "{} has no findings; to debug a call that runs clean, name a log in its corpus",

@@ -101,9 +101,7 @@ fn show_edits(repl: &mut Repl) -> Outcome {
     }
     for (index, edit) in session.log.edits.iter().enumerate() {
         say(format!("Edit {}{}", index + 1, if session.switched_off.contains(&index) { " (off)" } else { "" }));
-        diff_edits(&std::iter::once(edit).chain(&edit.with).collect::<Vec<_>>())
-            .iter()
-            .for_each(|line| print_styled(&format!("  {line}")));
+        diff_edits(std::slice::from_ref(edit)).iter().for_each(|line| print_styled(&format!("  {line}")));
     }
     Ok(())
 }
@@ -114,7 +112,7 @@ fn save(repl: &mut Repl, name: &str) -> Outcome {
         (1..).map(|number| format!("edited-{number}.json")).find(|name| !Path::new(name).exists()).unwrap_or_default()
     };
     let name = if name.is_empty() { unused() } else { name.to_owned() };
-    let json = repl.session()?.effective_log().to_json();
+    let json = repl.session()?.effective_log().self_contained()?.to_json();
     let written = std::fs::File::create_new(&name).and_then(|mut file| file.write_all(&json));
     written.map_err(|cause| anyhow::anyhow!("cannot write {name}: {cause}; choose another name"))?;
     say(format!("Saved {name}"));

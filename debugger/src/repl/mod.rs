@@ -128,7 +128,13 @@ impl Repl {
         for line in std::io::stdin().lock().split(b'\n') {
             let line = String::from_utf8_lossy(&line?).trim_start_matches('\u{feff}').trim().to_owned();
             if !line.is_empty() && !line.starts_with('#') {
-                say(format!("(retake) {line}"));
+                // A script whose output is lost has not done its job, unless its reader has only seen enough.
+                match writeln!(std::io::stdout(), "(retake) {}", harmless(&line)) {
+                    Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+                        anyhow::bail!("cannot write to standard output: {cause}")
+                    }
+                    _ => {}
+                }
                 self.execute(&line);
             }
             if self.is_done {

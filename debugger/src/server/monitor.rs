@@ -15,7 +15,7 @@ type Answer = fn(&mut Server) -> String;
 const QUESTIONS: [(&str, &str, Answer); 5] = [
     ("report", "the crash report", |server| server.session.report().to_owned()),
     ("edits", "the log's edits", |server| {
-        console::strip_ansi_codes(&diff_edits(&server.session.log.all_edits()).join("\n")).into_owned()
+        console::strip_ansi_codes(&diff_edits(&server.session.log.edits).join("\n")).into_owned()
     }),
     ("when", "the position, in instructions", |server| {
         format!("{} of {}", server.session.timeline.position(), server.session.timeline.length())

@@ -31,6 +31,12 @@ fn fffc_reports(folder: &Path) -> Vec<PathBuf> {
     entries.into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_report).collect()
 }
 
+/// On each resume, AFL++ renames `crashes` to `crashes.DATE`, and `hangs` alike.
+fn afl_crash_folders(output: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(output).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| matches!(name_of(path).split('.').next(), Some("crashes" | "hangs"))).collect()
+}
+
 /// Sorted, and with each path once.
 pub fn walk(roots: &[PathBuf], kind: Kind) -> Vec<Entry> {
     let mut entries = Vec::new();
@@ -54,7 +60,9 @@ pub fn walk(roots: &[PathBuf], kind: Kind) -> Vec<Entry> {
             if !entry.file_type().is_dir() {
                 entries.push(match name_of(path) {
                     "README.txt" if kind == Kind::Inputs && !is_named => continue,
-                    "coverage.info" | "coverage.html" if !is_named && path.with_file_name("corpus").is_dir() => {
+                    "coverage.info" | "coverage.html" | ".project"
+                        if !is_named && path.with_file_name("findings").is_dir() =>
+                    {
                         continue;
                     }
                     // A pipe that nobody writes to would hold everything up, unless the user has named it.
@@ -66,7 +74,9 @@ pub fn walk(roots: &[PathBuf], kind: Kind) -> Vec<Entry> {
             let beside = |name: &str| !is_named && path.with_file_name(name).exists();
             let whole: Vec<Entry> = match (kind, name_of(path)) {
                 (_, name) if !is_named && (name == ".git" || name.starts_with(".unfinished-")) => Vec::new(),
-                (Kind::Reports, "corpus") if beside("findings") => Vec::new(),
+                (Kind::Reports, "corpus" | "stdin" | "assumptions" | "leads" | "targets") if beside("findings") => {
+                    Vec::new()
+                }
                 (Kind::Reports, "unconfirmed") if beside("findings") => {
                     vec![skipped("retake could not confirm these crashes")]
                 }
@@ -76,9 +86,7 @@ pub fn walk(roots: &[PathBuf], kind: Kind) -> Vec<Entry> {
                 (Kind::Reports, _) if let reports @ [_, ..] = &fffc_reports(path)[..] => {
                     reports.iter().cloned().map(file).collect()
                 }
-                (Kind::Inputs, _) if path.join("fuzzer_stats").exists() => {
-                    walk(&["crashes", "hangs"].map(|name| path.join(name)), kind)
-                }
+                (Kind::Inputs, _) if path.join("fuzzer_stats").exists() => walk(&afl_crash_folders(path), kind),
                 _ => continue,
             };
             entries.extend(whole);

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde_json::json;
 
 use super::Listing;
+use crate::landmarks::Landmarks;
 
 /// One value at a time, so that many buckets cost no more memory than they do already.
 pub fn write_list(out: &mut dyn Write, values: impl Iterator<Item = serde_json::Value>) -> io::Result<()> {
@@ -17,7 +18,9 @@ pub fn write_list(out: &mut dyn Write, values: impl Iterator<Item = serde_json::
 
 impl Listing {
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
-        let buckets = self.buckets().map(|(bucket, status)| {
+        /// Each costs a look at a source file, and nobody keeps a baseline of more.
+        const MOST_LANDMARKS: usize = 5000;
+        let buckets = self.buckets().enumerate().map(|(index, (bucket, status))| {
             let identity = &bucket.identity;
             json!({
                 "id": bucket.id,
@@ -35,6 +38,7 @@ impl Listing {
                 "loose_id": identity.loose_id(),
                 "line": identity.frames.first().and_then(|frame| frame.line),
                 "merged": bucket.merged,
+                "landmarks": if index < MOST_LANDMARKS { Landmarks::of(bucket, &self.grouping.ignored) } else { Landmarks::default() },
                 "members": bucket.members.iter().map(|member| &**member).collect::<Vec<_>>(),
             })
         });

@@ -77,6 +77,11 @@ impl Parser {
         if line.contains('#') && frames::parse(line).is_some_and(|frame| self.frame(frame)) {
             return;
         }
+        if let Some(((_, names), report)) = line.split_once(crate::NEVER_RETURN).zip(self.current.as_mut()) {
+            let is_named =
+                |frame: &&mut Frame| names.split(", ").any(|name| frame.plain_function().as_deref() == Some(name));
+            return report.stack.iter_mut().filter(is_named).for_each(|frame| frame.never_returns = true);
+        }
         let mut lower = std::mem::take(&mut self.lower);
         line.clone_into(&mut lower);
         lower.make_ascii_lowercase();

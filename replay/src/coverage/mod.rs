@@ -2,21 +2,23 @@
 
 mod output;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 pub use output::Counts;
-use retake_contract::{Model, Mutant};
-use retake_log::Log;
-use retake_process::call::{Executor, Isolation, Limits};
-use retake_process::intercept::{Event, PausedCall, Run, Selection};
-use retake_process::launch::{Input, Launch, Purpose, Setting};
+use retake_contract::common_folder;
+use retake_log::{Entry, Log};
+use retake_process::call::{Executor, Isolation, Job, Limits, Snapshot};
+use retake_process::intercept::{Event, RealRun, Selection};
+use retake_process::launch::{Launch, Purpose};
+use retake_program::Module;
+use retake_trace::plain::reached_lines;
 
-use crate::{Error, ReplayOptions, start_here};
+use crate::{Error, ReplayOptions, launch_of, located};
 
-/// For the program's own run, from `main` on.
-const WHOLE_RUN: Duration = Duration::from_secs(30);
+/// A server never ends by itself.
+const LONGEST_OWN_RUN: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
@@ -31,114 +33,139 @@ pub struct Coverage {
     pub files: BTreeMap<PathBuf, BTreeMap<u32, Reach>>,
     /// Logs whose call is gone, or whose edits no longer fit.
     pub unused_logs: usize,
+    /// The projects' roots, and the files that were compiled.
+    roots: Vec<PathBuf>,
+    units: BTreeSet<PathBuf>,
 }
 
 impl Coverage {
+    /// Runs each command for real, and then once more for the logs of its calls.
     pub fn measure(logs: Vec<Log>, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Self, Error> {
-        // One run of a program serves all logs that need the same of it.
-        let mut groups = BTreeMap::<String, Vec<Log>>::new();
-        for log in logs {
-            let key = format!(
-                "{:?}",
-                (
-                    &log.start.command,
-                    &log.start.folder,
-                    &log.start.environment,
-                    &log.start.input_name,
-                    log.until,
-                    log.hook.as_ref().map(|hook| (hook, &log.call.function))
-                )
-            );
-            groups.entry(key).or_default().push(log);
-        }
         let mut coverage = Self::default();
-        for logs in groups.values() {
-            coverage.run(logs, Reach::ByProgram, options, go_on)?;
-            let used = coverage.run(logs, Reach::OnlyByFuzzing, options, go_on)?;
-            coverage.unused_logs += logs.len().saturating_sub(used);
+        let mut commands = HashSet::new();
+        for logs in groups(logs) {
+            let mut inputs: Vec<&Log> = logs.iter().collect();
+            inputs.sort_by_cached_key(|log| format!("{:?}", log.start.stdin));
+            inputs.dedup_by(|one, other| one.start.stdin == other.start.stdin);
+            let fullest = inputs.into_iter().max_by_key(|log| stdin_length(log)).expect("a group has a log");
+            let faults = logs.iter().flat_map(|log| &log.edits).filter(|edit| edit.fault().is_some());
+            let (all_faults, root) =
+                located(&Log { edits: faults.cloned().collect(), ..fullest.clone() }, options.program.as_deref())?;
+            let launch = launch_of(&all_faults, root, Purpose::Cover)?;
+            if commands.insert(command_of(fullest)) {
+                let deadline = Instant::now() + LONGEST_OWN_RUN;
+                let own = reached_lines(&launch, &all_faults.stdin()?, &options.modules, &mut || {
+                    go_on() && Instant::now() < deadline
+                })?;
+                own.values().for_each(|(module, reached)| {
+                    coverage.add(module, Reach::ByProgram, |line| reached.contains(&line))
+                });
+            }
+            coverage.run_logs(&launch, &logs, options, go_on)?;
+            coverage.roots.push(launch.root);
         }
+        coverage.keep_only_project();
         Ok(coverage)
     }
 
-    /// Returns how many logs it has run.
-    fn run(
+    fn run_logs(
         &mut self,
+        launch: &Launch,
         logs: &[Log],
-        reach: Reach,
         options: &ReplayOptions,
         go_on: &mut dyn FnMut() -> bool,
-    ) -> Result<usize, Error> {
-        let fullest = logs.iter().max_by_key(|log| log.start.stdin.0.len()).expect("a group has a log");
-        let setting = Setting::of(&Log {
-            edits: logs
-                .iter()
-                .flat_map(|log| log.edits.iter().filter(|edit| edit.fault().is_some()))
-                .cloned()
-                .collect(),
-            ..fullest.clone()
-        });
-        let launch = Launch {
-            start: start_here(fullest, options.program.as_deref())?,
-            input: Input::Recorded(fullest.start.stdin.0.clone()),
-            purpose: Purpose::Cover,
-            setting,
-        };
-        let functions: Vec<_> = logs
-            .iter()
-            .map(|log| log.call.function.clone())
-            .chain((reach == Reach::ByProgram).then(|| "main".into()))
-            .collect();
-        let mut run = Run::start(&launch, &Selection::new(&functions), &options.modules)?;
-        let mut used = 0;
-        loop {
-            match run.next_event(Duration::from_millis(20))? {
+    ) -> Result<(), Error> {
+        let mut waiting = HashMap::<&Entry, Vec<&Log>>::new();
+        logs.iter().for_each(|log| waiting.entry(&log.call).or_default().push(log));
+        let mut run =
+            RealRun::start(launch, &Selection::of_entries(logs.iter().map(|log| &log.call)), &options.modules)?;
+        let job = Job::new(run.host.clone(), options.modules.clone())?;
+        let deadline = Instant::now() + LONGEST_OWN_RUN;
+        while !waiting.is_empty() {
+            let paused = match run.next_event(Duration::from_millis(20))? {
                 _ if !go_on() => return Err(Error::Interrupted),
-                Event::Call(paused) => used += visit(*paused, logs, reach, go_on)?,
-                Event::Ended(_) => break,
-                Event::Quiet => {}
+                Event::Call(paused) => paused,
+                Event::Quiet if Instant::now() < deadline => continue,
+                Event::Quiet | Event::Ended(_) => break,
+            };
+            if let Some(own) = waiting.remove(&paused.entry) {
+                self.unused_logs += run_at(Snapshot::take(&paused, &job)?, &own, go_on)?;
             }
+            let is_later = |entry: &&Entry| {
+                entry.call().zip(paused.entry.call()).is_some_and(|(wanted, now)| {
+                    (&wanted.function, &wanted.caller) == (&now.function, &now.caller) && wanted.ordinal > now.ordinal
+                })
+            };
+            let next_report = if waiting.keys().any(is_later) { 0 } else { u64::MAX };
+            paused.resume(next_report);
         }
+        self.unused_logs += waiting.values().map(Vec::len).sum::<usize>();
         for module in run.modules().iter().filter(|module| !module.is_installed()) {
-            let (Some(debug), reached) = (module.debug_info(), run.arena().reached_lines(module)) else { continue };
-            for row in debug.line_table().rows.iter().filter(|row| row.is_statement && row.line != 0) {
-                let line = self
-                    .files
-                    .entry(debug.line_table().files[row.file].clone())
-                    .or_default()
-                    .entry(row.line)
-                    .or_insert(Reach::Never);
-                *line =
-                    (*line).max(if reached.binary_search(&row.addresses.start).is_ok() { reach } else { Reach::Never });
+            let reached = job.arena.reached_lines(module);
+            self.add(module, Reach::OnlyByFuzzing, |line| reached.binary_search(&line).is_ok());
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, module: &Module, reach: Reach, is_reached: impl Fn(u64) -> bool) {
+        let Some(table) = module.debug_info().map(|debug| debug.line_table()) else { return };
+        self.units.extend(module.debug_info().iter().flat_map(|debug| &debug.units).map(|unit| unit.path.clone()));
+        let mut by_file = vec![Vec::new(); table.files.len()];
+        table.rows.iter().filter(|row| row.is_statement && row.line != 0).for_each(|row| by_file[row.file].push(row));
+        for (path, rows) in table.files.iter().zip(by_file).filter(|(_, rows)| !rows.is_empty()) {
+            let lines = self.files.entry(path.clone()).or_default();
+            for row in rows {
+                let line = lines.entry(row.line).or_insert(Reach::Never);
+                *line = (*line).max(if is_reached(row.addresses.start) { reach } else { Reach::Never });
             }
         }
-        Ok(used)
+    }
+
+    /// The system's headers have inline functions too. A build may lie outside its sources, so the folder that those
+    /// share counts as well.
+    fn keep_only_project(&mut self) {
+        let compiled = || self.units.iter().filter(|path| self.files.contains_key(*path)).map(PathBuf::as_path);
+        let shared = Some(common_folder(compiled())).filter(|folder| folder.parent().is_some());
+        let beside = compiled().filter_map(|path| path.parent().map(Path::to_owned));
+        let folders: BTreeSet<_> = self.roots.iter().cloned().chain(shared).chain(beside).collect();
+        self.files.retain(|path, _| folders.iter().any(|folder| path.starts_with(folder)));
     }
 }
 
-fn visit(paused: PausedCall, logs: &[Log], reach: Reach, go_on: &mut dyn FnMut() -> bool) -> Result<usize, Error> {
-    let own: Vec<_> = logs.iter().filter(|log| log.call == paused.id).collect();
-    let is_main = paused.id.function == "main";
-    let mut used = 0;
-    if is_main || !own.is_empty() {
-        let mut executor = Executor::new(paused.snapshot()?, Isolation::Fork);
-        let limits = |timeout| Limits::for_timeout(timeout, true);
-        if reach == Reach::ByProgram && executor.arena().store(0, &Model::default(), &Mutant::default()) {
-            executor.run(0..1, &limits(WHOLE_RUN), go_on)?;
-        }
-        for log in own.iter().filter(|_| reach != Reach::ByProgram) {
-            if executor.store_log(log).is_ok() {
-                used += executor.run(0..1, &limits(Duration::from_millis(log.timeout_ms)), go_on)?;
-            }
+/// What decides the program's own run.
+fn command_of(log: &Log) -> String {
+    format!("{:?}", (&log.start.command, &log.start.folder, &log.start.environment))
+}
+
+fn stdin_length(log: &Log) -> usize {
+    log.stdin().map_or(0, |bytes| bytes.len())
+}
+
+/// One run of a program serves all logs that need the same of it.
+fn groups(logs: Vec<Log>) -> impl Iterator<Item = Vec<Log>> {
+    let mut groups = BTreeMap::<String, Vec<Log>>::new();
+    for log in logs {
+        let hook = log.hook.as_ref().map(|hook| (hook, log.call.function()));
+        let setting = (&log.start.input_name, log.until, hook, log.call.call().is_some());
+        groups.entry(format!("{} {setting:?}", command_of(&log))).or_default().push(log);
+    }
+    groups.into_values()
+}
+
+/// Returns how many of the logs no longer fit.
+fn run_at(snapshot: Snapshot, logs: &[&Log], go_on: &mut dyn FnMut() -> bool) -> Result<usize, Error> {
+    /// Starting a worker costs about as much as so many forks.
+    const FORKS_PER_WORKER: usize = 6;
+    let mut executor =
+        Executor::new(snapshot, if logs.len() > FORKS_PER_WORKER { Isolation::Rewind } else { Isolation::Fork });
+    let job = executor.job();
+    let mut misfits = 0;
+    for log in logs {
+        let limits = Limits::for_timeout(Duration::from_millis(log.timeout_ms), true);
+        match executor.store_log(log) {
+            Ok(()) => _ = job.arena.remembering(|| executor.run(0..1, &limits, go_on))?,
+            Err(_) => misfits += 1,
         }
     }
-    let is_awaited = logs.iter().any(|log| {
-        (&log.call.function, &log.call.caller) == (&paused.id.function, &paused.id.caller)
-            && log.call.ordinal > paused.id.ordinal
-    });
-    if logs.iter().all(|log| log.call.function == "main") && paused.is_in_launched() {
-        paused.abandon();
-    } else {
-        paused.resume(if is_awaited { 0 } else { u64::MAX });
-    }
-    Ok(used)
+    Ok(misfits)
 }

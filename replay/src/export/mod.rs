@@ -71,7 +71,7 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
     let debug = dump.target.debug_info();
     let function = dump.target.function();
     // A static function can be reached only from its own file, which then declares everything itself.
-    let source_file = debug.unit_path(function.unit).filter(|_| !function.external);
+    let source_file = debug.units.get(function.unit).map(|unit| unit.path.clone()).filter(|_| !function.external);
     let mut values = Values::new(&dump, declarations_for(debug, function), source_file.is_some());
     let arguments: Vec<_> = function
         .parameters

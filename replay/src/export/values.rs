@@ -125,10 +125,9 @@ impl<'a> Values<'a> {
     /// For a number or a pointer.
     fn expression(&mut self, place: &str, ty: TypeId, bits: Option<Bits>, bytes: &[u8]) -> Option<String> {
         if let Some(scalar) = scalar_type(self.types, ty, bits) {
-            let raw = bytes.iter().take(9).rev().fold(0, |raw: Number, &byte| raw << 8 | Number::from(byte));
             return Some(number_literal(
                 &scalar,
-                bits.map_or_else(|| scalar.decode(bytes), |bits| scalar.wrap(raw >> bits.shift)),
+                bits.map_or_else(|| scalar.decode(bytes), |bits| scalar.decode_bits(bytes, bits.shift)),
             ));
         }
         let element = self.types.pointee(ty)?;

@@ -1,20 +1,28 @@
-//! The output folder: the corpus, one verified finding for each bucket, and what could not be confirmed.
+//! The output folder: the corpus, one confirmed finding for each bug, and what could not be confirmed.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
+use std::fs::{File, Permissions};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use retake_log::storage::{UNFINISHED, write_atomically};
-use retake_log::{Log, LogError};
+use retake_log::storage::{UNFINISHED, content_name, write_atomically};
+use retake_log::{Bytes, Log, Source, Stdin};
+use tempfile::TempDir;
 
-use crate::Crash;
+use crate::run::PROJECT_FILE;
 
 const CORPUS: &str = "corpus";
-pub(crate) const FINDINGS: &str = "findings";
-pub(crate) const UNCONFIRMED: &str = "unconfirmed";
-pub(crate) const REPORT: &str = "report.txt";
+const TARGETS: &str = "targets";
+pub(super) const FINDINGS: &str = "findings";
+pub(super) const UNCONFIRMED: &str = "unconfirmed";
+/// A longer standard input is kept once for all logs of the corpus.
+const MOST_STDIN_IN_CORPUS: usize = 256;
+/// A finding's log is passed around on its own, so it holds more.
+const MOST_STDIN_IN_FINDING: usize = 64 << 10;
 
+/// Why a folder cannot be written to.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {path} as the output folder: {cause}; choose another with --out")]
 pub struct FolderError {
@@ -22,24 +30,28 @@ pub struct FolderError {
     cause: io::Error,
 }
 
+/// Where a run keeps what it finds. Several runs may share one.
 pub struct OutputFolder {
     root: PathBuf,
+    project: Option<PathBuf>,
+    /// Every run that writes holds a shared lock on the findings, so whoever gets it alone may clear up.
+    presence: OnceCell<Option<File>>,
     /// The findings that have crashed in this run.
-    verified: RefCell<HashSet<PathBuf>>,
+    confirmed: RefCell<HashSet<PathBuf>>,
 }
 
-pub struct Finding {
-    pub path: PathBuf,
-    pub crash: Crash,
-    pub log: Log,
+fn all_entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn name_starts(path: &Path, start: &str) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
 /// A folder's finished entries, in the order of their names.
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    let all = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<_> =
-        all.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path()).collect();
-    paths.sort();
+    let mut paths: Vec<_> = all_entries(folder).filter(|path| !name_starts(path, ".")).collect();
+    paths.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
     paths
 }
 
@@ -59,48 +71,113 @@ pub fn logs_in(path: &Path) -> Vec<PathBuf> {
     if logs.is_empty() && !path.ends_with(FINDINGS) { vec![path.to_owned()] } else { logs }
 }
 
-impl Finding {
-    pub fn read(path: &Path) -> Option<Self> {
-        Some(Self { path: path.into(), crash: Self::stored_crash(path)?, log: Log::read(path).ok()? })
-    }
-
-    /// The report that is stored beside a log, if there is one.
-    pub fn stored_crash(log: &Path) -> Option<Crash> {
-        let folder = if log.is_dir() { log } else { log.parent().filter(|_| log.ends_with(Log::FILE_NAME))? };
-        Crash::from_text(String::from_utf8_lossy(&std::fs::read(folder.join(REPORT)).ok()?).into_owned())
-    }
+/// The way from one absolute folder to another.
+fn way_between(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(one, other)| one == other).count();
+    let up = from.components().skip(shared).map(|_| "..".as_ref());
+    std::iter::once(".".as_ref()).chain(up).chain(to.iter().skip(shared)).collect()
 }
 
 impl OutputFolder {
-    /// Nothing is created until there is something to store, so a mistyped command leaves no folder behind.
-    pub fn open(root: &Path) -> Result<Self, FolderError> {
-        let nearest = root
-            .ancestors()
-            .map(|path| if path.as_os_str().is_empty() { Path::new(".") } else { path })
-            .find(|path| path.exists());
-        let probe = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(nearest.unwrap_or(root));
+    /// For a run in the project at `project`. Nothing is created until there is something to store, so a mistyped
+    /// command leaves no folder behind.
+    pub fn open(root: &Path, project: &Path) -> Result<Self, FolderError> {
+        let folders = root.ancestors().map(|path| if path.as_os_str().is_empty() { Path::new(".") } else { path });
+        let probe = tempfile::tempfile_in(folders.into_iter().find(|path| path.exists()).unwrap_or(root));
         probe.map_err(|cause| FolderError { path: root.into(), cause: cause.kind().into() })?;
-        Ok(Self::at(root))
+        let folder = Self { project: Some(project.into()), ..Self::at(root) };
+        folder.clear_leftovers();
+        Ok(folder)
     }
 
     /// For reading.
     pub fn at(root: &Path) -> Self {
-        Self { root: root.into(), verified: RefCell::default() }
+        Self { root: root.into(), project: None, presence: OnceCell::new(), confirmed: RefCell::default() }
     }
 
-    pub(crate) fn part(&self, name: &str) -> io::Result<PathBuf> {
-        [FINDINGS, name].iter().try_for_each(|name| std::fs::create_dir_all(self.root.join(name)))?;
-        Ok(self.root.join(name))
+    /// Removes what killed runs have left half written, unless another run is at work.
+    fn clear_leftovers(&self) {
+        let Some(_alone) = File::open(self.root.join(FINDINGS)).ok().filter(|folder| folder.try_lock().is_ok()) else {
+            return;
+        };
+        let parts = ["", CORPUS, Stdin::FOLDER].map(|name| self.root.join(name));
+        let folders = parts
+            .into_iter()
+            .chain([FINDINGS, UNCONFIRMED, TARGETS].into_iter().flat_map(|name| self.entries_of(name)));
+        for path in folders.flat_map(|folder| all_entries(&folder)).filter(|path| name_starts(path, UNFINISHED)) {
+            _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
+        }
     }
 
-    pub fn corpus(&self) -> impl Iterator<Item = (PathBuf, Result<Log, LogError>)> + use<> {
-        entries(&self.root.join(CORPUS)).into_iter().map(|path| (path.clone(), Log::read(&path)))
+    /// One of its parts, which is made if need be.
+    pub(super) fn part(&self, name: &str) -> io::Result<PathBuf> {
+        if self.presence.get().is_none() {
+            std::fs::create_dir_all(self.root.join(FINDINGS))?;
+            self.presence.get_or_init(|| {
+                File::open(self.root.join(FINDINGS)).ok().filter(|folder| folder.lock_shared().is_ok())
+            });
+            if let Some(project) = &self.project {
+                let way = way_between(&self.root.canonicalize()?, project);
+                write_atomically(&self.root.join(PROJECT_FILE), &Bytes::of(way).0)?;
+            }
+        }
+        let path = self.root.join(name);
+        std::fs::create_dir_all(&path).map(|()| path)
     }
 
+    pub(super) fn entries_of(&self, part: &str) -> Vec<PathBuf> {
+        entries(&self.root.join(part))
+    }
+
+    pub(super) fn staging_folder(&self) -> io::Result<TempDir> {
+        tempfile::Builder::new()
+            .prefix(UNFINISHED)
+            .permissions(Permissions::from_mode(0o777))
+            .tempdir_in(self.part("")?)
+    }
+
+    /// The files of the corpus.
+    pub fn corpus_paths(&self) -> Vec<PathBuf> {
+        self.entries_of(CORPUS)
+    }
+
+    /// The folders of the findings.
     pub fn finding_paths(&self) -> Vec<PathBuf> {
-        entries(&self.root.join(FINDINGS))
+        self.entries_of(FINDINGS)
     }
 
+    fn stdin_file(&self, bytes: &[u8]) -> io::Result<(String, PathBuf)> {
+        let name = format!("stdin-{}", content_name(bytes));
+        let path = self.part(Stdin::FOLDER)?.join(&name);
+        if !path.exists() {
+            write_atomically(&path, bytes)?;
+        }
+        Ok((name, path))
+    }
+
+    /// How the logs of the corpus hold this standard input.
+    pub fn share_stdin(&self, bytes: &[u8]) -> io::Result<Stdin> {
+        if bytes.len() <= MOST_STDIN_IN_CORPUS {
+            return Ok(Stdin::Bytes(Bytes(bytes.into())));
+        }
+        self.stdin_file(bytes).map(|(file, _)| Stdin::File { file })
+    }
+
+    /// Writes a log into a folder that must be whole by itself. A long standard input gets a second name there, and
+    /// no second copy. Returns the log as it was written.
+    pub(super) fn write_log_into(&self, folder: &Path, log: &Log) -> io::Result<Log> {
+        let mut log = Log { source: Source::default(), ..log.clone() };
+        if let Stdin::Bytes(Bytes(bytes)) = &log.start.stdin
+            && bytes.len() > MOST_STDIN_IN_FINDING
+        {
+            let (file, shared) = self.stdin_file(bytes)?;
+            std::fs::hard_link(shared, folder.join(&file)).or_else(|_| std::fs::write(folder.join(&file), bytes))?;
+            log.start.stdin = Stdin::File { file };
+        }
+        std::fs::write(folder.join(Log::FILE_NAME), log.to_json()).map(|()| log)
+    }
+
+    /// Returns where it is.
     pub fn add_to_corpus(&self, log: &Log) -> io::Result<PathBuf> {
         let path = self.part(CORPUS)?.join(format!("{}.json", log.content_name()));
         if path.exists() { Ok(path) } else { write_atomically(&path, &log.to_json()).map(|()| path) }
@@ -109,33 +186,25 @@ impl OutputFolder {
     /// Returns the target's folder. It keeps only so many logs of each outcome.
     pub fn add_to_target(&self, target: &str, outcome: &str, log: &Log) -> io::Result<PathBuf> {
         const MOST_LOGS: usize = 32;
-        let name: String = target
-            .rsplit('/')
-            .next()
-            .unwrap_or(target)
-            .replace(|letter: char| !letter.is_alphanumeric() && !"._".contains(letter), "-");
-        let folder = self.part(&format!("targets/{name}"))?;
-        if entries(&folder)
-            .iter()
-            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(outcome)))
-            .count()
-            < MOST_LOGS
-        {
+        let name = target.rsplit('/').next().unwrap_or(target);
+        let name = name.replace(|letter: char| !letter.is_alphanumeric() && !"._".contains(letter), "-");
+        let folder = self.part(&format!("{TARGETS}/{name}"))?;
+        if entries(&folder).iter().filter(|path| name_starts(path, outcome)).count() < MOST_LOGS {
             write_atomically(&folder.join(format!("{outcome}-{}.json", log.content_name())), &log.to_json())?;
         }
         Ok(folder)
     }
 
     /// Keeps two runs that share the folder from each giving way to the other's finding. Some file systems cannot.
-    pub(crate) fn lock(&self) -> Option<std::fs::File> {
-        std::fs::File::open(&self.root).ok().filter(|folder| folder.lock().is_ok())
+    pub(super) fn lock(&self) -> Option<File> {
+        File::open(&self.root).ok().filter(|folder| folder.lock().is_ok())
     }
 
-    pub(crate) fn has_verified(&self, finding: &Path) -> bool {
-        self.verified.borrow().contains(finding)
+    pub(super) fn has_confirmed(&self, finding: &Path) -> bool {
+        self.confirmed.borrow().contains(finding)
     }
 
-    pub(crate) fn note_verified(&self, finding: &Path) {
-        self.verified.borrow_mut().insert(finding.into());
+    pub(super) fn note_confirmed(&self, finding: &Path) {
+        self.confirmed.borrow_mut().insert(finding.into());
     }
 }

@@ -1,7 +1,11 @@
 //! The output folder, and what makes a crash a finding in it.
 
+mod confirm;
 mod folder;
-mod verify;
+mod recheck;
+mod store;
 
-pub use folder::{Finding, FolderError, OutputFolder, logs_in};
-pub use verify::{Verdict, write_beside_log};
+pub use confirm::{Confirmation, Suspect};
+pub use folder::{FolderError, OutputFolder, logs_in};
+pub use recheck::Rechecked;
+pub use store::{Finding, write_beside_log};

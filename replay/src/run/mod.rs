@@ -1,31 +1,52 @@
 //! Replays a log to its end.
 
 mod blame;
+mod doubt;
 mod inputs;
+mod likeness;
+mod locate;
 mod reach;
 mod report;
 mod show;
+mod signature;
 
+use doubt::Circumstances;
+pub use doubt::Doubt;
 pub use inputs::{Tried, try_inputs};
-pub(crate) use reach::start_here;
-pub use reach::{Reached, ReplayOptions, pause_at};
+pub use likeness::Likeness;
+pub(crate) use locate::PROJECT_FILE;
+pub use locate::{located, project_root};
+pub(crate) use reach::launch_of;
+pub use reach::{Paused, Reached, ReplayOptions, pause_at};
 pub use report::Crash;
-use retake_log::Log;
-use retake_process::call::Ending;
+pub(crate) use report::REPORT_FILE;
+use retake_log::{Log, ValuePath};
+use retake_process::call::{Ending, SingleCall};
 use retake_process::launch::Purpose;
 use retake_trace::timeline::Timeline;
 pub use show::{describe_call, describe_crash, diff_edits};
+pub use signature::{Signature, Signatures};
 
 use crate::Error;
 
+/// How a log's call ends.
 pub enum Outcome {
+    /// It finishes.
     Clean,
+    /// A sanitizer or a signal stops it.
     Crashed(Box<Crash>),
+    /// It outruns its timeout.
     Hung(Box<Crash>),
 }
 
+/// All that a replay has shown.
 pub struct Replayed {
+    /// How the call ended.
     pub outcome: Outcome,
+    /// That of its crash, as the search would have named it.
+    pub signature: Option<Signature>,
+    /// Why a clean outcome does not show that the bug is gone.
+    pub doubt: Option<Doubt>,
     /// What confinement kept the call from doing first.
     pub refused: Option<String>,
     /// Whether the program had other threads, which did not run.
@@ -34,11 +55,16 @@ pub struct Replayed {
     pub excuse: Option<String>,
     /// The process that made the call.
     pub process_id: u32,
-    /// Standard output and error, from the program's start to the end of the call.
+    /// Standard output and error, from the program's start to the end of the call, with nothing private in them.
     pub output: [Vec<u8>; 2],
+    /// The variables that the run read, and that were set.
+    pub variables: Vec<String>,
+    /// The witness's arguments that this run did not have.
+    pub changed_arguments: Vec<ValuePath>,
 }
 
 impl Outcome {
+    /// `clean`, `crashed` or `hung`
     pub fn name(&self) -> &'static str {
         match self {
             Self::Clean => "clean",
@@ -47,6 +73,7 @@ impl Outcome {
         }
     }
 
+    /// `None` if it is clean.
     pub fn crash(&self) -> Option<&Crash> {
         match self {
             Self::Clean => None,
@@ -55,21 +82,31 @@ impl Outcome {
     }
 }
 
+/// Like `replay`, but a clean run that shows nothing is an error.
+pub fn check(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Replayed, Error> {
+    let mut replayed = replay(log, options, go_on)?;
+    replayed.doubt.take().map_or(Ok(replayed), |doubt| Err(Error::Stale(doubt)))
+}
+
+/// Runs the program up to the log's call, and makes that with the edits.
 pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Replayed, Error> {
-    let Reached { mut call, mut run } = Reached::reach(log, options, Purpose::Replay, go_on)?;
-    if options.is_patient {
+    let Paused { call, likeness, log, mut run } = pause_at(log, options, Purpose::Replay, go_on)?;
+    let circumstances = Circumstances::of(&call, &likeness, &log);
+    let mut output = run.output();
+    let mut call = SingleCall::prepare(call, &log)?;
+    if options.is_confirming {
         call.limits.wall = call.limits.wall.saturating_mul(2);
     }
-    let mut output = run.output();
     let mut was_cancelled = false;
-    let finished = call.run(log, &mut || {
+    let finished = call.run(&log, &mut || {
         was_cancelled |= !go_on();
         !was_cancelled
     })?;
     if options.under.is_some() {
         run.finish()?;
     }
-    let crash = Crash::describe(&finished, &call.snapshot, log).map(Box::new);
+    let snapshot = &call.snapshot;
+    let crash = Crash::describe(&finished, snapshot, &log).map(Box::new);
     let outcome = match (finished.ending, crash) {
         (Ending::Unfinished, _) if was_cancelled => return Err(Error::Interrupted),
         (Ending::Survived, _) => Outcome::Clean,
@@ -79,12 +116,16 @@ pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> boo
     };
     output.iter_mut().zip(&finished.output).for_each(|(before, during)| before.extend(during));
     Ok(Replayed {
+        doubt: outcome.crash().is_none().then(|| circumstances.doubt(&finished)).flatten(),
         outcome,
+        signature: finished.stop.as_ref().map(|stop| Signatures::default().of(stop, &snapshot.space)),
+        excuse: finished.stop.as_ref().and_then(|stop| blame::excuse(&log, stop, &snapshot.space)),
         refused: finished.refused,
-        excuse: finished.stop.as_ref().and_then(|stop| blame::excuse(log, stop, &call.snapshot.space)),
-        had_threads: call.snapshot.had_threads,
-        process_id: call.snapshot.process_id(),
-        output,
+        had_threads: snapshot.had_threads,
+        process_id: snapshot.link.pid.as_raw() as u32,
+        output: output.map(|text| snapshot.program.privacy.redact(&text)),
+        variables: finished.variables.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name).collect(),
+        changed_arguments: likeness.changed,
     })
 }
 

@@ -1,118 +1,161 @@
-//! Starts a log's program, and stops it at the log's call.
+//! Starts a log's program, and stops it at the log's call, wherever in the test that has moved.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use retake_log::{Bytes, CallId, Log, Start};
+use retake_log::{CallId, Entry, Log};
 use retake_process::call::SingleCall;
-use retake_process::intercept::{Event, PausedCall, Run, Selection};
-use retake_process::launch::{Input, Launch, Purpose, Setting, find_program};
+use retake_process::intercept::{Event, PausedCall, RealRun, Selection};
+use retake_process::launch::{Input, Launch, Purpose, Setting};
 use retake_process::remote::Modules;
 
+use super::likeness::Likeness;
+use super::locate::located;
 use crate::Error;
 
 /// A program that has not come to the call by then is taken to be waiting for something that this run lacks.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// Once a call has passed that will do, a better one is awaited only this long. The program may never end.
+const PATIENCE_FOR_BETTER: Duration = Duration::from_secs(5);
+/// So many calls are compared at each call site of another caller, and beyond the logged one at its own.
+const COMPARED_CALLS: u64 = 256;
 
+/// How a log is run again.
 #[derive(Clone, Default)]
 pub struct ReplayOptions {
     /// Takes the place of the log's program.
     pub program: Option<PathBuf>,
     /// A tool and its arguments, to which the program's command line is appended.
     pub under: Option<Vec<OsString>>,
-    /// Doubles the time on the clock. A call that only just misses it would hang in one replay and not in the next.
-    pub is_patient: bool,
+    /// For a log that has just been made. Its call is where it says, and it gets twice the time on the clock: a call
+    /// that only just misses that would hang in one replay and not in the next.
+    pub is_confirming: bool,
+    /// The files that have been read already.
     pub modules: Modules,
+}
+
+/// A program that waits at a log's call.
+pub struct Paused {
+    /// The call.
+    pub call: PausedCall,
+    /// How well it fits the log.
+    pub likeness: Likeness,
+    /// The log as it runs here.
+    pub log: Log,
+    /// It must outlive whatever is made of the call.
+    pub run: RealRun,
 }
 
 /// A program stopped at a log's call, with the edits ready.
 pub struct Reached {
+    /// The confined process.
     pub call: SingleCall,
-    pub run: Run,
-}
-
-/// A log may have come from another machine. If its folder is not here, the current one stands in.
-pub(crate) fn start_here(log: &Log, program: Option<&Path>) -> Result<Start, retake_process::Error> {
-    let mut start = log.start.clone();
-    let here = std::env::current_dir()?;
-    if !Path::new(OsStr::from_bytes(&start.folder.0)).is_dir() {
-        move_to(&mut start, &here);
-    }
-    if let Some(program) = program {
-        // Where a file of that name is at hand, it is meant, and not a namesake on the PATH.
-        let program = if program.is_file() { here.join(program) } else { program.to_owned() };
-        start.command[0] = Bytes(find_program(program.as_os_str(), &here)?.into_os_string().into_vec());
-    }
-    Ok(start)
-}
-
-/// For a project that now lies elsewhere. Its root was the part of the old folder that `here` stands for.
-fn move_to(start: &mut Start, here: &Path) {
-    let old = PathBuf::from(OsStr::from_bytes(&start.folder.0));
-    let is_root = |root: &&Path| old.strip_prefix(root).is_ok_and(|below| here.join(below).is_dir());
-    let root = old.ancestors().filter(|root| root.parent().is_some()).filter(is_root).last().unwrap_or(&old);
-    for text in start.command.iter_mut().chain([&mut start.folder]) {
-        if let Ok(below) = Path::new(OsStr::from_bytes(&text.0)).strip_prefix(root) {
-            *text = Bytes(here.join(below).into_os_string().into_vec());
-        }
-    }
+    /// See [`Paused::run`].
+    pub run: RealRun,
 }
 
 impl Reached {
+    /// Runs the program up to there.
     pub fn reach(
         log: &Log,
         options: &ReplayOptions,
         purpose: Purpose,
         go_on: &mut dyn FnMut() -> bool,
     ) -> Result<Self, Error> {
-        let (paused, run) = pause_at(log, options, purpose, go_on)?;
-        Ok(Self { call: SingleCall::prepare(paused, log)?, run })
+        let Paused { call, log, run, .. } = pause_at(log, options, purpose, go_on)?;
+        Ok(Self { call: SingleCall::prepare(call, &log)?, run })
     }
 }
 
+/// How to start the program of a log that has been located.
+pub(crate) fn launch_of(log: &Log, root: PathBuf, purpose: Purpose) -> Result<Launch, Error> {
+    Ok(Launch {
+        start: log.start.clone(),
+        root,
+        input: Input::Recorded(log.stdin()?),
+        purpose,
+        setting: Setting::of(log),
+    })
+}
+
+/// Runs the program for real up to the log's call. If the test has changed, it may have to run twice.
 pub fn pause_at(
     log: &Log,
     options: &ReplayOptions,
     purpose: Purpose,
     go_on: &mut dyn FnMut() -> bool,
-) -> Result<(PausedCall, Run), Error> {
-    let launch = Launch {
-        start: start_here(log, options.program.as_deref())?,
-        input: Input::Recorded(log.start.stdin.0.clone()),
-        purpose: options.under.clone().map_or(purpose, Purpose::Under),
-        setting: Setting::of(log),
-    };
-    let mut run = Run::start(
-        &launch,
-        &Selection { names: vec![log.call.function.clone()], ..Selection::default() },
-        &options.modules,
-    )?;
-    let started = Instant::now();
-    let mut seen = BTreeMap::new();
-    loop {
-        let ending = match run.next_event(Duration::from_millis(20))? {
-            _ if !go_on() => return Err(Error::Interrupted),
-            Event::Call(call) if call.id == log.call => {
-                return Ok((*call, run));
-            }
-            Event::Call(call) => {
-                let is_callers = call.id.caller == log.call.caller;
-                *seen.entry(call.id.caller.clone()).or_default() = call.id.ordinal;
-                call.resume(if is_callers { 0 } else { u64::MAX });
-                continue;
-            }
-            Event::Quiet if options.under.is_some() || started.elapsed() < PATIENCE => continue,
-            Event::Quiet => None,
-            Event::Ended(status) => Some(status),
+) -> Result<Paused, Error> {
+    let (log, root) = located(log, options.program.as_deref())?;
+    let mut launch = launch_of(&log, root, purpose)?;
+    let mut wanted = log.call.clone();
+    if !options.is_confirming && !log.witness.arguments.is_empty() {
+        wanted = match seek(&launch, &log, None, options, go_on)? {
+            Sought::Here(paused) if options.under.is_none() => return Ok(*paused),
+            Sought::Here(paused) => paused.call.entry.clone(),
+            Sought::Passed(entry) => entry,
         };
-        return Err(if seen.is_empty() {
-            run.explain_no_call(&log.call.function, ending).into()
-        } else {
-            not_reached(&log.call, &seen)
-        });
+    }
+    launch.purpose = options.under.clone().map_or(launch.purpose, Purpose::Under);
+    match seek(&launch, &log, Some(&wanted), options, go_on)? {
+        Sought::Here(paused) => Ok(*paused),
+        Sought::Passed(_) => Err(Error::Lost),
+    }
+}
+
+enum Sought {
+    Here(Box<Paused>),
+    /// Only after it had gone by did this call turn out to fit best.
+    Passed(Entry),
+}
+
+/// With no `exact` entry, it stops only at a call that is in every way the log's.
+fn seek(
+    launch: &Launch,
+    log: &Log,
+    exact: Option<&Entry>,
+    options: &ReplayOptions,
+    go_on: &mut dyn FnMut() -> bool,
+) -> Result<Sought, Error> {
+    let wanted = exact.unwrap_or(&log.call);
+    let mut run = RealRun::start(launch, &Selection::of_entries([wanted].into_iter()), &options.modules)?;
+    let mut deadline = Instant::now() + PATIENCE;
+    let mut counts = BTreeMap::new();
+    let mut best: Option<(Likeness, Entry)> = None;
+    let ending = loop {
+        let call = match run.next_event(Duration::from_millis(20))? {
+            _ if !go_on() => return Err(Error::Interrupted),
+            Event::Ended(status) => break Some(status),
+            _ if Instant::now() > deadline && !matches!(launch.purpose, Purpose::Under(_)) => break None,
+            Event::Quiet => continue,
+            Event::Call(call) => *call,
+        };
+        let is_there = call.entry == *wanted;
+        if is_there || exact.is_none() {
+            let likeness = Likeness::of(&call, log)?;
+            if is_there && (exact.is_some() || likeness.is_whole()) {
+                return Ok(Sought::Here(Box::new(Paused { call, likeness, log: log.clone(), run })));
+            }
+            if likeness.will_do() && best.as_ref().is_none_or(|(known, _)| likeness.rank() > known.rank()) {
+                deadline = if is_there { deadline.min(Instant::now() + PATIENCE_FOR_BETTER) } else { deadline };
+                best = Some((likeness, call.entry.clone()));
+            }
+        }
+        let is_awaited = match (call.entry.call(), wanted.call()) {
+            (Some(own), Some(wanted)) => {
+                counts.insert(own.caller.clone(), own.ordinal);
+                let spare = if exact.is_none() { COMPARED_CALLS } else { 0 };
+                call.site_count < spare + if own.caller == wanted.caller { wanted.ordinal } else { 0 }
+            }
+            _ => false,
+        };
+        call.resume(if is_awaited { 0 } else { u64::MAX });
+    };
+    match (best, wanted.call().filter(|_| !counts.is_empty())) {
+        (Some((_, entry)), _) => Ok(Sought::Passed(entry)),
+        (None, Some(wanted)) => Err(not_reached(wanted, &counts)),
+        (None, None) => Err(run.explain_no_call(wanted.function(), ending).into()),
     }
 }
 

@@ -1,12 +1,16 @@
 //! Writes the report of a crash: the sanitizer's own with names filled in, or one in the same form.
 
-use retake_dedup::{CALL_MARKER, Frame, Ignored, Report, format_frames, parse_text, symbolize_text};
-use retake_log::Log;
+use std::path::Path;
+
+use retake_dedup::{CALL_MARKER, Frame, Ignored, NEVER_RETURN, Report, format_frames, parse_text, symbolize_text};
+use retake_log::{Log, Needs, Sanitizer};
 use retake_process::call::{Finished, Snapshot};
-use retake_process::remote::{AddressSpace, Cause, Stop};
+use retake_process::remote::{AddressSpace, Cause, Loaded, Stop};
 use retake_program::SourceFrame;
 
 const BLAME: &str = "Blame: ";
+/// The report's name beside a log.
+pub(crate) const REPORT_FILE: &str = "report.txt";
 
 pub struct Crash {
     pub text: String,
@@ -20,11 +24,21 @@ impl Crash {
         let space = &snapshot.space;
         let text = match &stop.cause {
             Cause::Asan(_) if !parse_text(&finished.sanitizer_text).is_empty() => {
-                symbolize_text(&finished.sanitizer_text, |address| resolve(space, address))
+                symbolize_text(&finished.sanitizer_text, |address| resolve(space, address, false))
             }
             _ => own_report(stop, &finished.sanitizer_text, &finished.output[1], space, log.timeout_ms),
         };
-        let mut crash = Self::from_text(text)?;
+        let privacy = &snapshot.program.privacy;
+        // A frame comes from the program's file, so a variable's value is in it only by chance.
+        let redacted = |line: &str| {
+            if line.trim_start().starts_with('#') {
+                privacy.redact_paths(line.into())
+            } else {
+                privacy.redact(line.as_bytes())
+            }
+        };
+        let text: Vec<u8> = text.split_inclusive('\n').flat_map(redacted).collect();
+        let mut crash = Self::from_text(String::from_utf8_lossy(&text).into_owned())?;
         // ASan's own summary has only an address.
         let summary = format!("{} {}", crash.report.kind, crash.place().map(Frame::to_string).unwrap_or_default());
         let lines = crash.text.lines().map(|line| {
@@ -42,6 +56,21 @@ impl Crash {
     pub fn from_text(text: String) -> Option<Self> {
         let report = parse_text(&text).into_iter().next()?;
         Some(Self { bucket: report.identity(&Ignored::default()).id(), report, text })
+    }
+
+    /// The report that is stored beside a log, if there is one.
+    pub fn stored_beside(log: &Path) -> Option<Self> {
+        let folder = if log.is_dir() { log } else { log.parent().filter(|_| log.ends_with(Log::FILE_NAME))? };
+        Self::from_text(String::from_utf8_lossy(&std::fs::read(folder.join(REPORT_FILE)).ok()?).into_owned())
+    }
+
+    /// What a build must have to show this crash.
+    pub(crate) fn needs(&self) -> Needs {
+        let sanitizer = match () {
+            _ if self.text.contains("ERROR: AddressSanitizer") => Some(Sanitizer::Address),
+            _ => (self.report.kind == Report::UNDEFINED).then_some(Sanitizer::Undefined),
+        };
+        Needs { sanitizer, function: sanitizer.and_then(|_| self.place()?.plain_function()), ..Needs::default() }
     }
 
     /// The text up to ASan's map of shadow bytes, which few readers need.
@@ -65,16 +94,20 @@ impl Crash {
     }
 }
 
-/// The source of an address, and its module and offset for when there is none.
-fn resolve(space: &AddressSpace, address: u64) -> (Vec<SourceFrame>, String) {
+/// The source of an address, and its module and offset for when there is none. With `is_exact`, a function that has
+/// no lines gets its offset added, since nothing else would tell two bugs in it apart.
+pub(super) fn resolve(space: &AddressSpace, address: u64, is_exact: bool) -> (Vec<SourceFrame>, String) {
     match space.module_at(address) {
         Some(loaded) if loaded.is_agent => {
             (vec![SourceFrame { function: Some(CALL_MARKER.into()), ..SourceFrame::default() }], String::new())
         }
-        Some(loaded) => (
-            loaded.frames_at(address),
-            format!("({}+{:#x})", loaded.module.path.display(), loaded.file_address(address)),
-        ),
+        Some(loaded) => {
+            let mut sources = loaded.frames_at(address);
+            if let Some(source @ SourceFrame { line: None, .. }) = sources.first_mut() {
+                source.function = name_without_lines(loaded, address, is_exact, source.function.take());
+            }
+            (sources, format!("({}+{:#x})", loaded.module.path.display(), loaded.file_address(address)))
+        }
         None => (vec![SourceFrame::default()], "(<unknown module>)".into()),
     }
 }
@@ -91,7 +124,7 @@ pub(crate) fn own_report(
         Cause::Ubsan if !sanitizer_text.is_empty() => sanitizer_text.to_owned(),
         Cause::Ubsan => format!("ERROR: retake: {}", Report::UNDEFINED),
         Cause::Leak => "ERROR: retake: detected memory leaks\nDirect leak of a block allocated from:".into(),
-        Cause::Asan(kind) => format!("ERROR: retake: {kind}"),
+        Cause::Asan(bad) => format!("ERROR: retake: {}", bad.kind),
         Cause::StackOverflow { address } => format!("ERROR: retake: stack-overflow on address {address:#014x}"),
         Cause::OutOfBlocks | Cause::OutOfTime => {
             format!("ERROR: retake: hang: the call outran its timeout of {timeout_ms} ms")
@@ -109,31 +142,31 @@ pub(crate) fn own_report(
     };
     let mut number = 0;
     let stack = stop.frames.iter().map(|&address| {
-        let (mut sources, module) = resolve(space, address);
-        name_without_debug_info(&mut sources[0], space, address, stop.is_hang());
+        // Where in a function a hang is stopped is mere chance.
+        let (sources, module) = resolve(space, address, !stop.is_hang());
         format_frames(&mut number, address, &sources, &module)
     });
-    format!("{heading}\n{}", stack.collect::<String>())
+    let stack: String = stack.collect();
+    let own = stop.frames.iter().filter_map(|&address| Some((space.module_at(address)?, address)));
+    let own = own.filter_map(|(loaded, address)| Some((loaded.function_at(address)?, loaded.never_returns(address))));
+    let helpers: Vec<_> =
+        own.take_while(|(_, never_returns)| *never_returns).map(|(function, _)| &*function.name).collect();
+    let is_abort = matches!(stop.cause, Cause::Signal { access: None, .. }) && !helpers.is_empty();
+    format!(
+        "{heading}\n{stack}{}",
+        if is_abort { format!("{NEVER_RETURN}{}\n", helpers.join(", ")) } else { String::new() }
+    )
 }
 
-/// With no line to tell two bugs in one function apart, the offset has to. In a hang it is mere chance.
-fn name_without_debug_info(source: &mut SourceFrame, space: &AddressSpace, address: u64, is_hang: bool) {
-    let Some(loaded) = space.module_at(address).filter(|loaded| source.line.is_none() && !loaded.is_agent) else {
-        return;
-    };
+fn name_without_lines(loaded: &Loaded, address: u64, is_exact: bool, symbol: Option<String>) -> Option<String> {
     match loaded.function_at(address) {
-        Some(function) if is_hang => source.function = Some(function.name.clone()),
-        Some(function) => {
-            source.function = Some(format!(
-                "{}+{:#x}",
-                function.name,
-                loaded.file_address(address).wrapping_sub(function.entry().unwrap_or(0))
-            ))
+        Some(function) if is_exact => {
+            let entry = function.entry().map_or(address, |entry| loaded.placed(entry));
+            Some(format!("{}+{:#x}", function.name, address.wrapping_sub(entry)))
         }
-        None if !loaded.module.is_dynamic => {
-            source.function = Some(format!("__libc_{}", source.function.as_deref().unwrap_or("code")))
-        }
-        None => {}
+        Some(function) => Some(function.name.clone()),
+        None if !loaded.module.is_dynamic => Some(format!("__libc_{}", symbol.as_deref().unwrap_or("code"))),
+        None => symbol,
     }
 }
 

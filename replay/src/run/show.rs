@@ -1,25 +1,26 @@
 //! A log in words: its call, and its edits as a diff.
 
 use console::{Color, Style, style};
-use retake_log::{Change, Edit, Log, harmless};
+use retake_log::{Change, Edit, Elements, Log, PROJECT_MARK, StreamEdit, ValueEdit, harmless};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
-use crate::Crash;
+use super::Crash;
 
 /// Text that stayed the same is cut to this many characters on each side of a change.
 const CONTEXT: usize = 32;
 
 /// Label and text.
 pub fn describe_call(log: &Log) -> Vec<(&'static str, String)> {
-    let words: Vec<_> = log.start.command.iter().map(|word| String::from_utf8_lossy(&word.0)).collect();
+    let words: Vec<_> =
+        log.start.command.iter().map(|word| String::from_utf8_lossy(&word.0).replace(PROJECT_MARK, ".")).collect();
     let mut lines = vec![
         ("Program", shell_words::join(words)),
         ("Function", log.signature.clone()),
         ("Call", log.call.to_string()),
     ];
-    if !log.start.stdin.0.is_empty() {
-        lines.push(("Input", format!("{} bytes", log.start.stdin.0.len())));
-    }
+    lines.extend(
+        log.stdin().ok().filter(|bytes| !bytes.is_empty()).map(|bytes| ("Input", format!("{} bytes", bytes.len()))),
+    );
     lines.extend(
         log.internal
             .then(|| ("Internal", "only the library calls this function, and may never pass such arguments".into())),
@@ -45,28 +46,35 @@ struct DiffLine {
 }
 
 /// The lines of the diff, ready for the terminal.
-pub fn diff_edits(edits: &[&Edit]) -> Vec<String> {
-    let mut lines = Vec::new();
-    for edit in edits {
-        let note = match &edit.change {
-            Change::Replace { data, .. } if edit.path == retake_log::ValuePath::input() => data.count(),
-            Change::Replace { data, zeros: 0 } => format!("in a block of exactly {}", data.count()),
-            _ => String::new(),
-        };
-        let line =
-            |sign, pieces, note: &str| DiffLine { sign, path: edit.path.to_string(), pieces, note: note.to_owned() };
-        let now = edit.change.to_string();
-        match &edit.was {
-            Some(was) if *was == now => lines.push(line(' ', vec![(shorten(&tokens(&now)), false)], &note)),
-            Some(was) => {
-                let [before, after] = compare(was, &now);
-                lines.extend([line('-', before, ""), line('+', after, &note)]);
-            }
-            None if edit.fault().is_some() => lines.push(line('+', vec![(now, false)], "")),
-            None => lines.push(line('+', vec![(shorten(&tokens(&now)), false)], &note)),
+pub fn diff_edits(edits: &[Edit]) -> Vec<String> {
+    let added = |path: String, text: String, note: String| {
+        vec![DiffLine { sign: '+', path, pieces: vec![(text, false)], note }]
+    };
+    let lines = |edit: &Edit| match edit {
+        Edit::Value(edit) => edit.flattened().into_iter().flat_map(diff_value).collect(),
+        Edit::Stream(StreamEdit { stream, data }) => {
+            let data = Elements::Bytes(data.clone());
+            added(stream.to_string(), shorten(&tokens(&data.to_string())), data.count())
         }
+        Edit::Fault { fail } => added("<fault>".into(), fail.to_string(), String::new()),
+    };
+    edits.iter().flat_map(lines).map(|line| coloured(&line)).collect()
+}
+
+fn diff_value(edit: &ValueEdit) -> Vec<DiffLine> {
+    let note = match &edit.change {
+        Change::Replace { data, zeros: 0 } => format!("in a block of exactly {}", data.count()),
+        _ => String::new(),
+    };
+    let line = |sign, pieces, note: &str| DiffLine { sign, path: edit.path.to_string(), pieces, note: note.to_owned() };
+    let now = edit.change.to_string();
+    match &edit.was {
+        Some(was) if *was != now => {
+            let [before, after] = compare(was, &now);
+            vec![line('-', before, ""), line('+', after, &note)]
+        }
+        was => vec![line(if was.is_some() { ' ' } else { '+' }, vec![(shorten(&tokens(&now)), false)], &note)],
     }
-    lines.iter().map(coloured).collect()
 }
 
 /// Splits a value so that no escape, number or name is cut.

@@ -7,16 +7,14 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use retake_contract::config::{Config, dictionary};
-use retake_fuzz::Options;
-use retake_log::{Bytes, Start, Until};
+use retake_fuzz::{LEARNT_TOKENS, Options, gather_targets, read_inputs};
+use retake_log::{Bytes, Entry, Start, Until};
 use retake_process::call::Isolation;
 use retake_process::intercept::Selection;
 use retake_process::launch::{Input, Launch, Purpose, Setting};
-
-use super::{inputs, targets};
-use crate::commands::learn;
+use retake_replay::project_root;
 
 const CONFIG: &str = "retake.toml";
 
@@ -57,7 +55,7 @@ pub struct Arguments {
     /// A function to fuzz, or a pattern such as 'json_*'; may be repeated
     #[arg(short, long, value_name = "NAME")]
     function: Vec<String>,
-    /// Fuzz every function that the program calls
+    /// Fuzz internal functions too [default: every public function that the program calls]
     #[arg(long)]
     all: bool,
     /// With --all or a pattern, leave internal functions out
@@ -159,20 +157,45 @@ pub fn read_config(named: Option<&Path>) -> anyhow::Result<Config> {
 }
 
 impl Common {
-    pub fn isolation(&self) -> Isolation {
+    fn isolation(&self) -> Isolation {
         match self.isolation {
             IsolationName::Rewind => Isolation::Rewind,
             IsolationName::Fork => Isolation::Fork,
         }
     }
 
+    /// With everything that is not common at its default.
+    pub fn options(&self, selection: Selection) -> Options {
+        /// Each job holds some descriptors for each call.
+        const MOST_JOBS: usize = 256;
+        let is_exact = self.seed.is_some() && self.runs.is_some();
+        Options {
+            selection,
+            out: self.out.clone(),
+            seed: self.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000),
+            jobs: self.jobs.unwrap_or(if is_exact { NonZeroUsize::MIN } else { every_core() }).get().min(MOST_JOBS),
+            runs: self.runs,
+            time: self.time,
+            timeout: self.timeout,
+            isolation: self.isolation(),
+            stop_on_finding: false,
+            break_contracts: false,
+            only_public: false,
+            shard: (0, 1),
+            config: Config::default(),
+            inputs: Vec::new(),
+            targets: Vec::new(),
+        }
+    }
+
     pub fn launch(&self, input_name: Option<String>, setting: Setting) -> anyhow::Result<Launch> {
         let bytes = |text: OsString| Bytes(text.into_vec());
         let command = self.command.iter().cloned().map(bytes).collect();
-        let folder = bytes(std::env::current_dir()?.into());
+        let here = std::env::current_dir()?;
         let input = if input_name.is_some() { Input::Recorded(Vec::new()) } else { Input::Inherited };
         Ok(Launch {
-            start: Start { command, folder, input_name, ..Start::default() },
+            start: Start { command, folder: Bytes::of(&here), input_name, ..Start::default() },
+            root: project_root(&here),
             input,
             purpose: Purpose::Fuzz,
             setting,
@@ -181,41 +204,33 @@ impl Common {
 }
 
 impl Arguments {
-    fn selection(&self, has_targets: bool) -> anyhow::Result<Selection> {
-        let is_whole_program = !self.input.is_empty() || self.faults || !self.faults_in.is_empty();
-        let given = match &self.function[..] {
-            _ if self.all => [&self.function[..], &["*".into()]].concat(),
-            [] if is_whole_program => vec!["main".into()],
-            [] if has_targets => vec!["*".into()],
-            [] => return Err(anyhow!("say what to fuzz: -f FUNCTION, --all, --input PATH or --faults")),
-            functions => functions.to_vec(),
+    fn selection(&self) -> Selection {
+        let has_faults = self.faults || !self.faults_in.is_empty();
+        let is_main_alone = self.function.iter().all(|function| function == Entry::MAIN);
+        let selection = match &self.function[..] {
+            _ if self.all => Selection::new(&[&self.function[..], &["*".into()]].concat()),
+            _ if !self.input.is_empty() || (has_faults && is_main_alone) => Selection::of_program(),
+            [] => Selection::new(&["*".into()]),
+            functions => Selection::new(functions),
         };
-        let mut selection = Selection::new(&given);
-        let (share, shares) = self.shard;
-        selection.share = (shares > 1).then_some((share as u64, shares as u64));
-        // Too few functions to go round are fuzzed by every shard, each with other mutations.
-        if selection.names.len() >= shares {
-            selection.names = selection.names.into_iter().skip(share).step_by(shares).collect();
-        }
-        Ok(selection)
+        selection.shared_out(self.shard.0, self.shard.1)
     }
 
     pub fn plan(&self) -> anyhow::Result<(Launch, Options)> {
-        /// Each job holds some descriptors for each call.
-        const MOST_JOBS: usize = 256;
         let common = &self.common;
         let mut config = read_config(self.config.as_deref())?;
         ensure!(
             !self.write_config.as_ref().is_some_and(|path| path.exists()),
             "--write-config names a file that exists; choose a new name"
         );
-        let seeds = (!self.input.is_empty()).then(|| inputs::read(&self.input, &common.out)).transpose()?;
-        let learnt = Some(common.out.join(learn::DICTIONARY)).filter(|path| seeds.is_some() && path.exists());
+        let roots = self.input.iter().filter(|path| !path.is_empty()).map(PathBuf::from).collect();
+        let seeds = (!self.input.is_empty()).then(|| read_inputs(roots, &common.out)).transpose()?;
+        let learnt = Some(common.out.join(LEARNT_TOKENS)).filter(|path| seeds.is_some() && path.exists());
         for path in self.dict.iter().chain(&learnt) {
             config.add_tokens(&dictionary::read(path)?);
         }
-        let targets = targets::gather(&self.target, self.target_diff.as_deref(), &config.targets)?;
-        let selection = self.selection(!targets.is_empty())?;
+        let targets = gather_targets(&self.target, self.target_diff.as_deref(), &config.targets)?;
+        let selection = self.selection();
         let mut hooks = config.hooks();
         hooks.retain(|function, _| selection.matches(function));
         let until = if self.until == UntilName::Exit { Until::Exit } else { Until::Return };
@@ -233,20 +248,15 @@ impl Arguments {
             let value = std::env::var_os(name).with_context(|| format!("--env names {name}, which is not set"))?;
             launch.start.environment.insert(name.clone(), Bytes(value.into_vec()));
         }
-        let is_exact = common.seed.is_some() && common.runs.is_some();
         let options = Options {
-            seed: common.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000),
-            jobs: common.jobs.unwrap_or(if is_exact { NonZeroUsize::MIN } else { every_core() }).get().min(MOST_JOBS),
-            runs: common.runs,
-            timeout: common.timeout,
-            isolation: common.isolation(),
+            stop_on_finding: self.stop_on_finding,
             break_contracts: self.break_contracts,
-            only_public: self.public,
+            only_public: self.public || (self.function.is_empty() && !self.all && targets.is_empty()),
             shard: self.shard,
             inputs: inputs.unwrap_or_default(),
-            selection,
             config,
             targets,
+            ..common.options(selection)
         };
         Ok((launch, options))
     }

@@ -2,41 +2,46 @@
 
 mod arguments;
 mod dashboard;
-mod inputs;
 mod summary;
-mod targets;
-mod watcher;
+mod view;
+
+use std::io::Write;
 
 pub use arguments::{Arguments, Common, duration, every_core, read_config};
-use retake_fuzz::Campaign;
-use retake_replay::{OutputFolder, ReplayOptions};
-pub use summary::Summary;
-use watcher::Watcher;
+use retake_fuzz::Outcome;
+use view::View;
 
-use crate::{Status, terminal};
+use crate::Status;
+use crate::terminal::{self, quoted};
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let summary = fuzz(arguments)?;
-    summary.print_next_step();
-    if arguments.common.json {
-        terminal::print(&summary.to_json().to_string());
+    let (outcome, json) = fuzz(arguments)?;
+    let status = match () {
+        _ if !outcome.findings.is_empty() => Status::Found,
+        _ if !outcome.gaps.is_empty() => Status::Failed,
+        _ => Status::NothingFound,
+    };
+    summary::print_gaps(&outcome, if status == Status::Failed { terminal::error } else { terminal::warning });
+    if status != Status::Failed {
+        summary::print_next_step(&outcome);
     }
-    Ok(if summary.first_finding().is_some() { Status::Found } else { Status::NothingFound })
+    if arguments.common.json {
+        terminal::print(&json.to_string());
+    }
+    Ok(status)
 }
 
-pub fn fuzz(arguments: &Arguments) -> anyhow::Result<Summary> {
+/// Returns the outcome, and the same as JSON.
+pub fn fuzz(arguments: &Arguments) -> anyhow::Result<(Outcome, serde_json::Value)> {
     let (launch, options) = arguments.plan()?;
-    let folder = OutputFolder::open(&arguments.common.out)?;
-    let replaying = ReplayOptions::default();
-    let readable = folder
-        .corpus()
-        .filter_map(|(path, log)| Some((path, log.inspect_err(|error| terminal::warning(&error.to_string())).ok()?)));
-    let earlier = readable.filter(|(_, log)| options.selection.matches(&log.call.function)).collect();
-    let modules = replaying.modules.clone();
-    let mut watcher = Watcher::new(arguments, &options, folder, replaying)?;
-    watcher.check_earlier_findings(&launch)?;
-    let progress = Campaign::run(&launch, &modules, &options, earlier, &mut watcher)?;
-    let summary = watcher.finish(progress)?;
-    summary.print();
-    Ok(summary)
+    let outcome = retake_fuzz::fuzz(&launch, &options, &mut View::new(&options)?)?;
+    if let Some(path) = &arguments.write_config {
+        let written =
+            std::fs::File::create_new(path).and_then(|mut file| file.write_all(outcome.template.text().as_bytes()));
+        written.map_err(|cause| anyhow::anyhow!("cannot write {}: {cause}", quoted(path)))?;
+        terminal::status("Wrote", &quoted(path));
+    }
+    summary::print(&outcome);
+    let json = summary::to_json(&outcome, &options);
+    Ok((outcome, json))
 }

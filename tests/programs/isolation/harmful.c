@@ -40,11 +40,13 @@ void target(unsigned char harm)
     case 15: creat("created", 0600); mkdir("folder", 0700); sink = symlink("victim", "link"); break;
     case 16: *(char *)mmap(NULL, 1, PROT_WRITE, MAP_SHARED, writable, 0) = 'H'; break;
     case 17: if (fork() == 0) unlink("victim"); break;
+    case 18: kill(bystander, SIGTERM); break;
     default: return;
     }
     if (harm == 5) BUG();
     if (harm == 7) BUG();
     if (harm == 1) BUG();
+    if (harm == 18) BUG();
 }
 
 int main(int argc, char **argv)

@@ -4,7 +4,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::protocol::*;
 use crate::state::{Mode, current_case, private, shared, update_result};
-use crate::{blocks, breakpoints, call, coverage, faults, files, mappings, pages, probes, signals, stop, sys};
+use crate::{
+    blocks, breakpoints, call, coverage, faults, files, handlers, mappings, pages, probes, signals, stop, sys,
+};
 
 /// Readies a parked snapshot, before it is confined.
 #[unsafe(no_mangle)]
@@ -13,6 +15,7 @@ extern "C" fn retake_prepare() {
     blocks::prepare();
     mappings::prepare();
     signals::install();
+    handlers::prepare();
     stop::warm_unwinder();
     breakpoints::arm();
     faults::prepare();
@@ -52,7 +55,7 @@ extern "C" fn retake_run_forking() {
             sys::wait(child);
             shared().batch.child.store(0, Relaxed);
         }
-        files::restore_inherited();
+        files::undo();
     });
 }
 
@@ -72,9 +75,12 @@ fn run_batch(run_isolated: impl Fn()) {
         batch.serial.store(batch.serial.load(Relaxed) + 1, Relaxed);
         breakpoints::remove_seen();
         run_isolated();
+        if private().result.take().left_scratch != 0 {
+            batch.results[case].update(|result| CaseResult { left_scratch: 1, ..result });
+        }
         batch.next.store(case as u32 + 1, Relaxed);
         let result = batch.results[case].get();
-        if result.used_scratch != 0 || !(ending::RETURNED..=ending::UBSAN).contains(&result.ending) {
+        if result.left_scratch != 0 || !(ending::RETURNED..=ending::UBSAN).contains(&result.ending) {
             return;
         }
     }
@@ -85,8 +91,9 @@ fn run_case() {
     call::run();
     // A crash must not use up the novelty of its path: the next call to survive it belongs in the corpus.
     let survived = matches!(private().result.get().ending, ending::RETURNED | ending::EXITED);
-    let (new_edges, path) = coverage::collect(survived);
-    let new_blocks = breakpoints::collect(survived);
+    let remember = survived && shared().batch.remembers_coverage.get() != 0;
+    let (new_edges, path) = coverage::collect(remember);
+    let new_blocks = breakpoints::collect(remember);
     update_result(|result| {
         result.new_coverage = u8::from(new_edges | new_blocks);
         result.path = path;

@@ -22,7 +22,7 @@ pub struct State {
 }
 
 fn has_asan() -> bool {
-    setup().call.asan_description != 0
+    setup().call.asan.description != 0
 }
 
 pub fn prepare() {
@@ -43,21 +43,26 @@ pub fn pool_is_in_use() -> bool {
 /// Returns 0 if there is no memory.
 pub fn allocate(size: u64) -> u64 {
     let state = &private().blocks;
-    // ASan's own `malloc(0)` has one byte too.
+
     let start = state.used.get() + RED_ZONE;
-    let size_in_pool = size.max(1);
-    if shared().batch.may_use_pool.get() == 0 || !has_asan() || start + size_in_pool + RED_ZONE > POOL_BYTES {
+
+    if shared().batch.may_use_pool.get() == 0 || !has_asan() || start + size + RED_ZONE > POOL_BYTES {
         // SAFETY: the controller found this address as the target's `malloc`.
         let malloc: extern "C" fn(u64) -> u64 = unsafe { core::mem::transmute(setup().call.malloc) };
-        return malloc(size);
+        let block = malloc(size);
+        // ASan's `malloc(0)` has one byte, which would hide a read of an empty buffer.
+        if size == 0 && block != 0 && has_asan() {
+            memory::write(shadow_of(block), HEAP_RED_ZONE);
+        }
+        return block;
     }
-    state.used.set((start + size_in_pool).next_multiple_of(64));
+    state.used.set((start + size).next_multiple_of(64));
     let block = address_of(&state.pool) + start;
     // `free` reads a header here, and must find that it is none of its own.
     memory::write(block - 16, [0u64; 2]);
-    memory::fill(shadow_of(block), 0, size_in_pool / 8);
-    if !size_in_pool.is_multiple_of(8) {
-        memory::write(shadow_of(block + size_in_pool), (size_in_pool % 8) as u8);
+    memory::fill(shadow_of(block), 0, size / 8);
+    if !size.is_multiple_of(8) {
+        memory::write(shadow_of(block + size), (size % 8) as u8);
     }
     block
 }

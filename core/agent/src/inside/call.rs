@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::protocol::*;
 use crate::state::{Mode, Private, current_case, private, setup, shared, update_result};
 use crate::sys::{self, address_of};
-use crate::{edits, leaks, link, memory};
+use crate::{edits, files, handlers, leaks, link, memory};
 
 #[repr(C)]
 pub struct State {
@@ -107,6 +107,7 @@ pub fn prepare() {
 /// Runs the current case. Afterwards `Private::result` says how it ended.
 pub fn run() {
     private().result.set(CaseResult::default());
+    files::descriptors::begin();
     private().in_call.store(true, Relaxed);
     // SAFETY: `end` comes back here with the callee-saved registers restored, past frames that own nothing.
     unsafe { retake_guarded(edit_and_enter) }
@@ -138,6 +139,10 @@ extern "C" fn returned(status: u8) -> ! {
 
 /// Ends the current call, from any stack and any thread.
 pub extern "C" fn end(how: u8) -> ! {
+    if how != ending::NEEDS_FORK {
+        handlers::end_if_running();
+    }
+    handlers::forget();
     conclude(how);
     if private().mode.get() == Mode::Once {
         sys::exit(u64::from(!matches!(how, ending::RETURNED | ending::EXITED)));
@@ -179,9 +184,9 @@ pub fn before_longjmp(buffer: u64) {
     // glibc keeps the stack pointer in the seventh word, mangled.
     let target = memory::read::<u64>(buffer + 48).rotate_right(17) ^ guard;
     const LARGEST_STACK: u64 = 64 << 20;
-    if setup().call.until_exit == 0
-        && target.wrapping_sub(setup().call.registers.general[Registers::RSP]) < LARGEST_STACK
-    {
+    let leaves_call = target.wrapping_sub(setup().call.registers.general[Registers::RSP]) < LARGEST_STACK;
+    handlers::before_longjmp(target, leaves_call);
+    if leaves_call && setup().call.until_exit == 0 {
         end(ending::RETURNED);
     }
 }

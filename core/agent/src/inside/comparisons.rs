@@ -159,7 +159,7 @@ fn readable_bytes(address: u64) -> usize {
     (0..OPERAND_BYTES)
         .find(|&index| {
             let byte = address + index as u64;
-            if setup().call.asan_description == 0 {
+            if setup().call.asan.description == 0 {
                 return index > 0 && byte.is_multiple_of(PAGE);
             }
             let shadow: i8 = memory::read(shadow_of(byte));

@@ -82,7 +82,7 @@ pub fn apply(case: usize, arguments: u64) -> bool {
         }
     }
     if setup().call.edits_input != 0 {
-        files::set_input(input.0, input.1);
+        files::descriptors::set_input(input.0, input.1);
     }
     start < end
 }
@@ -122,7 +122,7 @@ fn write_bits(place: u64, shift: u64, width: u64, value: u64) {
 
 /// An old log can name an element that a rebuilt program no longer has. Writing there must not pass for a clean run.
 fn require_live(address: u64, length: u64) {
-    if length == 0 || setup().call.asan_description == 0 || (SHARED_ADDRESS..AREA_END).contains(&address) {
+    if length == 0 || setup().call.asan.description == 0 || (SHARED_ADDRESS..AREA_END).contains(&address) {
         return;
     }
     for byte in [address, address + length - 1] {

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::protocol::*;
 use crate::sys::address_of;
-use crate::{call, faults, link, memory};
+use crate::{call, faults, link, memory, variables};
 
 /// `protocol::CallSite`, as threads share it.
 #[repr(C)]
@@ -117,6 +117,9 @@ extern "C" fn reached(hook: u64, registers: &mut Registers) {
     }
     if hook == LONGJMP_HOOK {
         return call::before_longjmp(registers.general[Registers::RDI]);
+    }
+    if hook == GETENV_HOOK {
+        return variables::note(registers.general[Registers::RDI]);
     }
     if hook == LOADER_HOOK {
         link::report(event::HOOK, [hook]);

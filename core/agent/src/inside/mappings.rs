@@ -60,7 +60,7 @@ fn bulk_shadow(span: Span) -> Option<Span> {
     const WORTH_IT: u64 = 8 * PAGE;
     let start = shadow_of(span.start).next_multiple_of(PAGE);
     let end = shadow_of(span.end) / PAGE * PAGE;
-    (setup().call.asan_description != 0 && end >= start + WORTH_IT).then_some(Span { start, end })
+    (setup().call.asan.description != 0 && end >= start + WORTH_IT).then_some(Span { start, end })
 }
 
 fn adopt(result: i64, length: u64) -> i64 {
@@ -81,7 +81,7 @@ pub fn map(syscall: &Syscall) -> i64 {
         return syscall.refuse(sys::ENOMEM);
     }
     if flags & (SHARED | ANONYMOUS) == SHARED {
-        files::note_inherited_use();
+        files::descriptors::note_inherited_use();
     }
     if flags & FIXED != 0 {
         let plain = flags & ANONYMOUS != 0 && protection == sys::PROT_READ | sys::PROT_WRITE;

@@ -1,6 +1,9 @@
 //! Access to the target's memory, and the routines that compiled Rust expects from libc.
 //!
-//! A bad address faults, which the agent's signal handler reports as the end of the call.
+//! These take any address and are not `unsafe fn`s, because no caller could do anything about the precondition: the
+//! addresses come from the target, which is C and may already have overwritten whatever it likes, the agent included.
+//! Memory safety is therefore kept one level up. A bad address faults, which the signal handler reports as the end of
+//! the call; the process is a throwaway copy; and the controller trusts nothing that it reads from there.
 
 use core::arch::{asm, global_asm};
 

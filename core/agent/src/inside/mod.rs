@@ -19,6 +19,7 @@ mod coverage;
 mod edits;
 mod faults;
 mod files;
+mod handlers;
 mod intercept;
 mod leaks;
 mod link;
@@ -26,11 +27,13 @@ mod mappings;
 mod memory;
 mod pages;
 mod probes;
+mod sanitizer;
 mod signals;
 mod state;
 mod stop;
 mod sys;
 mod syscalls;
+mod variables;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

@@ -59,9 +59,11 @@ pub fn protect_all() -> bool {
     let thread: u64;
     // SAFETY: the first word of the thread's control block is its own address.
     unsafe { core::arch::asm!("mov {}, fs:[0]", out(reg) thread, options(nostack, readonly)) };
-    // The kernel updates the rseq area next to that block on every signal, so it must never be protected.
-    let near_start = (thread - PAGE / 2) / PAGE * PAGE;
-    let near_end = (thread + PAGE).next_multiple_of(PAGE);
+    // The kernel updates the rseq area on every signal, so it must never be protected.
+    const LARGEST_RSEQ: u64 = 64;
+    let rseq = thread.wrapping_add_signed(setup().call.rseq_offset);
+    let near_start = rseq / PAGE * PAGE;
+    let near_end = (rseq + LARGEST_RSEQ).next_multiple_of(PAGE);
     (near_start..near_end).step_by(PAGE as usize).for_each(|page| _ = save(page));
     private().pages.pinned.set(private().pages.saved.items().len());
     setup().regions.as_slice().iter().filter(|region| region.protection != 0).all(|region| {

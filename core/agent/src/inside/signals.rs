@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::protocol::*;
 use crate::state::{STACK_BYTES, private, rewinding, shared};
 use crate::sys::{self, address_of};
-use crate::{breakpoints, call, faults, memory, pages, probes, stop, syscalls};
+use crate::{breakpoints, call, faults, handlers, pages, probes, stop, syscalls};
 
 const ILL: u64 = 4;
 const TRAP: u64 = 5;
@@ -33,18 +33,18 @@ pub struct Context {
     pub rdx: u64,
     pub rax: u64,
     rcx: u64,
-    rsp: u64,
+    pub rsp: u64,
     pub rip: u64,
     pub flags: u64,
     segments: u64,
-    error_code: u64,
-    trap_number: u64,
+    pub error_code: u64,
+    pub trap_number: u64,
     rest: [u64; 11],
     pub mask: u64,
 }
 
 impl Context {
-    fn registers(&self) -> [u64; 17] {
+    pub fn registers(&self) -> [u64; 17] {
         let [rbp, rbx] = self.rbp_rbx;
         let [r11, r12, r13, r14, r15] = self.r11_to_r15;
         [
@@ -55,9 +55,10 @@ impl Context {
 }
 
 #[repr(C)]
-struct Info {
+pub struct Info {
     header: [i32; 4],
-    address: u64,
+    pub address: u64,
+    rest: [u64; 13],
 }
 
 // libgcc and gdb know a signal frame by exactly these instructions, outside any function's unwind entry.
@@ -69,6 +70,10 @@ unsafe extern "C" {
 
 pub fn is_own(signal: u64) -> bool {
     OWN.contains(&signal)
+}
+
+pub fn is_memory_fault(signal: u64) -> bool {
+    matches!(signal, SEGV | BUS)
 }
 
 pub fn own_mask() -> u64 {
@@ -105,6 +110,7 @@ pub fn save_action(signal: u64) {
 
 pub fn undo() {
     const SET: u64 = 2;
+    handlers::undo();
     while let Some((signal, action)) = private().replaced_actions.pop() {
         sys::call(sys::SIGACTION, [signal, address_of(&action), 0, 8]);
     }
@@ -114,7 +120,6 @@ pub fn undo() {
 }
 
 extern "C" fn handle(signal: i32, info: &Info, context: &mut Context) {
-    const WRITE_FAULT: u64 = 2;
     let batch = &shared().batch;
     let in_call = private().in_call.load(Relaxed);
     match signal as u64 {
@@ -129,30 +134,27 @@ extern "C" fn handle(signal: i32, info: &Info, context: &mut Context) {
         }
         OVERDUE => {}
         _ if !in_call => sys::exit(1),
+        signal if signal != ABRT && handlers::repair(signal, info, context) => {}
         signal => crash(signal, info.address, context),
     }
 }
 
 pub fn crash(signal: u64, address: u64, context: &mut Context) -> ! {
-    const PAGE_FAULT: u64 = 14;
     let interrupted = private().unwinding.replace(0);
     if interrupted != 0 {
         call::end(interrupted);
     }
-    let stop = stop::clear();
-    let page_fault = matches!(signal, SEGV | BUS) && context.trap_number == PAGE_FAULT;
-    stop.signal.set(signal);
-    stop.fault_address.set(address);
-    stop.fault_code.set(if page_fault { context.error_code } else { u64::MAX });
-    stop.registers.set(context.registers());
-    if page_fault && address == context.rip {
-        // There is no code to unwind from. After a call through a bad pointer, its return address is on top.
-        stop::push_frame(context.rip);
-        private().unwinding.set(ending::SIGNAL);
-        context.rip = memory::read::<u64>(context.rsp).wrapping_sub(1);
-        context.rsp += 8;
-    }
-    stop::unwind(ending::SIGNAL);
-    private().unwinding.set(0);
+    handlers::end_if_running();
+    stop::record_signal(signal, address, context);
     call::end(ending::SIGNAL)
+}
+
+/// A signal of the agent's that the call has sent to itself.
+pub fn raise(signal: u64, context: &mut Context) {
+    // `abort` ends the program even if a handler returns.
+    if signal == ABRT
+        || !handlers::repair(signal, &Info { header: [signal as i32, 0, 0, 0], address: 0, rest: [0; 13] }, context)
+    {
+        crash(signal, 0, context);
+    }
 }

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::protocol::*;
-use crate::{blocks, breakpoints, call, coverage, faults, files, leaks, mappings, pages, probes};
+use crate::{blocks, breakpoints, call, coverage, faults, files, handlers, leaks, mappings, pages, probes};
 
 pub const STACK_BYTES: usize = 256 << 10;
 
@@ -33,7 +33,9 @@ pub struct Private {
     pub mask_changed: Cell<bool>,
     pub replaced_actions: Stack<(u64, [u64; 4]), 64>,
     pub coverage: coverage::State,
-    pub files: files::State,
+    pub descriptors: files::descriptors::State,
+    pub overlay: files::overlay::State,
+    pub handlers: handlers::State,
     pub faults: faults::State,
     pub leaks: leaks::State,
     pub probes: probes::State,
@@ -110,6 +112,14 @@ impl<T: Copy, const N: usize> Stack<T, N> {
 
     pub fn items(&self) -> &[Cell<T>] {
         &self.items[..self.count.get()]
+    }
+
+    pub fn clear(&self) {
+        self.count.set(0);
+    }
+
+    pub fn room(&self) -> usize {
+        N - self.count.get()
     }
 
     pub fn is_full(&self) -> bool {

@@ -3,8 +3,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::protocol::*;
-use crate::state::{Mode, current_case, private, setup, shared};
-use crate::{blocks, call, memory};
+use crate::signals::Context;
+use crate::state::{current_case, private, setup, shared};
+use crate::{call, handlers, memory};
 
 unsafe extern "C" {
     #[allow(improper_ctypes, reason = "libgcc only hands the pointer back")]
@@ -25,7 +26,10 @@ pub fn clear() -> &'static StopRecord {
     let stop = current();
     stop.frame_count.set(0);
     stop.signal.set(0);
-    stop.description.set(0);
+    stop.description.set([0; _]);
+    stop.allocated.take();
+    stop.freed.take();
+    stop.frame_owner.set(0);
     stop
 }
 
@@ -105,29 +109,30 @@ pub fn warm_unwinder() {
 }
 
 pub fn here(how: u8) -> ! {
+    handlers::end_if_running();
     clear();
     unwind(how);
     call::end(how)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn retake_asan_error() {
-    // SAFETY: the controller found this address as `__asan_get_report_description`.
-    let description: extern "C" fn() -> u64 = unsafe { core::mem::transmute(setup().call.asan_description) };
-    if blocks::pool_is_in_use() && memory::string(description(), 4) == b"bad-" {
-        // A bad `free`, `realloc` or `malloc_usable_size` may be a good one, of a block from the pool.
-        call::end(ending::NEEDS_MALLOC);
+/// Leaves the context as it was, for a handler that may repair the fault.
+pub fn record_signal(signal: u64, address: u64, context: &mut Context) {
+    const PAGE_FAULT: u64 = 14;
+    let stop = clear();
+    let is_page_fault = crate::signals::is_memory_fault(signal) && context.trap_number == PAGE_FAULT;
+    stop.signal.set(signal);
+    stop.fault_address.set(address);
+    stop.fault_code.set(if is_page_fault { context.error_code } else { u64::MAX });
+    stop.registers.set(context.registers());
+    let before = (context.rip, context.rsp);
+    if is_page_fault && address == context.rip {
+        // There is no code to unwind from. After a call through a bad pointer, its return address is on top.
+        push_frame(context.rip);
+        private().unwinding.set(ending::SIGNAL);
+        context.rip = memory::read::<u64>(context.rsp).wrapping_sub(1);
+        context.rsp += 8;
     }
-    clear().description.set(description());
-    unwind(ending::ASAN);
-    if private().mode.get() == Mode::Once {
-        // Returning lets ASan print its report.
-        return call::conclude(ending::ASAN);
-    }
-    call::end(ending::ASAN)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn retake_ubsan_error() {
-    here(ending::UBSAN)
+    unwind(ending::SIGNAL);
+    private().unwinding.set(0);
+    (context.rip, context.rsp) = before;
 }

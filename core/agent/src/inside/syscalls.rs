@@ -2,10 +2,14 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::files::{descriptors, paths, sockets};
 use crate::protocol::*;
 use crate::signals::{self, Context};
 use crate::state::{private, rewinding, setup, update_result};
-use crate::{call, files, mappings, memory, pages, sys};
+use crate::{call, handlers, mappings, memory, pages, sys};
+
+/// Linux 5.1 went on counting from here.
+const FIRST_RECENT_SYSCALL: u64 = 424;
 
 pub struct Syscall {
     pub number: u64,
@@ -13,6 +17,10 @@ pub struct Syscall {
 }
 
 impl Syscall {
+    pub fn rule(&self) -> &'static SyscallRule {
+        &setup().rules[self.number as usize % MAX_SYSCALLS]
+    }
+
     pub fn pass(&self) -> i64 {
         sys::call(self.number, self.arguments)
     }
@@ -43,35 +51,50 @@ pub fn require_fork() {
 pub fn handle(context: &mut Context) -> i64 {
     let arguments = [context.rdi, context.rsi, context.rdx, context.r10, context.r8, context.r9];
     let syscall = Syscall { number: context.rax, arguments };
-    let Some(rule) = setup().rules.get(syscall.number as usize) else { return syscall.refuse(sys::EPERM) };
+    let Some(rule) = setup().rules.get(syscall.number as usize) else { return sys::ENOSYS };
+    let settled = |outcome: Result<i64, i64>| outcome.unwrap_or_else(|error| error);
     if let Some(&output) = arguments.get(usize::from(rule.output)) {
         let size = arguments.get(usize::from(rule.output_size)).copied().unwrap_or(SyscallRule::STRUCT_BYTES);
         pages::open_for_kernel(output, size);
     }
-    if !matches!(rule.action, Action::Exit | Action::Map | Action::Break)
-        && files::would_notice_closing(&syscall, matches!(rule.action, Action::Open))
-    {
-        require_fork();
-    }
     match rule.action {
+        // Programs expect older kernels to lack the newer calls, so what follows from that is their own doing.
+        Action::Unknown if syscall.number >= FIRST_RECENT_SYSCALL => sys::ENOSYS,
+        Action::Unknown => syscall.refuse(sys::ENOSYS),
         Action::Refuse => syscall.refuse(sys::EPERM),
         Action::Pass => syscall.pass(),
         Action::Skip => 0,
         Action::ForkOnly => syscall.pass_if_forked(),
-        Action::UseDescriptor => files::use_descriptor(&syscall),
+        Action::UseDescriptor => descriptors::pass(&syscall),
         Action::ReadVector => {
             for index in 0..arguments[2].min(1024) {
                 let [base, length] = memory::read(arguments[1] + 16 * index);
                 pages::open_for_kernel(base, length);
             }
-            files::use_descriptor(&syscall)
+            descriptors::pass(&syscall)
         }
-        Action::Open => files::open(&syscall),
-        Action::Close => files::close(&syscall),
-        Action::ReadPath => files::with_paths(&syscall, rule.paths, false),
-        Action::ChangePath => files::with_paths(&syscall, rule.paths, true),
-        Action::Ioctl => files::ioctl(&syscall),
-        Action::Fcntl => files::fcntl(&syscall),
+        Action::MakeDescriptor => descriptors::make(&syscall),
+        Action::MakePair => descriptors::make_pair(&syscall),
+        Action::Duplicate => descriptors::duplicate(&syscall),
+        Action::Close => descriptors::close_one(&syscall),
+        Action::CloseRange => descriptors::close_range(&syscall),
+        Action::Ioctl => descriptors::ioctl(&syscall),
+        Action::Fcntl => descriptors::fcntl(&syscall),
+        Action::Open => settled(paths::open(&syscall)),
+        Action::ReadPath => settled(paths::read(&syscall)),
+        Action::MakePath => settled(paths::make(&syscall)),
+        Action::RemovePath => settled(paths::remove(&syscall)),
+        Action::Rename => settled(paths::rename(&syscall)),
+        Action::Link => settled(paths::link(&syscall)),
+        Action::ChangePath => settled(paths::change(&syscall)),
+        Action::ChangeOpenFile => settled(paths::change_open_file(&syscall)),
+        Action::EnterFolder => settled(paths::enter_folder(&syscall)),
+        Action::CurrentFolder => settled(paths::current_folder(&syscall)),
+        Action::Socket => sockets::make(&syscall),
+        Action::Connect => sockets::connect(&syscall),
+        Action::Send => sockets::send(&syscall),
+        Action::Receive => sockets::receive(&syscall),
+        Action::Prctl => control_process(&syscall),
         Action::Map => mappings::map(&syscall),
         Action::Unmap => mappings::unmap(&syscall),
         Action::Remap => mappings::remap(&syscall),
@@ -79,12 +102,7 @@ pub fn handle(context: &mut Context) -> i64 {
         Action::Protect => mappings::change_own(&syscall),
         Action::Advise => mappings::advise(&syscall),
         Action::SignalMask => change_mask(arguments, context),
-        Action::SignalHandler if signals::is_own(arguments[0]) => {
-            if arguments[2] != 0 {
-                memory::write(arguments[2], [0u64; 4]);
-            }
-            0
-        }
+        Action::SignalHandler if signals::is_own(arguments[0]) => handlers::change(arguments),
         Action::SignalHandler => change_action(syscall),
         // ASan asks before every function that does not return. The agent's stack is none of its business.
         Action::SignalStack if arguments[0] == 0 && arguments[1] != 0 => {
@@ -93,8 +111,7 @@ pub fn handle(context: &mut Context) -> i64 {
             0
         }
         Action::SignalStack => syscall.pass_if_forked(),
-        Action::Limits if arguments[2] == 0 => syscall.pass(),
-        Action::Limits => syscall.refuse(sys::EPERM),
+        Action::Limits => limit(&syscall),
         Action::Clone => {
             const THREAD: u64 = 0x10000;
             // After a fork, the filter lets new threads through. New processes are always refused.
@@ -151,7 +168,41 @@ fn kill(syscall: &Syscall, context: &mut Context) -> i64 {
         return syscall.refuse(sys::EPERM);
     }
     if signals::is_own(signal) {
-        signals::crash(signal, 0, context);
+        signals::raise(signal, context);
+        return 0;
     }
     syscall.pass_if_forked()
+}
+
+/// `setrlimit` and `prlimit`.
+fn limit(syscall: &Syscall) -> i64 {
+    const FILE_SIZE: u64 = 1;
+    const CORE_SIZE: u64 = 4;
+    let (process, resource, new) = match (syscall.number, syscall.arguments) {
+        (sys::SETRLIMIT, [resource, new, ..]) => (0, resource, new),
+        (_, [process, resource, new, ..]) => (process, resource, new),
+    };
+    match resource {
+        _ if new == 0 => syscall.pass(),
+        _ if process != 0 => syscall.refuse(sys::EPERM),
+        // These two limits are part of the confinement.
+        CORE_SIZE => 0,
+        FILE_SIZE if memory::read::<u64>(new) > MAX_FILE_BYTES => 0,
+        _ => syscall.pass_if_forked(),
+    }
+}
+
+fn control_process(syscall: &Syscall) -> i64 {
+    const SET_NAME: u64 = 15;
+    /// The signal at the parent's death, being dumpable, the name, seccomp, capabilities, timer slack, new privileges.
+    const QUESTIONS: [u64; 7] = [2, 3, 16, 21, 23, 30, 39];
+    match syscall.arguments[0] {
+        SET_NAME => syscall.pass_if_forked(),
+        option if QUESTIONS.contains(&option) => {
+            pages::open_for_kernel(if matches!(option, 2 | 16) { syscall.arguments[1] } else { 0 }, 16);
+            syscall.pass()
+        }
+        // No other setting changes what the call's own code does.
+        _ => 0,
+    }
 }

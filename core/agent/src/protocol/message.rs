@@ -48,6 +48,11 @@ pub const LOADER_HOOK: u64 = 0x7fff_fff0;
 /// The hook in `longjmp`, which never reports.
 pub const LONGJMP_HOOK: u64 = 0x7fff_fff1;
 
+/// The hook in `getenv`, which never reports.
+pub const GETENV_HOOK: u64 = 0x7fff_fff2;
+/// The room for the names that the program has asked `getenv` for.
+pub const VARIABLE_NAME_BYTES: usize = 8192;
+
 /// The processor at a function's entry.
 #[repr(C, align(16))]
 #[derive(Clone, Copy)]

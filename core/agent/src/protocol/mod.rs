@@ -1,11 +1,13 @@
 //! Everything that the controller and the agent must agree on. Both are compiled from these files.
 
 mod faults;
+mod files;
 mod message;
 mod setup;
 mod shared;
 
 pub use faults::*;
+pub use files::*;
 pub use message::*;
 pub use setup::*;
 pub use shared::*;

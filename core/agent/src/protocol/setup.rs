@@ -1,21 +1,24 @@
 //! What the controller tells a snapshot about itself, once.
 
-use super::{FaultSetup, Registers};
+use super::{FaultSetup, FileSetup, Registers};
 
 pub const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 pub const MAX_REGIONS: usize = 16384;
-pub const MAX_DESCRIPTORS: usize = 1024;
 pub const MAX_BREAKPOINTS: usize = 1 << 21;
 pub const MAX_PROBES: usize = 4096;
-/// The descriptor of the file that holds the input, where that is what is edited.
-pub const INPUT_DESCRIPTOR: u64 = 1001;
-pub const INPUT_PATH: &[u8] = b"/proc/self/fd/1001\0";
 pub const MAX_SYSCALLS: usize = 512;
+/// The signals that the agent handles itself have lower numbers than this.
+pub const FAULT_SIGNALS: usize = 32;
+
+/// The handler, the flags, the restorer and the mask.
+pub type SignalAction = [u64; 4];
 
 #[repr(C)]
 pub struct Setup {
     pub call: CallSetup,
-    pub folders: Folders,
+    pub files: FileSetup,
+    /// The program's own handlers of those signals.
+    pub handlers: [SignalAction; FAULT_SIGNALS],
     /// The index of the map of what this function's calls have covered.
     pub map: u64,
     /// The real string functions, behind the agent's that log their operands.
@@ -26,7 +29,7 @@ pub struct Setup {
     pub rules: [SyscallRule; MAX_SYSCALLS],
     /// Room for what a remote system call points to.
     pub scratch: [u8; 16384],
-    pub descriptors: List<Descriptor, MAX_DESCRIPTORS>,
+
     pub regions: List<Region, MAX_REGIONS>,
     /// The stack arguments as the callee sees them, then those that travel in registers.
     pub arguments: List<u8, MAX_ARGUMENT_BYTES>,
@@ -59,13 +62,27 @@ pub struct CallSetup {
     /// In a static program, which has no unwinder that the agent could use: where the user's code starts and ends.
     pub static_code: [u64; 2],
     pub malloc: u64,
-    /// `__asan_get_report_description`, or 0 without ASan.
-    pub asan_description: u64,
+    pub asan: AsanFunctions,
+    /// The distance from the thread pointer to the area that the kernel writes on every signal.
+    pub rseq_offset: i64,
     pub stack_bytes: u64,
     pub has_avx2: u64,
     pub move_count: u64,
     /// Six general and sixteen halves of vector registers. One more entry leaves the struct with no padding.
     pub moves: [RegisterMove; 23],
+}
+
+/// The addresses of ASan's functions that describe an error; all 0 without ASan.
+#[repr(C)]
+#[derive(Clone, Copy)]
+#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
+pub struct AsanFunctions {
+    pub description: u64,
+    pub address: u64,
+    pub is_write: u64,
+    pub access_size: u64,
+    pub allocation_stack: u64,
+    pub free_stack: u64,
 }
 
 /// Eight bytes of the argument block that belong in a word of `Registers`.
@@ -75,32 +92,6 @@ pub struct CallSetup {
 pub struct RegisterMove {
     pub offset: u32,
     pub word: u32,
-}
-
-/// Paths that end in NUL, with no final slash.
-#[repr(C)]
-#[derive(Clone, Copy)]
-#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
-pub struct Folders {
-    /// Where the program expects to make temporary files.
-    pub temporary: [[u8; 1024]; 3],
-    /// Where they really go.
-    pub scratch: [u8; 1024],
-    /// What `@tmp@` and `@@` stand for.
-    pub own: [u8; 1024],
-    pub input: [u8; 1024],
-}
-
-/// A descriptor that is put back after a call.
-#[repr(C)]
-#[derive(Clone, Copy)]
-#[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
-pub struct Descriptor {
-    pub number: u64,
-    pub offset: u64,
-    /// For a writable file, a descriptor of its first contents; else 0.
-    pub pristine: u64,
-    pub size: u64,
 }
 
 /// Memory that rewinding looks after. With no protection, it is address space that ASan's allocator reserved.
@@ -128,6 +119,8 @@ pub struct Breakpoint {
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub enum Action {
+    /// retake does not know it, so neither does the kernel as the call sees it.
+    Unknown,
     Refuse,
     /// Has no effect outside the memory in `SyscallRule::output`.
     Pass,
@@ -138,10 +131,28 @@ pub enum Action {
     /// Moves the offset of the descriptor in the first argument, or writes to it.
     UseDescriptor,
     ReadVector,
+    /// Returns a new descriptor, or writes two to its output.
+    MakeDescriptor,
+    MakePair,
+    Duplicate,
     Open,
     Close,
+    CloseRange,
     ReadPath,
+    MakePath,
+    RemovePath,
+    Rename,
+    Link,
+    /// Changes the size, the permissions, the owner or the times of a path, or of an open file.
     ChangePath,
+    ChangeOpenFile,
+    EnterFolder,
+    CurrentFolder,
+    Socket,
+    Connect,
+    Send,
+    Receive,
+    Prctl,
     Ioctl,
     Fcntl,
     Map,
@@ -164,8 +175,14 @@ pub enum Action {
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct SyscallRule {
     pub action: Action,
-    /// A bit for each argument that is a path.
-    pub paths: u8,
+    /// The arguments that are paths, or `NONE`.
+    pub paths: [u8; 2],
+    /// Whether a folder's descriptor comes before each.
+    pub takes_folders: u8,
+    /// Whether it follows a link at the end of its path, unless its flags say otherwise.
+    pub follows_link: u8,
+    /// The argument that holds those flags, or `NONE`.
+    pub flags: u8,
     /// The argument that points to memory which the kernel writes, or `NONE`.
     pub output: u8,
     /// The argument that holds the size of that memory, or `NONE` if it is a struct of at most `STRUCT_BYTES`.

@@ -3,13 +3,18 @@
 use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::{MAX_BREAKPOINTS, MAX_PROBES, Visits};
+use super::{LookedUp, MAX_BREAKPOINTS, MAX_PROBES, Visits};
 
 pub const MAP_SIZE: usize = 1 << 16;
 pub const MAX_MAPS: usize = 1024;
+pub const DESCRIPTION_BYTES: usize = 48;
 pub const MAX_CASES: usize = 512;
 pub const MAX_OP_BYTES: usize = 32 << 20;
 pub const MAX_FRAMES: usize = 64;
+/// So many frames are kept of where a block was allocated or freed.
+pub const HEAP_FRAMES: usize = 8;
+/// In the code of a fault: the access was a write.
+pub const WRITE_FAULT: u64 = 2;
 pub const MAX_COMPARISONS: usize = 2048;
 pub const OPERAND_BYTES: usize = 64;
 
@@ -19,6 +24,7 @@ pub struct Shared {
     pub batch: Batch,
     pub comparisons: Comparisons,
     pub visits: Visits,
+    pub looked_up: LookedUp,
     pub seen: Seen,
 }
 
@@ -67,6 +73,10 @@ pub struct Batch {
     /// Whether edits may take their blocks from the agent's pool instead of `malloc`.
     pub may_use_pool: Cell<u64>,
     pub is_probing: Cell<u64>,
+    /// Whether what calls cover counts as seen. An experiment must leave that for the search to find.
+    pub remembers_coverage: Cell<u64>,
+    /// How many names in the scratch folder the current call has used.
+    pub scratch_files: Cell<u32>,
     /// The furthest offset to which a call has read its standard input.
     pub furthest_read: Cell<u64>,
     pub probe_hits: [Cell<u8>; MAX_PROBES],
@@ -101,7 +111,8 @@ pub mod ending {
 pub struct CaseResult {
     pub ending: u8,
     pub new_coverage: u8,
-    pub used_scratch: u8,
+    /// Whether the scratch folder holds something that only the controller can remove.
+    pub left_scratch: u8,
     /// The low byte of the function's result, or of the argument of `exit`.
     pub status: u8,
     /// Whether the function has returned to its real caller.
@@ -121,12 +132,18 @@ pub struct CaseResult {
 pub struct StopRecord {
     pub signal: Cell<u64>,
     pub fault_address: Cell<u64>,
-    /// The processor's error code for a page fault; `u64::MAX` for any other cause.
+    /// The processor's error code for a page fault, and its like for a bad access that ASan has seen;
+    /// `u64::MAX` for any other cause.
     pub fault_code: Cell<u64>,
     /// The general registers and the program counter at a signal, by DWARF's numbers.
     pub registers: Cell<[u64; 17]>,
-    /// The address of ASan's name for the error.
-    pub description: Cell<u64>,
+    /// ASan's name for the error, padded with zeros.
+    pub description: Cell<[u8; DESCRIPTION_BYTES]>,
+    /// Where the block of an ASan error was allocated and freed; 0 past the last frame.
+    pub allocated: Cell<[u64; HEAP_FRAMES]>,
+    pub freed: Cell<[u64; HEAP_FRAMES]>,
+    /// For an overrun of a local variable, the function that has it.
+    pub frame_owner: Cell<u64>,
     pub frame_count: Cell<u64>,
     /// Innermost first. Each address lies inside the instruction that was running or calling.
     pub frames: [Cell<u64>; MAX_FRAMES],

@@ -6,6 +6,7 @@ mod schema;
 mod template;
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -40,10 +41,11 @@ pub struct Config {
 
 fn read_text(path: &Path) -> Result<String, ConfigError> {
     let error = |problem: String| ConfigError { place: path.display().to_string(), problem };
-    if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| error(format!("cannot read it: {cause}")))? as u64 > MAX_FILE_BYTES {
         return Err(error(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    let bytes = std::fs::read(path).map_err(|cause| error(format!("cannot read it: {cause}")))?;
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 

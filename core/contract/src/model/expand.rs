@@ -1,17 +1,30 @@
 //! Spells a mutant out as single changes, which go either to the agent or into a log.
 
-use retake_log::{Change, Edit, Elements, Number, Pointee, ScalarKind, ScalarType, ValuePath};
+use retake_log::{
+    Bytes, Change, Edit, Elements, Fault, Number, Pointee, ScalarKind, ScalarType, Stream, StreamEdit, ValueEdit,
+};
 
 use crate::{Bounds, Breach, Buffer, Form, Length, Model, Mutant, Place, Position, Rule, Scalar, Slot, SlotKind};
 
 /// One change to one place, in a form that borrows everything. Counts are in elements.
 #[derive(Clone, Copy)]
-pub enum Action<'a> {
+pub enum Store<'a> {
     Set { ty: &'a ScalarType, number: Number },
     Fill { element: &'a ScalarType, data: &'a [u8] },
     Replace { element: &'a ScalarType, data: &'a [u8], zeros: usize },
     Resize { element_bytes: usize, from: usize, to: usize, zeros: usize },
     Point(Option<(&'a Place, usize)>),
+}
+
+/// What one edit comes to in one call. Fuzzing, replay and debugging all hand these to the same encoder.
+#[derive(Clone, Copy)]
+pub enum Action<'a> {
+    /// Changes memory.
+    Store(&'a Place, Store<'a>),
+    /// Gives a stream these contents.
+    Stream(&'a Stream, &'a [u8]),
+    /// Makes a call fail.
+    Fault(&'a Fault),
 }
 
 /// Why a change is made.
@@ -21,16 +34,29 @@ pub enum Motive<'a> {
     Slot(usize),
     /// It keeps a contract with the change before it. A length brings its old value.
     Contract(Option<&'a Length>),
+    /// The mutant holds it whole.
+    Own,
 }
 
 impl Model {
-    pub fn expand<'a>(&'a self, mutant: &Mutant, emit: &mut impl FnMut(&'a Place, Action, Motive<'a>)) {
+    /// Hands each of the mutant's actions to `emit`, in the order in which they are to be made.
+    pub fn expand<'a>(&'a self, mutant: &Mutant, emit: &mut impl FnMut(Action, Motive<'a>)) {
+        self.expand_values(mutant, &mut |place, store, motive| match (place.form, store) {
+            (Form::Stream(index), Store::Replace { data, .. }) => {
+                emit(Action::Stream(&self.streams[usize::from(index)], data), motive)
+            }
+            _ => emit(Action::Store(place, store), motive),
+        });
+        mutant.faults.iter().for_each(|fault| emit(Action::Fault(fault), Motive::Own));
+    }
+
+    fn expand_values<'a>(&'a self, mutant: &Mutant, emit: &mut impl FnMut(&'a Place, Store, Motive<'a>)) {
         for value in &mutant.values {
             let Slot { place, kind, .. } = &self.slots[value.slot];
-            let cause = Motive::Slot(value.slot);
+            let motive = Motive::Slot(value.slot);
             match kind {
                 SlotKind::Scalar(Scalar { ty, .. }) | SlotKind::Breach(Breach::Free { ty, .. }) => {
-                    emit(place, Action::Set { ty, number: value.number }, cause);
+                    emit(place, Store::Set { ty, number: value.number }, motive);
                 }
                 SlotKind::Buffer(buffer) => {
                     let element = &buffer.element;
@@ -38,14 +64,14 @@ impl Model {
                     let count = data.len() / element.bytes;
                     let mut block = buffer.block_count(count);
                     if buffer.in_place && buffer.is_string {
-                        emit(place, Action::Fill { element, data: &[data, &[0; 16][..element.bytes]].concat() }, cause);
+                        emit(place, Store::Fill { element, data: &[data, &[0; 16][..element.bytes]].concat() }, motive);
                     } else if buffer.in_place {
-                        emit(place, Action::Fill { element, data }, cause);
+                        emit(place, Store::Fill { element, data }, motive);
                     } else {
                         if buffer.is_string && !buffer.follows.is_empty() {
                             block = block.max(self.followed_count(mutant, buffer));
                         }
-                        emit(place, Action::Replace { element, data, zeros: block - count }, cause);
+                        emit(place, Store::Replace { element, data, zeros: block - count }, motive);
                     }
                     expand_bounds(place, &buffer.bounds, [count, block, element.bytes], emit);
                 }
@@ -55,21 +81,21 @@ impl Model {
                     let zeros = usize::from(array.null_ended);
                     // A lone struct may be no array at all, so an empty block never takes its place.
                     let kept = if array.original == 1 && !array.null_ended { to.max(1) } else { to };
-                    emit(place, Action::Resize { element_bytes, from: array.original, to: kept, zeros }, cause);
+                    emit(place, Store::Resize { element_bytes, from: array.original, to: kept, zeros }, motive);
                     expand_bounds(place, &array.bounds, [to, to, element_bytes], emit);
                 }
                 SlotKind::Breach(Breach::Null { is_allowed }) => {
-                    emit(place, Action::Point(None), cause);
+                    emit(place, Store::Point(None), motive);
                     // Where NULL is allowed, it stands for an empty buffer.
                     let block =
                         self.slots.iter().filter(|slot| *is_allowed && slot.place == *place).find_map(Slot::bounds);
                     for length in block.iter().flat_map(|bounds| bounds.lengths.iter().chain(&bounds.capacities)) {
-                        emit(&length.place, Action::Set { ty: &length.ty, number: 0 }, Motive::Contract(Some(length)));
+                        emit(&length.place, Store::Set { ty: &length.ty, number: 0 }, Motive::Contract(Some(length)));
                     }
                 }
                 SlotKind::Breach(Breach::Unterminated(string)) => {
                     if let SlotKind::Buffer(Buffer { element, .. }) = &self.slots[*string].kind {
-                        emit(place, Action::Replace { element, data: mutant.bytes(self, *string), zeros: 0 }, cause);
+                        emit(place, Store::Replace { element, data: mutant.bytes(self, *string), zeros: 0 }, motive);
                     }
                 }
             }
@@ -79,20 +105,23 @@ impl Model {
     /// The mutant as a log holds it.
     pub fn edits(&self, mutant: &Mutant) -> Vec<Edit> {
         let mut edits: Vec<Edit> = Vec::new();
-        self.expand(mutant, &mut |place, action, cause| {
-            let mut edit = Edit::new(place.path.clone(), action.into());
-            match cause {
-                Motive::Slot(slot) => {
-                    (edit.was, edit.breaks) = (self.original_text(slot), self.broken_by(mutant, slot));
-                    edits.push(edit);
-                }
-                Motive::Contract(length) => {
-                    edit.was = length.map(|length| length.original.to_string());
-                    edits.last_mut().expect("a contract follows a change").with.push(edit);
-                }
+        self.expand(mutant, &mut |action, motive| match (action, motive, edits.last_mut()) {
+            (Action::Store(place, store), Motive::Slot(slot), _) => {
+                let (was, breaks) = (self.original_text(slot), self.broken_by(mutant, slot));
+                edits.push(Edit::Value(ValueEdit { was, breaks, ..ValueEdit::new(place.path.clone(), store.into()) }));
             }
+            (Action::Store(place, store), Motive::Contract(length), Some(Edit::Value(before))) => {
+                let was = length.map(|length| length.original.to_string());
+                before.with.push(ValueEdit { was, ..ValueEdit::new(place.path.clone(), store.into()) });
+            }
+            (Action::Store(place, store), ..) => {
+                edits.push(Edit::Value(ValueEdit::new(place.path.clone(), store.into())))
+            }
+            (Action::Stream(stream, data), ..) => {
+                edits.push(Edit::Stream(StreamEdit { stream: stream.clone(), data: Bytes(data.into()) }))
+            }
+            (Action::Fault(fault), ..) => edits.push(Edit::Fault { fail: fault.clone() }),
         });
-        edits.extend(mutant.faults.iter().map(|fault| Edit::new(ValuePath::fault(), Change::Fail((**fault).clone()))));
         edits
     }
 
@@ -104,7 +133,7 @@ impl Model {
                 Change::Set(ty.to_json(*original)).to_string()
             }
             // What an output buffer held is left over from anything at all, and logs get shared.
-            SlotKind::Buffer(buffer) if buffer.is_blanked || self.slots[slot].place.form == Form::Input => return None,
+            SlotKind::Buffer(buffer) if buffer.is_blanked || buffer.is_masked => return None,
             SlotKind::Buffer(buffer) => {
                 let shown = &buffer.original[..buffer.original.len().min(MOST_BYTES)];
                 format!(
@@ -146,12 +175,12 @@ fn expand_bounds<'a>(
     block: &'a Place,
     bounds: &'a Bounds,
     [count, capacity, element_bytes]: [usize; 3],
-    emit: &mut impl FnMut(&'a Place, Action, Motive<'a>),
+    emit: &mut impl FnMut(&'a Place, Store, Motive<'a>),
 ) {
     for (lengths, elements) in [(&bounds.lengths, count), (&bounds.capacities, capacity)] {
         for length in lengths {
             let number = (elements * length.per_element + length.extra) as Number;
-            emit(&length.place, Action::Set { ty: &length.ty, number }, Motive::Contract(Some(length)));
+            emit(&length.place, Store::Set { ty: &length.ty, number }, Motive::Contract(Some(length)));
         }
     }
     for cursor in &bounds.cursors {
@@ -161,22 +190,22 @@ fn expand_bounds<'a>(
             Position::Last => count.saturating_sub(1),
             Position::Capacity => capacity,
         };
-        emit(&cursor.place, Action::Point(Some((block, index * element_bytes))), Motive::Contract(None));
+        emit(&cursor.place, Store::Point(Some((block, index * element_bytes))), Motive::Contract(None));
     }
 }
 
-impl From<Action<'_>> for Change {
-    fn from(action: Action) -> Self {
+impl From<Store<'_>> for Change {
+    fn from(action: Store) -> Self {
         match action {
-            Action::Set { ty, number } => Self::Set(ty.to_json(number)),
-            Action::Fill { element, data } => Self::Fill(Elements::new(element, data)),
-            Action::Replace { element, data, zeros } => {
+            Store::Set { ty, number } => Self::Set(ty.to_json(number)),
+            Store::Fill { element, data } => Self::Fill(Elements::new(element, data)),
+            Store::Replace { element, data, zeros } => {
                 Self::Replace { data: Elements::new(element, data), zeros: zeros as u32 }
             }
-            Action::Resize { from, to, zeros, .. } => {
+            Store::Resize { from, to, zeros, .. } => {
                 Self::Resize { from: from as u32, to: to as u32, zeros: zeros as u32 }
             }
-            Action::Point(target) => {
+            Store::Point(target) => {
                 Self::Point(target.map(|(place, bytes)| Pointee { into: place.path.clone(), bytes: bytes as u32 }))
             }
         }

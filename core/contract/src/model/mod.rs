@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 
 pub use expand::*;
 pub use mutant::*;
-use retake_log::{Number, ScalarKind, ScalarType, ValuePath, float_number, number_float};
+use retake_log::{Number, Observed, ScalarKind, ScalarType, Stream, ValuePath, float_number, number_float};
 pub use steering::*;
 
 /// Where a value is, in terms that stay true when the blocks on the way to it are replaced.
@@ -33,8 +33,8 @@ pub enum Form {
     Inline {
         bytes: u32,
     },
-    /// No memory, but the program's input.
-    Input,
+    /// No memory, but the stream at this index of `Model::streams`.
+    Stream(u8),
     /// A struct's last member, which ends where its block does. The offsets lead to the pointer to that struct.
     Flexible {
         offset: u32,
@@ -46,6 +46,8 @@ pub enum Form {
 #[derive(Clone, Debug, Default)]
 pub struct Model {
     pub slots: Vec<Slot>,
+    /// What the call reads from elsewhere than its arguments.
+    pub streams: Vec<Stream>,
     /// A `Breach::Null` for each pointer, which joins the slots when contracts are lifted.
     pub pointers: Vec<Slot>,
     /// Values that are never changed, each with the reason.
@@ -146,6 +148,8 @@ pub struct Buffer {
     pub writable: bool,
     /// Whether `original` is zeros in place of what looks like uninitialised memory.
     pub is_blanked: bool,
+    /// Whether something private in `original` has been written over.
+    pub is_masked: bool,
     /// Whether only retake's own limit bounds its size.
     pub is_unbounded: bool,
     /// Whether every mutant gives it new contents.
@@ -223,6 +227,7 @@ impl Buffer {
             extent: None,
             writable: true,
             is_blanked: false,
+            is_masked: false,
             is_unbounded: false,
             is_always_edited: false,
             prefix: Vec::new(),
@@ -264,9 +269,35 @@ impl Model {
     pub fn of_input(most_bytes: usize) -> Self {
         let bounds = Bounds { max: most_bytes, ..Bounds::default() };
         let buffer = Buffer { bounds, is_unbounded: true, is_always_edited: true, ..Buffer::of(ScalarType::BYTE) };
-        let place = Place { path: ValuePath::input(), offsets: Vec::new(), form: Form::Input };
+        let place = Place {
+            path: ValuePath::parameter(&Stream::Input.to_string()),
+            offsets: Vec::new(),
+            form: Form::Stream(0),
+        };
         let slot = Slot { place, kind: SlotKind::Buffer(buffer), within: Vec::new(), needs_copy: None, depth: 0 };
-        Self { slots: vec![slot], ..Self::default() }
+        Self { slots: vec![slot], streams: vec![Stream::Input], ..Self::default() }
+    }
+
+    /// What a log keeps of a slot's value and of its lengths, to know the call again.
+    pub fn observe(&self, slot: usize) -> Vec<(ValuePath, Observed)> {
+        let Slot { place, kind, .. } = &self.slots[slot];
+        let own = match kind {
+            SlotKind::Scalar(scalar) => Some(Observed::Number(scalar.ty.to_json(scalar.original))),
+            SlotKind::Buffer(buffer)
+                if buffer.is_blanked || buffer.is_masked || matches!(place.form, Form::Stream(_)) =>
+            {
+                None
+            }
+            SlotKind::Buffer(buffer) => {
+                let terminator = vec![0; if buffer.is_string { buffer.element.bytes } else { 0 }];
+                Some(Observed::contents(&[&buffer.original[..], &terminator].concat()))
+            }
+            SlotKind::Array(_) | SlotKind::Breach(_) => None,
+        };
+        let lengths = self.slots[slot].bounds().into_iter().flat_map(|bounds| &bounds.lengths);
+        let lengths =
+            lengths.map(|length| (length.place.path.clone(), Observed::Number(length.ty.to_json(length.original))));
+        own.map(|own| (place.path.clone(), own)).into_iter().chain(lengths).collect()
     }
 
     /// The contracts in words, one for each value that has any.

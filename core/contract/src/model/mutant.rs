@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use retake_log::{Change, Edit, Fault, Number, Pointee};
+use retake_log::{Change, Edit, Fault, Number, StreamEdit};
 
-use crate::{Breach, Model, Slot, SlotKind};
+use crate::{Breach, Form, Model, Scalar, Slot, SlotKind};
 
 /// A slot's new value. A buffer uses the bytes; everything else the number, which for an array is its count.
 #[derive(Debug, Default, PartialEq)]
@@ -84,6 +84,11 @@ impl Mutant {
     /// Whether every array on the way to the slot is long enough to have it.
     pub fn has(&self, model: &Model, slot: &Slot) -> bool {
         slot.within.iter().all(|&(array, index)| index < self.count(model, array))
+    }
+
+    /// How many edits a log of it has.
+    pub fn edit_count(&self) -> usize {
+        self.values.len() + self.faults.len()
     }
 
     pub fn size(&self) -> usize {
@@ -219,6 +224,26 @@ impl Model {
         buffer.follows.iter().map(scaled).max().unwrap_or(0).min(MOST_BYTES / buffer.element.bytes).max(own)
     }
 
+    /// The number or the bytes that an edit gives a slot. `None` if it is not about that slot.
+    fn value_for(&self, slot: &Slot, edit: &Edit) -> Option<(Number, Vec<u8>)> {
+        if let (Form::Stream(index), Edit::Stream(StreamEdit { stream, data })) = (slot.place.form, edit) {
+            return (self.streams[usize::from(index)] == *stream).then(|| (0, data.0.clone()));
+        }
+        let edit = edit.value().filter(|edit| edit.path == slot.place.path)?;
+        match (&slot.kind, &edit.change, &edit.breaks) {
+            (SlotKind::Scalar(Scalar { ty, .. }), Change::Set(json), None)
+            | (SlotKind::Breach(Breach::Free { ty, .. }), Change::Set(json), _) => {
+                Some((ty.from_json(json)?, Vec::new()))
+            }
+            (SlotKind::Breach(Breach::Null { .. }), Change::Point(None), _) => Some((0, Vec::new())),
+            (SlotKind::Array(_), Change::Resize { to, .. }, _) => Some(((*to).into(), Vec::new())),
+            (SlotKind::Buffer(buffer), Change::Fill(data) | Change::Replace { data, .. }, _) => {
+                Some((0, data.encode(&buffer.element)?))
+            }
+            _ => None,
+        }
+    }
+
     /// The mutant that makes these edits, as far as this model has their paths.
     pub fn adopt(&self, edits: &[Edit]) -> Mutant {
         let mut mutant = Mutant {
@@ -226,19 +251,7 @@ impl Model {
             values: Vec::new(),
         };
         for edit in edits {
-            let read = |slot: &Slot| match (&slot.kind, &edit.change, &edit.breaks) {
-                _ if slot.place.path != edit.path => None,
-                (SlotKind::Scalar(scalar), Change::Set(json), None) => Some((scalar.ty.from_json(json)?, Vec::new())),
-                (SlotKind::Breach(Breach::Free { ty, .. }), Change::Set(json), _) => {
-                    Some((ty.from_json(json)?, Vec::new()))
-                }
-                (SlotKind::Breach(Breach::Null { .. }), Change::Point(None::<Pointee>), _) => Some((0, Vec::new())),
-                (SlotKind::Array(_), Change::Resize { to, .. }, _) => Some(((*to).into(), Vec::new())),
-                (SlotKind::Buffer(buffer), Change::Fill(data) | Change::Replace { data, .. }, _) => {
-                    Some((0, data.encode(&buffer.element)?))
-                }
-                _ => None,
-            };
+            let read = |slot: &Slot| self.value_for(slot, edit);
             if let Some((slot, (number, bytes))) =
                 self.slots.iter().enumerate().find_map(|(i, slot)| Some((i, read(slot)?)))
             {

@@ -1,83 +1,93 @@
 //! Makes a crashing mutant as plain as it can be: the fewest edits, the shortest buffers, the nearest values.
 
-use retake_contract::{Breach, Model, Mutant, Repair, Scalar, SlotKind};
+use retake_contract::{Breach, Mutant, Scalar, SlotKind};
 use retake_log::{Number, ScalarKind, float_number, number_float};
-use retake_process::Result;
-use retake_process::call::{Executor, Limits};
+use retake_process::call::Limits;
+
+use crate::call::{Call, GoOn, Stopped};
 
 /// In blocks. A try costs at least `LEAST_COST`, so there are a few thousand at most.
 const BUDGET: u64 = 200_000_000;
 const LEAST_COST: u64 = 50_000;
 
-struct Search<'a> {
-    executor: &'a mut Executor,
-    model: &'a Model,
-    repair: Repair,
-    limits: &'a Limits,
-    signature: u64,
-    best: Mutant,
+/// Tries changes to a crashing mutant, within a budget. Nothing that goes wrong here can lose the crash.
+pub(super) struct Trials<'a> {
+    pub call: &'a mut Call,
+    stopped: &'a Stopped,
+    limits: Limits,
+    pub best: Mutant,
     left: u64,
+    go_on: GoOn<'a>,
 }
 
-/// `signature` is that of the stop to keep.
-pub fn minimize(
-    executor: &mut Executor,
-    model: &Model,
-    mutant: Mutant,
-    signature: u64,
-    limits: &Limits,
-) -> Result<Mutant> {
+/// The plainest mutant that it finds which stops in the same way.
+pub fn minimize(call: &mut Call, mutant: &Mutant, stopped: &Stopped, go_on: GoOn) -> Mutant {
     const ROUNDS: usize = 3;
-    let mut search =
-        Search { executor, model, repair: Repair::new(model), limits, signature, best: mutant, left: BUDGET };
+    let mut trials = Trials::new(call, mutant, stopped, go_on);
     for _ in 0..ROUNDS {
-        let before = search.best.clone();
+        let before = trials.best.clone();
         for index in (0..before.faults.len()).rev() {
-            search.attempt(|mutant| _ = mutant.faults.remove(index))?;
+            trials.attempt(|mutant| _ = mutant.faults.remove(index));
         }
         let slots: Vec<_> = before.values.iter().rev().map(|value| value.slot).collect();
-        slots.iter().try_for_each(|&slot| search.attempt(|mutant| mutant.remove(slot)).map(drop))?;
-        slots.iter().try_for_each(|&slot| search.simplify(slot))?;
-        if search.best == before {
+        slots.iter().for_each(|&slot| _ = trials.attempt(|mutant| mutant.remove(slot)));
+        slots.iter().for_each(|&slot| trials.simplify(slot));
+        if trials.best == before {
             break;
         }
     }
-    Ok(search.best)
+    let smaller = trials.best;
+    if !stopped.is_hang() || smaller == *mutant {
+        return smaller;
+    }
+    // Under the quick limits, a hang and a slow call look the same.
+    let full = call.plan.full;
+    let has_run = call.run_alone(&smaller, &full, go_on).is_ok_and(|execution| execution.is_some());
+    if has_run && call.stopped(0).is_some_and(|again| again.is_hang()) { smaller } else { mutant.clone() }
 }
 
-impl Search<'_> {
-    /// Keeps the change if the call still stops in the same way.
-    fn attempt(&mut self, change: impl FnOnce(&mut Mutant)) -> Result<bool> {
-        let mut candidate = self.best.clone();
-        change(&mut candidate);
-        self.repair.apply(self.model, &mut candidate);
-        if self.left == 0 || candidate == self.best || !self.executor.arena().store(0, self.model, &candidate) {
-            return Ok(false);
-        }
-        self.executor.run(0..1, self.limits, &mut || true)?;
-        let execution = self.executor.arena().execution(0);
-        let stop = self.executor.stop(0);
-        // A hang that only the clock ends has used no blocks, but plenty of time.
-        let cost = if stop.as_ref().is_some_and(|stop| stop.is_hang()) {
-            BUDGET / 32
-        } else {
-            execution.blocks() + execution.mapped_bytes() / 32
-        };
-        self.left = self.left.saturating_sub(cost.max(LEAST_COST) + candidate.size() as u64);
-        let is_same = !execution.was_refused()
-            && stop.is_some_and(|stop| stop.signature(&self.executor.snapshot.space) == self.signature);
-        if is_same {
-            self.best = candidate;
-        }
-        Ok(is_same)
+impl<'a> Trials<'a> {
+    pub fn new(call: &'a mut Call, mutant: &Mutant, stopped: &'a Stopped, go_on: GoOn<'a>) -> Self {
+        let (plan, execution) = (&call.plan, &stopped.execution);
+        let needs_room = execution.blocks() > plan.quick.blocks || execution.mapped_bytes() > plan.quick.memory_bytes;
+        let limits = if needs_room && !stopped.is_hang() { plan.full } else { plan.quick };
+        Self { call, stopped, limits, best: mutant.clone(), left: BUDGET, go_on }
     }
 
-    fn simplify(&mut self, slot: usize) -> Result<()> {
-        let (model, Some(now)) = (self.model, self.best.get(slot).map(|value| value.number)) else { return Ok(()) };
+    /// The best mutant with one more change, and whether that still stops in the same way. `None` if it was not run.
+    pub fn try_out(&mut self, change: impl FnOnce(&mut Mutant)) -> Option<(Mutant, bool)> {
+        let mut candidate = self.best.clone();
+        change(&mut candidate);
+        self.call.repair.apply(&self.call.plan.model, &mut candidate);
+        if self.left == 0 || candidate == self.best {
+            return None;
+        }
+        let spent = self.call.spent;
+        let outcome = self.call.run_alone(&candidate, &self.limits, self.go_on);
+        if outcome.is_err() || !(self.go_on)() {
+            self.left = 0;
+        }
+        let execution = outcome.ok()??;
+        let least = if self.stopped.is_hang() { BUDGET / 32 } else { LEAST_COST };
+        self.left = self.left.saturating_sub((self.call.spent - spent).max(least) + candidate.size() as u64);
+        let is_same = self.call.stopped(0).is_some_and(|again| again.signature == self.stopped.signature);
+        Some((candidate, is_same && !execution.was_refused()))
+    }
+
+    /// Keeps the change if the call still stops in the same way.
+    fn attempt(&mut self, change: impl FnOnce(&mut Mutant)) -> bool {
+        let Some((candidate, true)) = self.try_out(change) else { return false };
+        self.best = candidate;
+        true
+    }
+
+    fn simplify(&mut self, slot: usize) {
+        let plan = self.call.plan.clone();
+        let (model, Some(now)) = (&plan.model, self.best.get(slot).map(|value| value.number)) else { return };
         match &model.slots[slot].kind {
             SlotKind::Buffer(buffer) => {
                 if buffer.bounds.min < buffer.bounds.max {
-                    self.in_ever_smaller_pieces(slot, buffer.element.bytes, |bytes, piece| _ = bytes.drain(piece))?;
+                    self.in_ever_smaller_pieces(slot, buffer.element.bytes, |bytes, piece| _ = bytes.drain(piece));
                 }
                 self.in_ever_smaller_pieces(slot, buffer.element.bytes, |bytes, piece| {
                     piece.for_each(|index| {
@@ -98,7 +108,7 @@ impl Search<'_> {
                 self.approach(slot, now, *original, Number::midpoint)
             }
             SlotKind::Array(array) => self.approach(slot, now, array.bounds.min as Number - 1, Number::midpoint),
-            SlotKind::Breach(_) => Ok(()),
+            SlotKind::Breach(_) => {}
         }
     }
 
@@ -109,20 +119,20 @@ impl Search<'_> {
         mut crashing: Number,
         mut wished: Number,
         between: impl Fn(Number, Number) -> Number,
-    ) -> Result<()> {
+    ) {
         for _ in 0..Number::BITS {
             let middle = between(crashing, wished);
-            let model = self.model;
+            let plan = self.call.plan.clone();
+            let model = &plan.model;
             if middle == crashing || middle == wished {
                 break;
             }
-            *(if self.attempt(|mutant| mutant.edit(model, slot).number = middle)? {
+            *(if self.attempt(|mutant| mutant.edit(model, slot).number = middle) {
                 &mut crashing
             } else {
                 &mut wished
             }) = middle;
         }
-        Ok(())
     }
 
     /// From the end, so that cutting a piece moves none that is still to be tried.
@@ -131,22 +141,22 @@ impl Search<'_> {
         slot: usize,
         unit: usize,
         change: impl Fn(&mut Vec<u8>, std::ops::Range<usize>),
-    ) -> Result<()> {
+    ) {
         /// Small pieces of every size, at every place, get past tokens that only go whole.
         const SMALL: usize = 8;
-        let model = self.model;
+        let plan = self.call.plan.clone();
+        let model = &plan.model;
         let mut size = self.best.count(model, slot).next_power_of_two();
         while size > 0 && self.left > 0 {
             let mut end = self.best.count(model, slot);
             while end > 0 && self.left > 0 {
                 let piece = unit * end.saturating_sub(size)..unit * end;
-                let has_changed = self.attempt(|mutant| change(&mut mutant.edit(model, slot).bytes, piece))?;
+                let has_changed = self.attempt(|mutant| change(&mut mutant.edit(model, slot).bytes, piece));
                 end = end
                     .saturating_sub(if has_changed || size > SMALL || end > 32 * SMALL { size } else { 1 })
                     .min(self.best.count(model, slot));
             }
             size = if size > SMALL { size / 2 } else { size - 1 };
         }
-        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use retake_program::abi::{
 };
 use retake_program::{Bits, Encoding, Function, Type, TypeId, Types};
 
+use crate::intercept::PausedCall;
 use crate::remote::Memory;
 use crate::{Error, Result};
 
@@ -21,6 +22,13 @@ pub struct Arguments {
     pub moves: Vec<RegisterMove>,
     /// One for each parameter.
     pub places: Vec<Place>,
+}
+
+impl PausedCall {
+    /// Its arguments, gathered into one block.
+    pub fn arguments(&self) -> Result<Arguments> {
+        Arguments::gather(&self.target.debug_info().types, self.target.function(), &self.registers, self.memory())
+    }
 }
 
 impl Arguments {

@@ -1,7 +1,9 @@
 //! Encodes a change as the flat operations of `protocol::op`. Fuzzing, replay and debugging all come through here.
 
-use retake_agent::protocol::op;
-use retake_contract::{Action, Form, Place};
+use retake_agent::protocol::{SHORT, extend_key, name_hash, op};
+use retake_contract::{Action, Form, Place, Store};
+use retake_log::{Failure, Fault, Stream};
+use zerocopy::IntoBytes;
 
 fn number(ops: &mut Vec<u8>, value: usize) {
     ops.extend_from_slice(&(value as u32).to_le_bytes());
@@ -29,23 +31,51 @@ fn block(ops: &mut Vec<u8>, target: &Place, [kept, period, zeros]: [usize; 3], b
     data(ops, bytes);
 }
 
-pub fn encode(target: &Place, action: Action, ops: &mut Vec<u8>) {
-    match (action, target.form) {
-        (Action::Replace { data: bytes, .. }, Form::Input) => {
+/// Appends the operations of one action.
+pub fn encode(action: Action, ops: &mut Vec<u8>) {
+    match action {
+        Action::Store(place, store) => encode_store(place, store, ops),
+        Action::Stream(Stream::Input, bytes) => {
             ops.push(op::INPUT);
             data(ops, bytes);
         }
-        (Action::Set { ty, number: value }, Form::Bitfield { shift }) => {
+        Action::Fault(fault) => encode_fault(fault, ops),
+    }
+}
+
+/// Names what a fault makes fail: a function of the C library, or a function's error exit of this number.
+pub(crate) fn subject_hash(call: &str, exit: u32) -> u64 {
+    extend_key(name_hash(call.as_bytes()), exit.into())
+}
+
+fn encode_fault(fault: &Fault, ops: &mut Vec<u8>) {
+    let (exit, error) = match &fault.how {
+        Failure::Exit { number, .. } => (*number, 1),
+        Failure::Short => (0, SHORT),
+        Failure::Errno(name) => (
+            0,
+            (1..256).find(|&number| format!("{:?}", nix::Error::from_raw(number)) == *name).unwrap_or(libc::EIO) as u32,
+        ),
+    };
+    let subject = subject_hash(&fault.call, exit);
+    let key = fault.stack.iter().fold(subject, |key, name| extend_key(key, name_hash(name.as_bytes())));
+    ops.push(op::FAULT);
+    ops.extend([[subject, key].as_bytes(), &fault.occurrence.to_le_bytes(), &error.to_le_bytes()].concat());
+}
+
+fn encode_store(target: &Place, store: Store, ops: &mut Vec<u8>) {
+    match (store, target.form) {
+        (Store::Set { ty, number: value }, Form::Bitfield { shift }) => {
             start(ops, op::BITS, target, None);
             number(ops, shift.into());
             number(ops, ty.bits as usize);
             ops.extend_from_slice(&ty.encode(value)[..8]);
         }
-        (Action::Set { ty, number: value }, form) => {
+        (Store::Set { ty, number: value }, form) => {
             start(ops, op::WRITE, target, None);
             data(ops, &ty.encode(value)[..if form == Form::Extended { ty.bytes.max(8) } else { ty.bytes }]);
         }
-        (Action::Fill { data: bytes, .. }, form) => {
+        (Store::Fill { data: bytes, .. }, form) => {
             let beyond = match form {
                 Form::Inline { .. } => None,
                 Form::Flexible { offset, .. } => Some(offset),
@@ -54,23 +84,21 @@ pub fn encode(target: &Place, action: Action, ops: &mut Vec<u8>) {
             start(ops, op::WRITE, target, beyond);
             data(ops, bytes);
         }
-        (Action::Replace { element, data: bytes, zeros }, Form::Flexible { offset, struct_size }) => {
+        (Store::Replace { element, data: bytes, zeros }, Form::Flexible { offset, struct_size }) => {
             // The struct's padding may reach past a short tail, and copying the struct reads it.
             let padding = (struct_size as usize).saturating_sub(offset as usize + bytes.len());
             block(ops, target, [offset as usize, offset as usize, (zeros * element.bytes).max(padding)], bytes);
         }
-        (Action::Replace { element, data: bytes, zeros }, _) => {
-            block(ops, target, [0, 0, zeros * element.bytes], bytes)
-        }
-        (Action::Resize { element_bytes, from, to, zeros }, _) => {
+        (Store::Replace { element, data: bytes, zeros }, _) => block(ops, target, [0, 0, zeros * element.bytes], bytes),
+        (Store::Resize { element_bytes, from, to, zeros }, _) => {
             block(ops, target, [to, from, zeros].map(|count| count * element_bytes), &[]);
         }
-        (Action::Point(Some((base, offset))), _) => {
+        (Store::Point(Some((base, offset))), _) => {
             start(ops, op::POINT, target, None);
             place(ops, base, None);
             number(ops, offset);
         }
-        (Action::Point(None), _) => {
+        (Store::Point(None), _) => {
             start(ops, op::WRITE, target, None);
             data(ops, &[0; 8]);
         }

@@ -1,8 +1,13 @@
-//! Turns edits into the flat operations that the agent carries out.
+//! Finds the values that edits name, and turns edits into the flat operations that the agent carries out.
 
 mod arguments;
-pub(crate) mod encode;
-mod resolve;
+mod encode;
+mod locate;
+mod lower;
+mod passed;
 
 pub use arguments::{Arguments, element_type, is_flexible, parameter_type, scalar_type};
-pub use resolve::{ApplyError, check_path, lower_log};
+pub use encode::encode;
+pub(crate) use encode::subject_hash;
+pub use locate::Located;
+pub use passed::Passed;

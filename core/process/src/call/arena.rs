@@ -1,7 +1,7 @@
 //! The memory shared with snapshots: cases go in, results and coverage come out.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::path::PathBuf;
 
@@ -10,6 +10,7 @@ use retake_agent::protocol::{
     *, {self},
 };
 use retake_contract::{Model, Mutant};
+use retake_log::Bytes;
 
 use crate::Result;
 use crate::apply::encode;
@@ -49,6 +50,11 @@ impl Execution {
 
     pub fn mapped_bytes(&self) -> u64 {
         u64::from(self.0.mapped_pages) * PAGE
+    }
+
+    /// Whether the clock has ended it, and not its count of blocks.
+    pub fn ran_out_of_time(&self) -> bool {
+        self.0.ending == ending::OUT_OF_TIME
     }
 
     pub fn ran_out_of_memory(&self) -> bool {
@@ -106,8 +112,7 @@ impl Arena {
     pub fn store(&self, case: usize, model: &Model, mutant: &Mutant) -> bool {
         let mut ops = self.ops.borrow_mut();
         ops.clear();
-        model.expand(mutant, &mut |place, action, _| encode::encode(place, action, &mut ops));
-        mutant.faults.iter().for_each(|fault| crate::call::faults::encode(fault, &mut ops));
+        model.expand(mutant, &mut |action, _| encode(action, &mut ops));
         self.store_ops(case, &ops)
     }
 
@@ -183,6 +188,26 @@ impl Arena {
                 .map(|side| entry.operands[side][..usize::from(entry.lengths[side]).min(OPERAND_BYTES)].to_vec()),
         };
         outcome.map(|()| log.entries.iter().take(log.count.get() as usize).map(|entry| read(entry.get())).collect())
+    }
+
+    /// The paths that the calls which `run` makes look up.
+    pub fn note_paths(&self, run: impl FnOnce() -> Result<()>) -> Result<BTreeSet<PathBuf>> {
+        let LookedUp { is_noting, length, text } = &self.shared().looked_up;
+        is_noting.set(1);
+        let outcome = run();
+        is_noting.set(0);
+        let text: Vec<u8> = text.iter().take(length.take() as usize).map(|byte| byte.get()).collect();
+        let paths = text.split(|&byte| byte == 0).filter(|path| !path.is_empty());
+        outcome.map(|()| paths.map(|path| Bytes(path.into()).path().to_owned()).collect())
+    }
+
+    /// What the calls that `run` makes cover counts as seen, and is new no more. Other calls are only experiments.
+    pub fn remembering<T>(&self, run: impl FnOnce() -> T) -> T {
+        let flag = &self.shared().batch.remembers_coverage;
+        flag.set(1);
+        let outcome = run();
+        flag.set(0);
+        outcome
     }
 
     /// A digest of the operands of each comparing instruction, in the calls that `run` makes.

@@ -60,20 +60,35 @@ pub struct Executor {
     pub fallback_reason: Option<String>,
 }
 
-/// Enough for a signature, after the sanitizer's own frames.
-const QUICK_FRAMES: usize = 14;
+/// Enough to tell one bug from another, after the sanitizer's own frames and a short recursion.
+pub const QUICK_FRAMES: usize = 24;
 
 impl Executor {
     pub fn new(snapshot: Snapshot, isolation: Isolation) -> Self {
         Self { worker: None, snapshot, isolation, needs_malloc: false, fallback_reason: None }
     }
 
+    /// Ends its worker, which starts again with the next case.
+    pub fn rest(&mut self) {
+        self.worker = None;
+    }
+
+    /// Whether its next case needs no new process.
+    pub fn has_worker(&self) -> bool {
+        self.worker.is_some()
+    }
+
+    /// For the cases that are still to come.
+    pub fn set_isolation(&mut self, isolation: Isolation) {
+        (self.isolation, self.worker) = (isolation, None);
+    }
+
     pub fn job(&self) -> std::rc::Rc<crate::call::Job> {
-        self.snapshot.shared.clone()
+        self.snapshot.job.clone()
     }
 
     pub fn arena(&self) -> &Arena {
-        &self.snapshot.shared.arena
+        &self.snapshot.job.arena
     }
 
     /// Runs stored cases in order. Returns the number of the first that has not run: it stops after a case that is
@@ -89,8 +104,8 @@ impl Executor {
             let stretch = next..if fork_one { next + 1 } else { cases.end };
             let (reached, cancelled) = self.run_stretch(stretch, rewinding, limits, go_on)?;
             let last = self.arena().execution(reached.saturating_sub(1)).0;
-            if last.used_scratch != 0 || last.ending == ending::LOST {
-                self.empty_scratch()?;
+            if last.left_scratch != 0 || last.ending == ending::LOST {
+                self.snapshot.job.empty_scratch()?;
             }
             if last.ending == ending::LOST {
                 self.arena().clear_trace();
@@ -119,13 +134,13 @@ impl Executor {
 
     /// Stores a log's edits as case 0.
     pub fn store_log(&self, log: &retake_log::Log) -> Result<()> {
-        self.arena().store_ops(0, &crate::apply::lower_log(&self.snapshot, log)?);
+        self.arena().store_ops(0, &self.snapshot.passed().lower(log)?);
         Ok(())
     }
 
     /// Runs case 0 in a fork. Returns, for each of the first `count` probes, whether it was passed.
     pub fn probe(&mut self, count: usize, limits: &Limits) -> Result<Vec<bool>> {
-        let shared = self.snapshot.shared.clone();
+        let shared = self.snapshot.job.clone();
         let batch = &shared.arena.shared().batch;
         batch.is_probing.set(1);
         let worker = self.worker.take();
@@ -171,7 +186,7 @@ impl Executor {
         let next = (batch.next.load(Relaxed) as usize).clamp(cases.start, cases.end);
         match outcome {
             Ok(_) => Ok((next.max(cases.start + 1), cancelled)),
-            Err(Error::Gone) if rewinding => {
+            Err(Error::Gone(_)) if rewinding => {
                 let reached = (next + 1).min(cases.end);
                 batch.results[reached - 1].take();
                 Ok((reached, cancelled))
@@ -181,8 +196,8 @@ impl Executor {
     }
 
     fn start_worker(&mut self) -> Result<()> {
-        let Snapshot { link, shared, space, .. } = &self.snapshot;
-        let link = link.copy(&shared.copies)?;
+        let Snapshot { link, job, space, .. } = &self.snapshot;
+        let link = link.copy(&job.host.copies)?;
         let worker = Worker { _process: Adopted(link.pid), link };
         let start = || {
             let link = &worker.link;
@@ -197,14 +212,6 @@ impl Executor {
         match start() {
             Ok(()) => self.worker = Some(worker),
             Err(error) => (self.isolation, self.fallback_reason) = (Isolation::Fork, Some(error.to_string())),
-        }
-        Ok(())
-    }
-
-    fn empty_scratch(&self) -> Result<()> {
-        for entry in std::fs::read_dir(&self.snapshot.shared.scratch)? {
-            let path = entry?.path();
-            std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path))?;
         }
         Ok(())
     }

@@ -107,14 +107,7 @@ fn log_plain_string_functions(link: &Link, space: &AddressSpace) -> Result<()> {
 /// The addresses that get one-shot breakpoints: lines for a coverage report, else the blocks of code that does not
 /// count its own.
 pub(crate) fn breakpoint_addresses(module: &Module, purpose: &Purpose) -> Vec<u64> {
-    if *purpose != Purpose::Cover {
-        return module.survey().blocks.clone();
-    }
-    let rows = module.user_debug_info().into_iter().flat_map(|debug| &debug.line_table().rows);
-    let mut addresses: Vec<_> =
-        rows.filter(|row| row.is_statement && row.line != 0).map(|row| row.addresses.start).collect();
-    addresses.dedup();
-    addresses
+    if *purpose == Purpose::Cover { module.line_starts() } else { module.survey().blocks.clone() }
 }
 
 /// Returns the constants of the modules that get breakpoints.
@@ -127,10 +120,10 @@ pub fn set_breakpoints(
 ) -> Result<Constants> {
     let is_wanted = |loaded: &&Loaded| {
         let is_chosen = loaded.addresses == target.loaded.addresses
-            || (job.input.is_some() && space.is_part_of_program(loaded))
-            || job.setting.exits_in.iter().any(|name| loaded.module.is_library(name));
-        match job.purpose {
-            Purpose::Fuzz => loaded.module.hooks.is_none() && (is_chosen || loaded.is_users()),
+            || (job.host.input.is_some() && space.is_part_of_program(loaded))
+            || job.host.setting.exits_in.iter().any(|name| loaded.module.is_library(name));
+        match job.host.purpose {
+            Purpose::Fuzz => !loaded.module.counts_blocks() && (is_chosen || loaded.is_users()),
             Purpose::Cover => is_chosen || loaded.is_users(),
             _ => false,
         }
@@ -140,7 +133,7 @@ pub fn set_breakpoints(
     let arena = &job.arena;
     for loaded in space.modules.iter().filter(is_wanted) {
         let survey = loaded.module.survey();
-        let blocks = breakpoint_addresses(&loaded.module, &job.purpose);
+        let blocks = breakpoint_addresses(&loaded.module, &job.host.purpose);
         let mut known = arena.breakpoint_ids.borrow_mut();
         let next = known.values().map(|ids| ids.end).max().unwrap_or(0);
         let ids = next..(next as usize + blocks.len()).min(MAX_BREAKPOINTS) as u32;

@@ -11,15 +11,15 @@ use retake_agent::protocol::*;
 use retake_log::Log;
 use zerocopy::IntoBytes;
 
-use crate::apply::{ApplyError, lower_log};
+use super::park;
 use crate::call::execute::supervise;
-use crate::call::{Ending, Limits, Snapshot};
+use crate::call::{Ending, Job, Limits, Snapshot};
 use crate::intercept::PausedCall;
 use crate::launch::Purpose;
 use crate::launch::streams::MAX_OUTPUT_BYTES;
 use crate::remote::areas::setup_field;
 use crate::remote::{Cause, Stop, memory_file};
-use crate::{Error, Result};
+use crate::{ApplyError, Error, Result};
 
 /// A confined process with a log's edits ready to apply.
 pub struct SingleCall {
@@ -34,6 +34,10 @@ pub struct Finished {
     pub stop: Option<Stop>,
     /// What confinement kept the call from doing first.
     pub refused: Option<String>,
+    /// Whether that was only to use more memory than the limit, which any allocation may be refused.
+    pub ran_out_of_memory: bool,
+    /// The variables that the run has asked for, each with whether it was set.
+    pub variables: Vec<(String, bool)>,
     pub output: [Vec<u8>; 2],
     /// What the sanitizer has to say, with no names in its stacks.
     pub sanitizer_text: String,
@@ -49,14 +53,15 @@ fn tail(file: &File) -> Result<Vec<u8>> {
 
 impl SingleCall {
     pub fn prepare(call: PausedCall, log: &Log) -> Result<Self> {
-        let (snapshot, output) = if matches!(call.shared.purpose, Purpose::Under(_)) {
-            (call.take_over()?, None)
+        let job = Job::new(call.host.clone(), call.cache.clone())?;
+        let (snapshot, output) = if matches!(call.host.purpose, Purpose::Under(_)) {
+            (park::take_over(&call, &job)?, None)
         } else {
-            let output = [memory_file("stdout", &[])?, memory_file("stderr", &[])?];
+            let output = [memory_file("retake-stdout", &[])?, memory_file("retake-stderr", &[])?];
             output.iter().try_for_each(|file| fcntl(file, FcntlArg::F_SETFL(OFlag::O_APPEND)).map(drop))?;
-            let snapshot = call.copy(Some(output.each_ref().map(AsFd::as_fd)))?;
+            let snapshot = park::copy(&call, &job, output.each_ref().map(AsFd::as_fd))?;
             // The program must not go on to the real call: a replay ends with the edited one.
-            _ = nix::sys::signal::kill(call.link.pid, nix::sys::signal::SIGKILL);
+            call.abandon();
             (snapshot, Some(output))
         };
         let limits = Limits::for_timeout(Duration::from_millis(log.timeout_ms), snapshot.counts_blocks);
@@ -68,7 +73,7 @@ impl SingleCall {
     /// Sends the edits through the socket and not through shared memory, so that a recorder sees them arrive.
     pub(crate) fn store(&self, log: &Log) -> Result<()> {
         let link = &self.snapshot.link;
-        let ops = lower_log(&self.snapshot, log)?;
+        let ops = self.snapshot.passed().lower(log)?;
         let field = |offset: usize| SHARED_ADDRESS + offset as u64;
         link.write(field(offset_of!(Shared, batch.ops)), &ops)?;
         link.write(field(offset_of!(Shared, batch.starts)) + 4, &(ops.len() as u32).to_le_bytes())?;
@@ -78,23 +83,20 @@ impl SingleCall {
     }
 
     pub fn run(&self, log: &Log, go_on: &mut dyn FnMut() -> bool) -> Result<Finished> {
-        let Snapshot { link, shared, space, .. } = &self.snapshot;
-        let batch = &shared.arena.shared().batch;
+        let Snapshot { link, job, space, .. } = &self.snapshot;
+        let batch = &job.arena.shared().batch;
         // A person at a debugger takes as long as they like.
         let running = || self.output.is_some().then_some(link.pid);
-        let visits = shared.arena.note_visits(!log.leak.is_empty(), || {
+        let visits = job.arena.note_visits(!log.leak.is_empty(), || {
             link.send(command::CALL, &[space.agent_symbol("retake_run_once")?])?;
             match supervise(link, batch, self.limits.wall, running, go_on) {
-                Ok(_) | Err(Error::Gone) => Ok(()),
+                Ok(_) | Err(Error::Gone(_)) => Ok(()),
                 Err(error) => Err(error),
             }
         })?;
-        let execution = shared.arena.execution(0);
+        let execution = job.arena.execution(0);
         let leak = visits.iter().find(|visit| visit.has_leaked && self.snapshot.stack_of(visit) == log.leak);
-        let leak = leak.map(|visit| Stop {
-            cause: Cause::Leak,
-            frames: visit.raw.frames.into_iter().take(log.leak.len()).collect(),
-        });
+        let leak = leak.map(|visit| visit.as_leak(log.leak.len()));
         let mut stop = self.snapshot.stop(0).or(leak);
         let ending = match (execution.ending(), &stop, log.faults().next()) {
             (Ending::Misfit, ..) => return Err(ApplyError::Unreachable.into()),
@@ -110,6 +112,7 @@ impl SingleCall {
                 crate::remote::stack::frames_from(batch.stops[0].registers.get().map(Some), link.memory(), None, space);
             stop.frames = frames.take(MAX_FRAMES).map(|frame| frame.address).collect();
         }
+        let variables = self.snapshot.variables_read();
         let output = match &self.output {
             Some([stdout, stderr]) => [tail(stdout)?, tail(stderr)?],
             None => Default::default(),
@@ -120,7 +123,15 @@ impl SingleCall {
             _ => String::new(),
         };
         _ = link.send(command::RESUME, &[]);
-        Ok(Finished { ending, stop, refused: execution.refused(), output, sanitizer_text })
+        Ok(Finished {
+            ending,
+            stop,
+            refused: execution.refused(),
+            ran_out_of_memory: execution.ran_out_of_memory(),
+            variables,
+            output,
+            sanitizer_text,
+        })
     }
 
     /// Lets ASan go on to print and exit. Starting from an empty file keeps the call's own words out of the report.
@@ -138,7 +149,7 @@ impl SingleCall {
         let slots: Vec<u64> = (0..6).map(|index| setup_field!(scratch) + 8 * index).collect();
         link.write(slots[0], &[0; 48]).ok()?;
         // A program that gcc built has this in two runtimes, and only the one that reported fills in the slots.
-        let reporter = space.module_at(self.snapshot.shared.arena.shared().batch.stops[0].frames[0].get())?;
+        let reporter = space.module_at(self.snapshot.job.arena.shared().batch.stops[0].frames[0].get())?;
         link.call(reporter.symbol("__ubsan_get_current_report_data")?, &slots).ok()?;
         let [_kind, message, file, line, column, _address]: [u64; 6] = link.memory().value(slots[0])?;
         let text = |address| link.memory().string(address, 1024);

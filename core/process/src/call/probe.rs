@@ -7,7 +7,7 @@ use crate::call::capture::{
     Caution, Cautions, {self},
 };
 use crate::call::{Ending, Executor, Limits};
-use crate::{Error, Result};
+use crate::{ApplyError, Error, Result};
 
 /// Captures the arguments of a call that survives unmutated.
 pub fn infer_model(
@@ -20,14 +20,13 @@ pub fn infer_model(
     const ROUNDS: usize = Caution::Untouched as usize + 2;
     for rule in &steering.values {
         for path in std::iter::once(&rule.pattern).chain(&rule.length) {
-            let checked =
-                crate::apply::check_path(&executor.snapshot, &ValuePath::parameter(&path.replace("[*]", "[0]")));
-            let reworded = |error: crate::apply::ApplyError| {
-                error
-                    .to_string()
-                    .replace("is gone", "is unknown")
-                    .replace(" in this build", "")
-                    .replace("is it now", "did you mean")
+            let checked = executor.snapshot.passed().locate(&ValuePath::parameter(&path.replace("[*]", "[0]")), &[]);
+            let reworded = |error: ApplyError| match error {
+                ApplyError::PathGone { path, owner, part, near } => {
+                    let hint = near.map(|near| format!(" (did you mean `{near}`?)")).unwrap_or_default();
+                    format!("`{path}` is unknown: `{owner}` has no {part}{hint}")
+                }
+                other => other.to_string(),
             };
             checked.map_err(|error| Error::Steering(format!("{}: {}", rule.origin, reworded(error))))?;
         }

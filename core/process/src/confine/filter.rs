@@ -72,11 +72,12 @@ fn needs(rule: &SyscallRule) -> Option<Profile> {
     use Action::*;
     match rule.action {
         Pass if rule.output == SyscallRule::NONE => Some(Profile::Rewound),
-        Pass | ForkOnly | UseDescriptor | ReadVector | Close | SignalStack => Some(Profile::Forked),
-        ReadPath | Map | Unmap | Remap | Break | Protect | Advise | SignalMask | SignalHandler | Exit => {
-            Some(Profile::Watched)
+        Pass | ForkOnly | UseDescriptor | ReadVector | MakeDescriptor | MakePair | Receive | SignalStack => {
+            Some(Profile::Forked)
         }
-        Refuse | Skip | Open | ChangePath | Ioctl | Fcntl | Limits | Clone | Kill => None,
+        ReadPath | CurrentFolder | Close | Duplicate | Map | Unmap | Remap | Break | Protect | Advise | SignalMask
+        | SignalHandler | Exit => Some(Profile::Watched),
+        _ => None,
     }
 }
 

@@ -1,7 +1,8 @@
-//! What becomes of each system call of a mutated call. Whatever is not listed is refused.
+//! What becomes of each system call of an edited call. To the call, whatever is not listed does not exist.
 
 use libc::*;
-use retake_agent::protocol::{Action, MAX_SYSCALLS, SyscallRule};
+use retake_agent::protocol::Action::{self, *};
+use retake_agent::protocol::{MAX_SYSCALLS, SyscallRule};
 
 const NONE: u8 = SyscallRule::NONE;
 
@@ -43,37 +44,47 @@ const SKIPPED: &[c_long] = &[
     SYS_mlock,
     SYS_munlock,
     SYS_mlock2,
-    SYS_prctl,
+    SYS_mlockall,
+    SYS_munlockall,
+    SYS_syncfs,
+    SYS_sync_file_range,
+    SYS_readahead,
+    SYS_sched_setaffinity,
 ];
 
 /// They change the process, or files that are private to it, and nothing else.
 const FORK_ONLY: &[c_long] = &[
-    SYS_dup,
-    SYS_dup2,
-    SYS_dup3,
-    SYS_pipe,
-    SYS_pipe2,
-    SYS_eventfd2,
-    SYS_memfd_create,
-    SYS_epoll_create,
-    SYS_epoll_create1,
     SYS_epoll_ctl,
+    SYS_epoll_pwait2,
+    SYS_recvmsg,
+    SYS_recvmmsg,
+    SYS_getsockopt,
+    SYS_getsockname,
+    SYS_getpeername,
+    SYS_splice,
+    SYS_tee,
+    SYS_timerfd_gettime,
+    SYS_timer_create,
+    SYS_timer_settime,
+    SYS_timer_gettime,
+    SYS_timer_delete,
+    SYS_signalfd4,
+    SYS_rt_sigsuspend,
+    SYS_waitid,
+    SYS_fgetxattr,
+    SYS_flistxattr,
     SYS_epoll_wait,
     SYS_epoll_pwait,
     SYS_poll,
     SYS_ppoll,
     SYS_select,
     SYS_pselect6,
-    SYS_chdir,
     SYS_fchdir,
     SYS_umask,
     SYS_alarm,
     SYS_setitimer,
     SYS_getitimer,
-    SYS_timerfd_create,
     SYS_timerfd_settime,
-    SYS_ftruncate,
-    SYS_fallocate,
     SYS_sendfile,
     SYS_copy_file_range,
     SYS_set_robust_list,
@@ -91,98 +102,225 @@ const FORK_ONLY: &[c_long] = &[
     SYS_sched_getparam,
 ];
 
-/// Number, action, the arguments that are paths as bits, the argument that the kernel writes to, and that with its size.
-const DETAILED: &[(c_long, Action, u8, u8, u8)] = &[
-    (SYS_fstat, Action::Pass, 0, 1, NONE),
-    (SYS_fstatfs, Action::Pass, 0, 1, NONE),
-    (SYS_pread64, Action::Pass, 0, 1, 2),
-    (SYS_getrandom, Action::Pass, 0, 0, 1),
-    (SYS_getcwd, Action::Pass, 0, 0, 1),
-    (SYS_uname, Action::Pass, 0, 0, NONE),
-    (SYS_sysinfo, Action::Pass, 0, 0, NONE),
-    (SYS_times, Action::Pass, 0, 0, NONE),
-    (SYS_time, Action::Pass, 0, 0, NONE),
-    (SYS_gettimeofday, Action::Pass, 0, 0, NONE),
-    (SYS_clock_gettime, Action::Pass, 0, 1, NONE),
-    (SYS_clock_getres, Action::Pass, 0, 1, NONE),
-    (SYS_getrusage, Action::Pass, 0, 1, NONE),
-    (SYS_getrlimit, Action::Pass, 0, 1, NONE),
-    (SYS_sched_getaffinity, Action::Pass, 0, 2, 1),
-    (SYS_read, Action::UseDescriptor, 0, 1, 2),
-    (SYS_getdents64, Action::UseDescriptor, 0, 1, 2),
-    (SYS_lseek, Action::UseDescriptor, 0, NONE, NONE),
-    (SYS_write, Action::UseDescriptor, 0, NONE, NONE),
-    (SYS_writev, Action::UseDescriptor, 0, NONE, NONE),
-    (SYS_pwrite64, Action::UseDescriptor, 0, NONE, NONE),
-    (SYS_pwritev, Action::UseDescriptor, 0, NONE, NONE),
-    (SYS_readv, Action::ReadVector, 0, NONE, NONE),
-    (SYS_preadv, Action::ReadVector, 0, NONE, NONE),
-    (SYS_open, Action::Open, 0, NONE, NONE),
-    (SYS_openat, Action::Open, 0, NONE, NONE),
-    (SYS_creat, Action::Open, 0, NONE, NONE),
-    (SYS_close, Action::Close, 0, NONE, NONE),
-    (SYS_stat, Action::ReadPath, 0b1, 1, NONE),
-    (SYS_lstat, Action::ReadPath, 0b1, 1, NONE),
-    (SYS_statfs, Action::ReadPath, 0b1, 1, NONE),
-    (SYS_newfstatat, Action::ReadPath, 0b10, 2, NONE),
-    (SYS_statx, Action::ReadPath, 0b10, 4, NONE),
-    (SYS_access, Action::ReadPath, 0b1, NONE, NONE),
-    (SYS_faccessat, Action::ReadPath, 0b10, NONE, NONE),
-    (SYS_faccessat2, Action::ReadPath, 0b10, NONE, NONE),
-    (SYS_readlink, Action::ReadPath, 0b1, 1, 2),
-    (SYS_readlinkat, Action::ReadPath, 0b10, 2, 3),
-    (SYS_unlink, Action::ChangePath, 0b1, NONE, NONE),
-    (SYS_unlinkat, Action::ChangePath, 0b10, NONE, NONE),
-    (SYS_mkdir, Action::ChangePath, 0b1, NONE, NONE),
-    (SYS_mkdirat, Action::ChangePath, 0b10, NONE, NONE),
-    (SYS_rmdir, Action::ChangePath, 0b1, NONE, NONE),
-    (SYS_truncate, Action::ChangePath, 0b1, NONE, NONE),
-    (SYS_chmod, Action::ChangePath, 0b1, NONE, NONE),
-    (SYS_fchmodat, Action::ChangePath, 0b10, NONE, NONE),
-    (SYS_chown, Action::ChangePath, 0b1, NONE, NONE),
-    (SYS_utimensat, Action::ChangePath, 0b10, NONE, NONE),
-    (SYS_rename, Action::ChangePath, 0b11, NONE, NONE),
-    (SYS_renameat, Action::ChangePath, 0b1010, NONE, NONE),
-    (SYS_renameat2, Action::ChangePath, 0b1010, NONE, NONE),
-    (SYS_ioctl, Action::Ioctl, 0, NONE, NONE),
-    (SYS_fcntl, Action::Fcntl, 0, NONE, NONE),
-    (SYS_mmap, Action::Map, 0, NONE, NONE),
-    (SYS_munmap, Action::Unmap, 0, NONE, NONE),
-    (SYS_mremap, Action::Remap, 0, NONE, NONE),
-    (SYS_brk, Action::Break, 0, NONE, NONE),
-    (SYS_mprotect, Action::Protect, 0, NONE, NONE),
-    (SYS_madvise, Action::Advise, 0, NONE, NONE),
-    (SYS_rt_sigprocmask, Action::SignalMask, 0, NONE, NONE),
-    (SYS_rt_sigaction, Action::SignalHandler, 0, NONE, NONE),
-    (SYS_sigaltstack, Action::SignalStack, 0, NONE, NONE),
-    (SYS_prlimit64, Action::Limits, 0, 3, NONE),
-    (SYS_kill, Action::Kill, 0, NONE, NONE),
-    (SYS_tkill, Action::Kill, 0, NONE, NONE),
-    (SYS_tgkill, Action::Kill, 0, NONE, NONE),
-    (SYS_exit_group, Action::Exit, 0, NONE, NONE),
-    (SYS_clone, Action::Clone, 0, NONE, NONE),
+/// They reach outside the process, and a program may be denied them anywhere.
+const REFUSED: &[c_long] = &[
+    SYS_fork,
+    SYS_vfork,
+    SYS_execve,
+    SYS_execveat,
+    SYS_bind,
+    SYS_listen,
+    SYS_accept,
+    SYS_accept4,
+    SYS_sendmmsg,
+    SYS_ptrace,
+    SYS_setuid,
+    SYS_setgid,
+    SYS_setreuid,
+    SYS_setregid,
+    SYS_setresuid,
+    SYS_setresgid,
+    SYS_setgroups,
+    SYS_setsid,
+    SYS_setpgid,
+    SYS_setpriority,
+    SYS_chroot,
+    SYS_mount,
+    SYS_umount2,
+    SYS_unshare,
+    SYS_rt_sigqueueinfo,
+    SYS_pidfd_send_signal,
+    SYS_process_vm_writev,
+    SYS_settimeofday,
+    SYS_clock_settime,
 ];
 
+/// libc has no name for it yet on every target.
+const SYS_FCHMODAT2: c_long = 452;
+
+/// A rule, built up in the words of the table below.
+#[derive(Clone, Copy)]
+struct Rule(SyscallRule);
+
+const fn is(action: Action) -> Rule {
+    Rule(SyscallRule {
+        action,
+        paths: [NONE; 2],
+        takes_folders: 0,
+        follows_link: 1,
+        flags: NONE,
+        output: NONE,
+        output_size: NONE,
+    })
+}
+
+impl Rule {
+    /// The kernel writes a struct to where this argument points.
+    const fn fills(self, output: u8) -> Self {
+        Self(SyscallRule { output, ..self.0 })
+    }
+
+    /// The kernel writes to this argument, as much as the next one says.
+    const fn fills_sized(self, output: u8) -> Self {
+        Self(SyscallRule { output, output_size: output + 1, ..self.0 })
+    }
+
+    const fn path(self, argument: u8) -> Self {
+        let [first, _] = self.0.paths;
+        Self(SyscallRule { paths: if first == NONE { [argument, NONE] } else { [first, argument] }, ..self.0 })
+    }
+
+    /// A path that follows a folder's descriptor.
+    const fn path_at(self, argument: u8) -> Self {
+        Self(SyscallRule { takes_folders: 1, ..self.path(argument).0 })
+    }
+
+    const fn flags(self, flags: u8) -> Self {
+        Self(SyscallRule { flags, ..self.0 })
+    }
+
+    const fn of_link(self) -> Self {
+        Self(SyscallRule { follows_link: 0, ..self.0 })
+    }
+}
+
+const DETAILED: &[(c_long, Rule)] = &[
+    (SYS_fstat, is(Pass).fills(1)),
+    (SYS_fstatfs, is(Pass).fills(1)),
+    (SYS_clock_gettime, is(Pass).fills(1)),
+    (SYS_clock_getres, is(Pass).fills(1)),
+    (SYS_getrusage, is(Pass).fills(1)),
+    (SYS_getrlimit, is(Pass).fills(1)),
+    (SYS_uname, is(Pass).fills(0)),
+    (SYS_sysinfo, is(Pass).fills(0)),
+    (SYS_times, is(Pass).fills(0)),
+    (SYS_time, is(Pass).fills(0)),
+    (SYS_gettimeofday, is(Pass).fills(0)),
+    (SYS_pread64, is(Pass).fills_sized(1)),
+    (SYS_getrandom, is(Pass).fills_sized(0)),
+    (SYS_read, is(UseDescriptor).fills_sized(1)),
+    (SYS_getdents64, is(UseDescriptor).fills_sized(1)),
+    (SYS_lseek, is(UseDescriptor)),
+    (SYS_write, is(UseDescriptor)),
+    (SYS_writev, is(UseDescriptor)),
+    (SYS_pwrite64, is(UseDescriptor)),
+    (SYS_pwritev, is(UseDescriptor)),
+    (SYS_pwritev2, is(UseDescriptor)),
+    (SYS_ftruncate, is(UseDescriptor)),
+    (SYS_fallocate, is(UseDescriptor)),
+    (SYS_shutdown, is(UseDescriptor)),
+    (SYS_setsockopt, is(UseDescriptor)),
+    (SYS_readv, is(ReadVector)),
+    (SYS_preadv, is(ReadVector)),
+    (SYS_preadv2, is(ReadVector)),
+    (SYS_eventfd2, is(MakeDescriptor)),
+    (SYS_memfd_create, is(MakeDescriptor)),
+    (SYS_epoll_create, is(MakeDescriptor)),
+    (SYS_epoll_create1, is(MakeDescriptor)),
+    (SYS_timerfd_create, is(MakeDescriptor)),
+    (SYS_pipe, is(MakePair).fills(0)),
+    (SYS_pipe2, is(MakePair).fills(0)),
+    (SYS_socketpair, is(MakePair).fills(3)),
+    (SYS_dup, is(Duplicate)),
+    (SYS_dup2, is(Duplicate)),
+    (SYS_dup3, is(Duplicate)),
+    (SYS_open, is(Open).path(0)),
+    (SYS_creat, is(Open).path(0)),
+    (SYS_openat, is(Open).path_at(1)),
+    (SYS_close, is(Close)),
+    (SYS_close_range, is(CloseRange)),
+    (SYS_stat, is(ReadPath).path(0).fills(1)),
+    (SYS_statfs, is(ReadPath).path(0).fills(1)),
+    (SYS_lstat, is(ReadPath).path(0).of_link().fills(1)),
+    (SYS_newfstatat, is(ReadPath).path_at(1).flags(3).fills(2)),
+    (SYS_statx, is(ReadPath).path_at(1).flags(2).fills(4)),
+    (SYS_access, is(ReadPath).path(0)),
+    (SYS_faccessat, is(ReadPath).path_at(1)),
+    (SYS_faccessat2, is(ReadPath).path_at(1).flags(3)),
+    (SYS_readlink, is(ReadPath).path(0).of_link().fills_sized(1)),
+    (SYS_llistxattr, is(ReadPath).path(0).of_link().fills_sized(1)),
+    (SYS_readlinkat, is(ReadPath).path_at(1).of_link().fills_sized(2)),
+    (SYS_getxattr, is(ReadPath).path(0).fills_sized(2)),
+    (SYS_lgetxattr, is(ReadPath).path(0).of_link().fills_sized(2)),
+    (SYS_listxattr, is(ReadPath).path(0).fills_sized(1)),
+    (SYS_mkdir, is(MakePath).path(0)),
+    (SYS_mknod, is(MakePath).path(0)),
+    (SYS_mkdirat, is(MakePath).path_at(1)),
+    (SYS_mknodat, is(MakePath).path_at(1)),
+    (SYS_symlink, is(MakePath).path(1)),
+    (SYS_symlinkat, is(MakePath).path_at(2)),
+    (SYS_unlink, is(RemovePath).path(0)),
+    (SYS_rmdir, is(RemovePath).path(0)),
+    (SYS_unlinkat, is(RemovePath).path_at(1).flags(2)),
+    (SYS_rename, is(Rename).path(0).path(1)),
+    (SYS_renameat, is(Rename).path_at(1).path_at(3)),
+    (SYS_renameat2, is(Rename).path_at(1).path_at(3).flags(4)),
+    (SYS_link, is(Link).path(0).path(1)),
+    (SYS_linkat, is(Link).path_at(1).path_at(3).flags(4)),
+    (SYS_truncate, is(ChangePath).path(0)),
+    (SYS_chmod, is(ChangePath).path(0)),
+    (SYS_chown, is(ChangePath).path(0)),
+    (SYS_utime, is(ChangePath).path(0)),
+    (SYS_utimes, is(ChangePath).path(0)),
+    (SYS_setxattr, is(ChangePath).path(0)),
+    (SYS_removexattr, is(ChangePath).path(0)),
+    (SYS_lchown, is(ChangePath).path(0).of_link()),
+    (SYS_fchmodat, is(ChangePath).path_at(1)),
+    (SYS_FCHMODAT2, is(ChangePath).path_at(1).flags(3)),
+    (SYS_utimensat, is(ChangePath).path_at(1).flags(3)),
+    (SYS_fchownat, is(ChangePath).path_at(1).flags(4)),
+    (SYS_fchmod, is(ChangeOpenFile)),
+    (SYS_fchown, is(ChangeOpenFile)),
+    (SYS_fsetxattr, is(ChangeOpenFile)),
+    (SYS_fremovexattr, is(ChangeOpenFile)),
+    (SYS_chdir, is(EnterFolder).path(0)),
+    (SYS_getcwd, is(CurrentFolder).fills_sized(0)),
+    (SYS_socket, is(Socket)),
+    (SYS_connect, is(Connect)),
+    (SYS_sendto, is(Send)),
+    (SYS_sendmsg, is(Send)),
+    (SYS_recvfrom, is(Receive).fills_sized(1)),
+    (SYS_prctl, is(Prctl)),
+    (SYS_ioctl, is(Ioctl)),
+    (SYS_fcntl, is(Fcntl)),
+    (SYS_mmap, is(Map)),
+    (SYS_munmap, is(Unmap)),
+    (SYS_mremap, is(Remap)),
+    (SYS_brk, is(Break)),
+    (SYS_mprotect, is(Protect)),
+    (SYS_madvise, is(Advise)),
+    (SYS_rt_sigprocmask, is(SignalMask)),
+    (SYS_rt_sigaction, is(SignalHandler)),
+    (SYS_sigaltstack, is(SignalStack)),
+    (SYS_prlimit64, is(Limits).fills(3)),
+    (SYS_setrlimit, is(Limits)),
+    (SYS_kill, is(Kill)),
+    (SYS_tkill, is(Kill)),
+    (SYS_tgkill, is(Kill)),
+    (SYS_exit_group, is(Exit)),
+    (SYS_clone, is(Clone)),
+    (SYS_sched_getaffinity, Rule(SyscallRule { output_size: 1, ..is(Pass).fills(2).0 })),
+];
+
+/// The rule for each number.
 pub fn table() -> [SyscallRule; MAX_SYSCALLS] {
-    let plain = |action| SyscallRule { action, paths: 0, output: NONE, output_size: NONE };
-    let mut table = [plain(Action::Refuse); MAX_SYSCALLS];
-    for (numbers, action) in [(HARMLESS, Action::Pass), (SKIPPED, Action::Skip), (FORK_ONLY, Action::ForkOnly)] {
-        numbers.iter().for_each(|&number| table[number as usize] = plain(action));
+    let mut table = [is(Unknown).0; MAX_SYSCALLS];
+    for (numbers, action) in [(HARMLESS, Pass), (SKIPPED, Skip), (FORK_ONLY, ForkOnly), (REFUSED, Refuse)] {
+        numbers.iter().for_each(|&number| table[number as usize] = is(action).0);
     }
-    for &(number, action, paths, output, output_size) in DETAILED {
-        table[number as usize] = SyscallRule { action, paths, output, output_size };
-    }
+    DETAILED.iter().for_each(|&(number, Rule(rule))| table[number as usize] = rule);
     table
 }
 
 /// What a call was kept from doing, to complete "it was not allowed to …".
 pub fn describe(number: c_long) -> String {
-    let action = table().get(number as usize).map(|rule| rule.action);
-    let deed = match action {
-        Some(Action::Open) => "write to a file or open a device",
-        Some(Action::ChangePath) => "change a file",
-        Some(Action::Map | Action::Remap | Action::Break) => "use more memory",
-        Some(Action::Kill) => "signal another process",
+    let deed = match table().get(number as usize).map(|rule| rule.action) {
+        Some(Open) => "open a device, a named pipe or a very large file",
+        Some(Rename | Link | MakePath | RemovePath | ChangePath | ChangeOpenFile) => {
+            "change a file of which it can have no copy"
+        }
+        Some(Map | Remap | Break) => "use more memory",
+        Some(Kill) => "signal another process",
         _ if [SYS_clone, SYS_fork, SYS_vfork, SYS_execve, SYS_execveat].contains(&number) => "start a process",
         _ if (SYS_socket..=SYS_getsockopt).contains(&number) => "use a socket",
         _ => return format!("make system call {number}"),

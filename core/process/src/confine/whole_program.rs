@@ -7,25 +7,13 @@ use std::process::Command;
 
 use libc::*;
 use nix::errno::Errno;
-use retake_agent::protocol::Action;
+use retake_agent::protocol::{Action, MAX_FILE_BYTES};
 
 use super::filter::{ARCHITECTURE, Filter, NUMBER, Test, X86_64, argument};
 use super::{landlock_ruleset, rules};
 
 /// What a program needs beyond a mutated call: to start, to start others, and for LeakSanitizer to stop its threads.
-const ALSO_ALLOWED: &[c_long] = &[
-    SYS_execve,
-    SYS_fork,
-    SYS_vfork,
-    SYS_waitid,
-    SYS_personality,
-    SYS_setrlimit,
-    SYS_rt_sigsuspend,
-    SYS_close_range,
-    SYS_timer_create,
-    SYS_timer_settime,
-    SYS_timer_delete,
-];
+const ALSO_ALLOWED: &[c_long] = &[SYS_execve, SYS_fork, SYS_vfork, SYS_personality, SYS_setrlimit];
 
 /// The version of Landlock that first guards truncation, and that first guards signals.
 const GUARDS_FILES: c_long = 3;
@@ -39,13 +27,24 @@ fn filter(landlock: c_long) -> Filter {
     let reading = |index| Some(Test::HasNone(argument(index), (O_ACCMODE | O_CREAT | O_TRUNC) as u32));
     for (number, rule) in (0..).zip(&rules::table()) {
         match rule.action {
-            Action::Refuse => {}
-            // Landlock does not guard these.
-            _ if [SYS_chmod, SYS_fchmodat, SYS_chown, SYS_utimensat].contains(&number) => {}
+            Action::Refuse | Action::Unknown | Action::Socket | Action::Connect => {}
+            // Landlock does not guard permissions, owners and times.
+            Action::ChangePath | Action::ChangeOpenFile if number != SYS_truncate => {}
+            Action::Send if number == SYS_sendto => filter.rule(
+                &[Test::Is(NUMBER, number as u32), Test::Is(argument(4), 0), Test::Is(argument(4) + 4, 0)],
+                SECCOMP_RET_ALLOW,
+            ),
+            Action::Send => {}
             Action::Open if landlock < GUARDS_FILES && number != SYS_creat => {
                 filter.allow(number, reading(if number == SYS_open { 1 } else { 2 }))
             }
-            Action::Open | Action::ChangePath if landlock < GUARDS_FILES => {}
+            Action::Open
+            | Action::ChangePath
+            | Action::MakePath
+            | Action::RemovePath
+            | Action::Rename
+            | Action::Link
+                if landlock < GUARDS_FILES => {}
             // `abort` needs this one, and it takes a thread's id that nothing would guess.
             Action::Kill if landlock < GUARDS_SIGNALS && number != SYS_tgkill => {}
             Action::Ioctl => filter.allow(number, Some(Test::Is(argument(1), TCGETS as u32))),
@@ -53,7 +52,10 @@ fn filter(landlock: c_long) -> Filter {
             _ => filter.allow(number, None),
         }
     }
-    filter.rule(&[], SECCOMP_RET_ERRNO | EPERM as u32);
+    for (number, _) in (0..).zip(&rules::table()).filter(|(_, rule)| rule.action != Action::Unknown) {
+        filter.rule(&[Test::Is(NUMBER, number)], SECCOMP_RET_ERRNO | EPERM as u32);
+    }
+    filter.rule(&[], SECCOMP_RET_ERRNO | ENOSYS as u32);
     filter
 }
 
@@ -67,7 +69,7 @@ pub fn confine_command(command: &mut Command, scratch: &Path, traced: bool) -> c
     let restrict = move || {
         use nix::sys::resource::{Resource, setrlimit};
         setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
-        _ = setrlimit(Resource::RLIMIT_FSIZE, super::MAX_FILE_BYTES, super::MAX_FILE_BYTES);
+        _ = setrlimit(Resource::RLIMIT_FSIZE, MAX_FILE_BYTES, MAX_FILE_BYTES);
         // Old sanitizers fail at random under some layouts.
         _ = nix::sys::personality::set(nix::sys::personality::Persona::ADDR_NO_RANDOMIZE);
         nix::sys::prctl::set_no_new_privs()?;

@@ -5,10 +5,26 @@ use std::process::ExitStatus;
 
 use retake_program::{Module, near_names};
 
-use super::Run;
+use super::RealRun;
 use crate::Error;
 
-impl Run {
+/// A command that has not ended well.
+pub struct FailedRun {
+    /// How it has ended, and its last words.
+    pub text: String,
+    /// Whether a signal or a sanitizer has ended it.
+    pub has_crashed: bool,
+}
+
+fn failure(status: ExitStatus) -> String {
+    let signal = status.signal().and_then(|number| nix::sys::signal::Signal::try_from(number).ok());
+    match status.code() {
+        Some(code) => format!("failed with status {code}"),
+        None => format!("died of {}", signal.map_or("a signal", |signal| signal.as_str())),
+    }
+}
+
+impl RealRun {
     /// Whether some process has had the function, called or not.
     pub fn has_found(&self, function: &str) -> bool {
         self.hooks.iter().any(|hook| wildmatch::WildMatch::new(function).matches(&hook.function().name))
@@ -25,24 +41,20 @@ impl Run {
             let error = self.explain_absence(function);
             // A program that fails may have been about to load or start the code that has the function.
             let may_come_later = matches!(error, Error::NoDebugInfo { .. }) && self.own_modules().next().is_none();
-            if !(failed && may_come_later) {
+            if !(failed && (may_come_later || self.has_started_valgrind)) {
                 return error;
             }
         }
         let (ending, remedy) = match ending.map(|status| (status.code(), status.signal())) {
             None => ("was stopped".to_owned(), "allow more --time, or run a test that calls it sooner"),
-            Some((Some(0), _)) if self.hooks.iter().any(|hook| hook.loaded.module.hooks.is_none()) => (
+            Some((Some(0), _)) if self.hooks.iter().any(|hook| !hook.loaded.module.counts_blocks()) => (
                 "finished".to_owned(),
                 "run a program or test that calls it, or rebuild with `retake cc` if the calls were inlined",
             ),
             Some((Some(0), _)) => ("finished".to_owned(), "run a program or test that calls it"),
-            Some((Some(code), _)) => (format!("failed with status {code}"), "make it run on its own first"),
-            Some((_, signal)) => {
-                let name = signal.and_then(|number| nix::sys::signal::Signal::try_from(number).ok());
-                (format!("died of {}", name.map_or("a signal", |name| name.as_str())), "make it run on its own first")
-            }
+            _ => (ending.map(failure).unwrap_or_default(), "make it run on its own first"),
         };
-        let stderr = if failed { excerpt(&self.output()[1]) } else { String::new() };
+        let stderr = if failed { self.last_words() } else { String::new() };
         Error::NeverCalled {
             program: self.launched.program.display().to_string(),
             function: if function == "*" {
@@ -54,6 +66,21 @@ impl Run {
             remedy,
             stderr,
         }
+    }
+
+    /// What the user should know of a command that has ended with this status. `None` if all is well.
+    pub fn explain_failure(&self, status: ExitStatus) -> Option<FailedRun> {
+        let has_crashed =
+            status.signal().is_some() || memchr::memmem::find(&self.output()[1], b"ERROR: AddressSanitizer").is_some();
+        let text = || format!("{} {}{}", self.launched.program.display(), failure(status), self.last_words());
+        (!status.success()).then(|| FailedRun { text: text(), has_crashed })
+    }
+
+    /// Test runners report on either stream.
+    fn last_words(&self) -> String {
+        let [stdout, stderr] = self.output();
+        let valgrind = "\n  it has started Valgrind, which cannot run a program that has AddressSanitizer; switch Valgrind off in the tests";
+        excerpt(&[stdout, stderr].concat()) + if self.has_started_valgrind { valgrind } else { "" }
     }
 
     /// The modules that the user is likely to have built.

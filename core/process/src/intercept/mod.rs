@@ -1,52 +1,78 @@
-//! A running program, with every process that it starts, and the calls that they make of the chosen functions.
+//! The real run of a command, with every process that it starts, and the calls that they make of the chosen functions.
 
+mod host;
 mod install;
-pub(crate) mod missing;
+mod missing;
+mod program;
 mod selection;
+mod sides;
 mod target;
+mod witness;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub use host::Host;
+pub use missing::FailedRun;
 use nix::unistd::Pid;
+pub use program::Program;
 use retake_agent::protocol::*;
-use retake_log::{CallId, Start};
-use retake_program::{Function, Module, Obstacle};
+use retake_contract::Side;
+use retake_log::{CallId, Entry, Start};
+use retake_program::{Module, Obstacle};
 pub use selection::Selection;
+pub use sides::SideMap;
 pub use target::Target;
 use zerocopy::FromBytes;
 
-use crate::call::{Arena, Common, Job};
 use crate::launch::{Group, Input, Launch, Launched, Purpose};
-use crate::remote::{AddressSpace, Link, Listener, Modules};
+use crate::remote::{AddressSpace, Link, Listener, Memory, Modules};
 use crate::{Error, Result};
 
-pub struct Run {
+/// A command as it really runs. Nothing in it is edited or confined.
+pub struct RealRun {
     launched: Launched,
     events: Listener,
     selection: Selection,
     start: Start,
+    root: PathBuf,
+    cache: Modules,
     /// A hook's id is its index here, plus one.
     hooks: Rc<Vec<Target>>,
     /// By the identity of the module, and the entry.
     hook_ids: HashMap<(usize, u64), u64>,
     spaces: HashMap<Pid, Rc<AddressSpace>>,
-    roots: Vec<install::Root>,
+    started: Vec<Started>,
     /// For explaining why a function was not found.
     seen_modules: Vec<Rc<Module>>,
     obstacles: HashMap<String, Obstacle>,
+    /// The chosen functions that the library offers to its callers.
+    offered: BTreeMap<String, Option<Obstacle>>,
+    has_started_valgrind: bool,
     /// Beneath a tool the program inherits the terminal, so its recorded input is put in place from inside.
-    input_to_give: Option<std::path::PathBuf>,
+    input_to_give: Option<PathBuf>,
     /// When one of its processes was last answered.
     pub last_heard: Instant,
-    pub shared: Rc<Job>,
+    /// What outlives it.
+    pub host: Arc<Host>,
 }
 
+/// A program that has started, and has one of the functions.
+struct Started {
+    program: Arc<Program>,
+    functions: HashSet<String>,
+    sides: Arc<SideMap>,
+}
+
+/// What a real run has done.
 pub enum Event {
+    /// It waits at a call.
     Call(Box<PausedCall>),
+    /// It is over.
     Ended(ExitStatus),
     /// Nothing happened in the time given.
     Quiet,
@@ -54,52 +80,27 @@ pub enum Event {
 
 /// A thread that waits at the entry of a function.
 pub struct PausedCall {
-    pub id: CallId,
+    /// How a log names it.
+    pub entry: Entry,
+    /// The function.
     pub target: Target,
+    /// Where in its caller it returns to.
     pub return_address: u64,
     /// How many calls this call site has made, this one included.
     pub site_count: u64,
+    /// Whether it goes from a caller into what the library offers, or the user has named its function.
+    pub is_public: bool,
+    /// The program that makes it.
+    pub program: Arc<Program>,
+    /// That program's sides.
+    pub sides: Arc<SideMap>,
+    /// What its process has mapped.
+    pub space: Rc<AddressSpace>,
     pub(crate) link: Link,
     pub(crate) registers: Registers,
     pub(crate) hooks: Rc<Vec<Target>>,
-    pub(crate) direct: Option<Start>,
-    /// Whether code outside the library has called one of its external functions.
-    pub is_public: bool,
-    pub(crate) shared: Rc<Job>,
-}
-
-/// A library and its test are often one program, so the test is known by its `main`, or by its file's name.
-fn is_public(target: &Target, space: &AddressSpace, return_address: u64) -> bool {
-    let is_test =
-        |function: &Function| function.file.as_deref().is_some_and(|file| file.to_lowercase().contains("test"));
-    let Some(loaded) = space.module_at(return_address) else { return false };
-    let is_outside = |caller: &Function| {
-        let is_driver = loaded
-            .symbol("main")
-            .and_then(|main| loaded.function_at(main))
-            .is_some_and(|main| (main.unit, &main.file) == (caller.unit, &caller.file));
-        is_driver || is_test(caller)
-    };
-    // A test and its framework are no part of what is tested, unless they are all that there is.
-    let has_library = || {
-        space
-            .described()
-            .flat_map(|(_, debug)| &debug.functions)
-            .any(|other| other.external && other.file.is_some() && !is_test(other))
-    };
-    let is_beside_main = target
-        .loaded
-        .symbol("main")
-        .and_then(|main| target.loaded.function_at(main))
-        .is_some_and(|main| main.file == target.function().file);
-    let is_self_test = is_beside_main && target.function().name.starts_with("test_");
-    let is_helper = is_self_test || (is_test(target.function()) && (!is_beside_main || has_library()));
-    let is_callback = is_beside_main && loaded.addresses != target.loaded.addresses;
-    target.function().external
-        && !is_helper
-        && !is_callback
-        && ((loaded.addresses != target.loaded.addresses && !loaded.module.is_runtime())
-            || loaded.function_at(return_address - 1).is_some_and(is_outside))
+    pub(crate) host: Arc<Host>,
+    pub(crate) cache: Modules,
 }
 
 impl PausedCall {
@@ -110,7 +111,12 @@ impl PausedCall {
 
     /// Whether it is made by the program that the user named, and not by one that this has started.
     pub fn is_in_launched(&self) -> bool {
-        self.direct.is_none()
+        self.program.direct.is_none()
+    }
+
+    /// Its process's memory.
+    pub fn memory(&self) -> Memory {
+        self.link.memory()
     }
 
     /// Lets the real call go on. Its call site reports again when its count reaches `next_report`.
@@ -120,8 +126,9 @@ impl PausedCall {
     }
 }
 
-impl Run {
-    pub fn start(launch: &Launch, selection: &Selection, modules: &Modules) -> Result<Self> {
+impl RealRun {
+    /// Starts the command.
+    pub fn start(launch: &Launch, selection: &Selection, cache: &Modules) -> Result<Self> {
         let group = Group::new()?;
         let name = format!("{:0>7}-{}", std::process::id(), group.folder().file_name().unwrap_or_default().display());
         let events = Listener::bind(name.as_bytes(), group.id())?;
@@ -130,30 +137,33 @@ impl Run {
         if let (Purpose::Under(_), Input::Recorded(bytes)) = (&launch.purpose, &launch.input) {
             std::fs::write(input_to_give.insert(group.folder().join("stdin")), bytes)?;
         }
-        let launched = launch.spawn(&group, &name, modules)?;
-        let common = Common {
-            copies: Arc::new(Mutex::new(copies)),
+        let launched = launch.spawn(&group, &name, cache)?;
+        let host = Host {
+            copies: Mutex::new(copies),
             purpose: launch.purpose.clone(),
             setting: launch.setting.clone(),
-            folder: group.folder().into(),
             input: launch.input_path(&group),
             reads_file: launch.reads_file(),
+            group,
         };
-        let shared = Job::owning(common, 0, modules.clone(), Some(group))?;
         Ok(Self {
             launched,
             events,
             selection: selection.clone(),
             start: launch.start.clone(),
+            root: launch.root.clone(),
+            cache: cache.clone(),
             hooks: Rc::default(),
             hook_ids: HashMap::new(),
             spaces: HashMap::new(),
-            roots: Vec::new(),
+            started: Vec::new(),
             seen_modules: Vec::new(),
             obstacles: HashMap::new(),
+            offered: BTreeMap::new(),
+            has_started_valgrind: false,
             input_to_give,
             last_heard: Instant::now(),
-            shared,
+            host: Arc::new(host),
         })
     }
 
@@ -162,13 +172,24 @@ impl Run {
         &self.seen_modules
     }
 
-    pub fn arena(&self) -> &Arena {
-        &self.shared.arena
+    /// The chosen functions that the library offers to its callers, each with why it cannot be fuzzed, if so.
+    pub fn offered(&self) -> &BTreeMap<String, Option<Obstacle>> {
+        &self.offered
     }
 
-    /// The standard input that the program or an edited call has read so far.
-    pub fn input(&self) -> Result<Vec<u8>> {
-        self.launched.input.consumed(self.arena().furthest_read())
+    /// Whether the command is a script or a test runner, and not the program that has the functions.
+    pub fn has_runner(&self) -> bool {
+        self.started.iter().any(|started| started.program.direct.is_some())
+    }
+
+    /// The standard input that the program has read so far, or its copies, which have come to the offset `furthest`.
+    pub fn input(&self, furthest: u64) -> Result<Vec<u8>> {
+        self.launched.input.consumed(furthest)
+    }
+
+    /// How long `input` would be.
+    pub fn input_length(&self, furthest: u64) -> Result<usize> {
+        self.launched.input.consumed_length(furthest)
     }
 
     /// The end of what the program has written to standard output and to standard error.
@@ -176,6 +197,7 @@ impl Run {
         self.launched.output.as_ref().map(|tails| tails.each_ref().map(|tail| tail.contents())).unwrap_or_default()
     }
 
+    /// Serves the run's processes until one of them comes to a call, or all have ended.
     pub fn next_event(&mut self, timeout: Duration) -> Result<Event> {
         /// How soon the end of the program is noticed.
         const SLICE: Duration = Duration::from_millis(2);
@@ -186,8 +208,8 @@ impl Run {
             match (self.events.accept(wait)?, ending) {
                 (Some((link, message)), _) => match self.handle(link, &message) {
                     Ok(Some(call)) => return Ok(Event::Call(call)),
-                    // A process of the program's may be killed at any moment.
-                    Ok(None) | Err(Error::Gone) => self.last_heard = Instant::now(),
+                    // A process of the program's may be killed at any moment, or run wild.
+                    Ok(None) | Err(Error::Gone(_) | Error::Overwritten) => self.last_heard = Instant::now(),
                     Err(error) => return Err(error),
                 },
                 (None, Some(status)) => return Ok(Event::Ended(status)),
@@ -206,40 +228,64 @@ impl Run {
             self.install_hooks(&link, message.kind == event::STARTED)?;
             return Ok(None);
         }
-        let target = self.hooks.get((hook as usize).wrapping_sub(1)).ok_or(Error::Gone)?.clone();
+        let target = self.hooks.get((hook as usize).wrapping_sub(1)).ok_or(Error::Overwritten)?.clone();
         let space = self.space_with(link.pid, return_address)?;
         let function = target.function().name.clone();
-        let caller = if target.function().name == "main" { "_start".into() } else { space.caller_name(return_address) };
-        let sites = link.memory().read(space.agent_symbol("retake_sites")?, MAX_CALL_SITES * size_of::<CallSite>());
-        let other_sites = sites
-            .chunks(size_of::<CallSite>())
-            .filter_map(|bytes| CallSite::read_from_bytes(bytes).ok())
-            .filter(|site| {
-                site.hook != 0
-                    && (site.hook, site.return_address) != (hook, return_address)
-                    && self
-                        .hooks
-                        .get((site.hook as usize).wrapping_sub(1))
-                        .is_some_and(|other| other.function().name == function)
-                    && space.caller_name(site.return_address) == caller
-            });
-        let ordinal = site_count + other_sites.map(|site| site.count).sum::<u64>();
-        let lineage: Lineage = link.memory().value(space.agent_symbol("retake_lineage")?).ok_or(Error::Gone)?;
-        let roots = self.roots.get(..lineage.root as usize).ok_or(Error::Gone)?;
-        let root = roots.iter().filter(|root| root.functions.contains(&function)).count() as u32;
-        let process = [root].into_iter().chain(lineage.steps.into_iter().take(lineage.depth as usize)).collect();
+
+        let lineage: Lineage = link.value(space.agent_symbol("retake_lineage")?)?;
+        let so_far = self.started.get(..lineage.root as usize).ok_or(Error::Overwritten)?;
+        let started = so_far.last().ok_or(Error::Overwritten)?;
+        let number = so_far.iter().filter(|other| other.functions.contains(&function)).count() as u32;
+        let process = [number].into_iter().chain(lineage.steps.into_iter().take(lineage.depth as usize)).collect();
+        let is_from_outside = match started.sides.side_at(return_address - 1) {
+            Some(side) => side == Side::Caller,
+            None => space.module_at(return_address).is_some_and(|loaded| !loaded.module.is_runtime()),
+        };
+        let is_offered = started.sides.at(target.entry()).is_some_and(|standing| standing.is_offered);
+        let is_public = self.selection.is_named(&function) || (is_from_outside && is_offered);
+        let entry = if function == Entry::MAIN && self.selection.whole_program {
+            Entry::Program { process }
+        } else {
+            let caller = if function == Entry::MAIN { "_start".into() } else { space.caller_name(return_address) };
+            let ordinal =
+                site_count + self.calls_from_other_sites(&link, &space, (hook, return_address), &function, &caller)?;
+            Entry::Call(CallId { function, caller, ordinal, process })
+        };
         Ok(Some(Box::new(PausedCall {
-            id: CallId { function, caller, ordinal, process },
-            registers: link.memory().value(registers).ok_or(Error::Gone)?,
-            hooks: self.hooks.clone(),
-            direct: roots.last().and_then(|root| root.direct.clone()),
-            is_public: self.selection.is_named(&target.function().name) || is_public(&target, &space, return_address),
-            shared: self.shared.clone(),
+            entry,
             target,
             return_address,
             site_count,
+            is_public,
+            program: started.program.clone(),
+            sides: started.sides.clone(),
+            space,
+            registers: link.value(registers)?,
             link,
+            hooks: self.hooks.clone(),
+            host: self.host.clone(),
+            cache: self.cache.clone(),
         })))
+    }
+
+    /// How often `caller` has called `function` from elsewhere than `own`, a hook's id and a return address.
+    fn calls_from_other_sites(
+        &self,
+        link: &Link,
+        space: &AddressSpace,
+        own: (u64, u64),
+        function: &str,
+        caller: &str,
+    ) -> Result<u64> {
+        let bytes = link.memory().read(space.agent_symbol("retake_sites")?, MAX_CALL_SITES * size_of::<CallSite>());
+        let sites = bytes.chunks(size_of::<CallSite>()).filter_map(|bytes| CallSite::read_from_bytes(bytes).ok());
+        let is_counted = |site: &CallSite| {
+            let target = self.hooks.get((site.hook as usize).wrapping_sub(1));
+            (site.hook, site.return_address) != own
+                && target.is_some_and(|target| target.function().name == function)
+                && space.caller_name(site.return_address) == caller
+        };
+        Ok(sites.filter(is_counted).map(|site| site.count).sum())
     }
 
     /// The process's address space, read again only if a library has appeared at `address`.
@@ -252,7 +298,7 @@ impl Run {
         if self.spaces.len() >= MOST_KEPT {
             self.spaces.clear();
         }
-        let space = Rc::new(AddressSpace::read(pid, &self.shared.modules)?);
+        let space = Rc::new(AddressSpace::read(pid, &self.cache)?);
         self.spaces.insert(pid, space.clone());
         Ok(space)
     }

@@ -2,7 +2,7 @@
 
 use retake_program::{DebugInfo, Function};
 
-use crate::remote::Loaded;
+use crate::remote::{AddressSpace, Loaded};
 
 /// A function in a process.
 #[derive(Clone)]
@@ -12,6 +12,15 @@ pub struct Target {
 }
 
 impl Target {
+    /// The function that starts at this address.
+    pub fn at(space: &AddressSpace, entry: u64) -> Option<Self> {
+        let loaded = space.module_at(entry)?;
+        Some(Self {
+            index: loaded.module.user_debug_info()?.index_at(loaded.file_address(entry))?,
+            loaded: loaded.clone(),
+        })
+    }
+
     pub fn debug_info(&self) -> &DebugInfo {
         self.loaded.module.user_debug_info().expect("a target is found in debug info")
     }

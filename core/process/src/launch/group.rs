@@ -1,5 +1,7 @@
 //! A process group and a temporary folder that are cleaned up however retake ends.
 
+use std::fs::{File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -15,9 +17,30 @@ use crate::{Error, Result};
 /// The group's leader waits for its input to close, which the kernel sees to even after SIGKILL.
 const WARDEN: &str = r#"trap '' HUP INT QUIT TERM USR1 USR2; read -r _; rm -rf -- "$1"; kill -KILL 0"#;
 
+const FOLDER_PREFIX: &str = "retake-run-";
+
+/// The warden cannot clean up if it is killed too, as when a container or a CI job is stopped.
+fn clear_leftovers() {
+    for entry in std::fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
+        let is_own =
+            || entry.metadata().is_ok_and(|folder| folder.is_dir() && folder.uid() == nix::unistd::geteuid().as_raw());
+        // A run makes its scratch folder only once it holds the lock.
+        let is_abandoned = || {
+            entry.path().join("scratch").exists()
+                && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
+        };
+        if entry.file_name().as_encoded_bytes().starts_with(FOLDER_PREFIX.as_bytes()) && is_own() && is_abandoned() {
+            _ = std::fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+/// A process group and a temporary folder that are cleaned up however retake ends.
 pub struct Group {
     warden: Child,
     folder: TempDir,
+    /// Held on the folder, so that a later run can tell one that a killed run has left.
+    _lock: File,
 }
 
 impl Group {
@@ -27,12 +50,17 @@ impl Group {
         // Each kept call costs each job a few descriptors.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(1 << 16).max(soft), hard);
-        let folder = tempfile::Builder::new().prefix("retake-").tempdir()?;
+        static CLEARED: std::sync::Once = std::sync::Once::new();
+        CLEARED.call_once(clear_leftovers);
+        let folder =
+            tempfile::Builder::new().prefix(FOLDER_PREFIX).permissions(Permissions::from_mode(0o700)).tempdir()?;
+        let lock = File::open(folder.path())?;
+        _ = lock.lock();
         let mut command = Command::new("/bin/sh");
         command.args(["-c", WARDEN, "retake-warden"]).arg(folder.path()).process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let warden = command.spawn().map_err(|cause| Error::CannotStart { program: "/bin/sh".into(), cause })?;
-        let group = Self { warden, folder };
+        let group = Self { warden, folder, _lock: lock };
         std::fs::create_dir(group.scratch())?;
         Ok(group)
     }

@@ -45,7 +45,7 @@ pub fn load_agent(pid: Pid, agent: &Module, agent_path: &str) -> Result<()> {
     for segment in agent.segments.iter().filter(|segment| !segment.executable) {
         tracee.write(base + segment.addresses.start, agent.bytes_at(segment.addresses.start).unwrap_or_default())?;
     }
-    let symbol = |name| agent.symbol(name).map(|symbol| base + symbol.address).ok_or(Error::Gone);
+    let symbol = |name| agent.symbol(name).map(|symbol| base + symbol.address).ok_or(Error::NoAgent);
     for relocation in agent.relocations() {
         let value = if relocation.symbol.is_some() {
             symbol("retake_nothing")?

@@ -1,7 +1,5 @@
 //! Finds the user's shared libraries that a program needs, without running anything.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use retake_program::Module;
@@ -29,29 +27,17 @@ pub fn installed_library(program: &Module, wanted: &str) -> Option<Module> {
 }
 
 fn needs(module: &Module, further: &[&str]) -> Vec<PathBuf> {
-    const NEEDED: u64 = 1;
-    const RUN_PATHS: [u64; 2] = [15, 29];
-    let (Some((_, table)), Some((_, names))) = (module.section(".dynamic"), module.section(".dynstr")) else {
-        return Vec::new();
-    };
-    let words: Vec<_> = table.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
-    let texts = |tags: &[u64]| -> Vec<&OsStr> {
-        let offsets =
-            words.as_chunks().0.iter().filter(|[tag, _]| tags.contains(tag)).map(|&[_, offset]| offset as usize);
-        offsets
-            .filter_map(|offset| names.get(offset..)?.split(|&byte| byte == 0).next())
-            .map(OsStr::from_bytes)
-            .collect()
-    };
+    let needs = module.needs();
     let origin = module.path.canonicalize().ok().and_then(|path| path.parent().map(Path::to_owned)).unwrap_or_default();
     let search = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let folders = std::iter::once(&*search).chain(texts(&RUN_PATHS)).flat_map(std::env::split_paths).map(|folder| {
+    let folders = std::env::split_paths(&search).chain(needs.run_path).map(|folder| {
         let below = folder.strip_prefix("$ORIGIN").or_else(|_| folder.strip_prefix("${ORIGIN}"));
         below.map_or(folder.clone(), |below| origin.join(below))
     });
     let folders: Vec<_> = folders.chain(further.iter().map(PathBuf::from)).collect();
-    texts(&[NEEDED])
-        .into_iter()
+    needs
+        .libraries
+        .iter()
         .filter_map(|name| folders.iter().find_map(|folder| folder.join(name).canonicalize().ok()))
         .collect()
 }

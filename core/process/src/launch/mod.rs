@@ -1,5 +1,6 @@
 //! Starts a program with the agent preloaded.
 
+mod environment;
 mod group;
 pub(crate) mod hook;
 mod inject;
@@ -7,16 +8,17 @@ mod libraries;
 mod setting;
 pub(crate) mod streams;
 
-use crate::Result;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 
+pub use environment::variables_of;
+use environment::{ASAN_OPTIONS, asan_options, shared_asan_folder};
+pub(crate) use environment::{restart_with_asan_options, words_of};
 pub use group::Group;
 pub use hook::IMPORT_PREFIX;
 pub use libraries::{installed_library, libraries_of};
@@ -28,9 +30,9 @@ use retake_program::Module;
 pub use setting::{INPUT_PLACEHOLDER, SCRATCH_PLACEHOLDER, Setting};
 pub use streams::{Input, OutputTail};
 
-use crate::Error;
 use crate::launch::streams::InputRecord;
 use crate::remote::{AGENT_NAME, HOOK_FILE_PREFIX, Modules, memory_file};
+use crate::{Error, Result};
 
 #[derive(Clone, PartialEq)]
 pub enum Purpose {
@@ -47,6 +49,8 @@ pub enum Purpose {
 pub struct Launch {
     /// Its `stdin` is not used; `input` is.
     pub start: Start,
+    /// The root of the project, above which logs name nothing.
+    pub root: PathBuf,
     pub input: Input,
     pub purpose: Purpose,
     pub setting: Setting,
@@ -60,10 +64,6 @@ pub struct Launched {
     /// Standard output and error, unless a tool has the terminal.
     pub output: Option<[OutputTail; 2]>,
     _agent: File,
-}
-
-fn os(bytes: &Bytes) -> &OsStr {
-    OsStr::from_bytes(&bytes.0)
 }
 
 /// Finds a program as a shell in `folder` would.
@@ -85,49 +85,19 @@ fn check_program(path: &Path, modules: &Modules) -> Result<Option<std::rc::Rc<Mo
     Ok(Some(modules.open(path)?))
 }
 
-fn asan_options(purpose: &Purpose) -> String {
-    let always = [
-        "verify_asan_link_order=0",
-        "detect_leaks=0",
-        "allocator_may_return_null=1",
-        "halt_on_error=1",
-        "abort_on_error=0",
-        // retake symbolises reports itself; a confined call cannot start a symboliser.
-        "symbolize=0",
-        "log_path=stderr",
-        "color=never",
-        "print_legend=0",
-        // Otherwise ASan clears shadow memory by mapping it anew, which drops the protection that rewinding needs.
-        "clear_shadow_mmap_threshold=1099511627776",
-        "allocator_release_to_os_interval_ms=-1",
-    ];
-    // The stack of each allocation is only wanted in a report, and costs a tenth of the speed.
-    let stacks = if *purpose == Purpose::Fuzz { "malloc_context_size=00" } else { "malloc_context_size=30" };
-    format!("{}:{stacks}", always.join(":"))
-}
-
-/// clang leaves its shared ASan where the loader does not look.
-fn shared_asan_folder(module: &Module) -> Option<PathBuf> {
-    const LIBRARY: &str = "libclang_rt.asan-x86_64.so";
-    let names = module.section(".dynstr")?.1;
-    names.split(|&byte| byte == 0).find(|name| *name == LIBRARY.as_bytes())?;
-    let printed = Command::new("clang").arg(format!("-print-file-name={LIBRARY}")).output().ok()?.stdout;
-    Path::new(OsStr::from_bytes(printed.trim_ascii()))
-        .parent()
-        .filter(|folder| folder.is_absolute())
-        .map(Path::to_owned)
-}
-
 impl Launch {
-    pub(crate) fn spawn(&self, group: &Group, socket: &str, modules: &Modules) -> Result<Launched> {
-        let (name, arguments) = self.start.command.split_first().ok_or_else(|| Error::NoProgram("".into()))?;
-        let folder = Path::new(os(&self.start.folder));
-        let program = find_program(os(name), folder)?;
-        let module = check_program(&program, modules)?;
-        let is_static = module.as_ref().is_some_and(|module| !module.is_dynamic);
-        if is_static && (self.start.input_name.is_none() || matches!(self.purpose, Purpose::Under(_))) {
-            return Err(Error::Static(program));
-        }
+    fn folder(&self) -> &Path {
+        self.start.folder.path()
+    }
+
+    fn program(&self) -> Result<PathBuf> {
+        let name = self.start.command.first().ok_or_else(|| Error::NoProgram("".into()))?;
+        find_program(name.path().as_os_str(), self.folder())
+    }
+
+    /// The command with its arguments and its variables, but with no agent and no streams.
+    pub fn plain_command(&self, group: &Group) -> Result<Command> {
+        let program = self.program()?;
         let mut command = match &self.purpose {
             Purpose::Under(tool) => {
                 let mut command = Command::new(&tool[0]);
@@ -136,7 +106,7 @@ impl Launch {
             }
             _ => {
                 let mut command = Command::new(&program);
-                command.arg0(os(name));
+                command.arg0(self.start.command[0].path());
                 command
             }
         };
@@ -144,45 +114,51 @@ impl Launch {
         let input_path = self.input_path(group);
         std::fs::create_dir(&own)?;
         input_path.iter().try_for_each(|path| std::fs::write(path, []))?;
-        let filled = [(SCRATCH_PLACEHOLDER, Some(&own)), (INPUT_PLACEHOLDER, input_path.as_ref())];
-        let fill = |word: &Bytes| {
-            filled.iter().fold(word.0.clone(), |word, (mark, path)| match path {
-                Some(path) => regex::bytes::Regex::new(mark)
-                    .expect("valid")
-                    .replace_all(&word, regex::bytes::NoExpand(path.as_os_str().as_bytes()))
-                    .into_owned(),
-                None => word,
-            })
-        };
+        for word in &self.start.command[1..] {
+            let mut word = word.clone();
+            word.replace(SCRATCH_PLACEHOLDER.as_bytes(), &Bytes::of(&own).0);
+            input_path.iter().for_each(|path| word.replace(INPUT_PLACEHOLDER.as_bytes(), &Bytes::of(path).0));
+            command.arg(word.path());
+        }
         command
-            .args(arguments.iter().map(|word| {
-                if word.0.contains(&b'@') { os(&Bytes(fill(word))).to_owned() } else { os(word).to_owned() }
-            }))
-            .current_dir(folder);
-        command.envs(self.start.environment.iter().map(|(name, value)| (name, os(value))));
+            .current_dir(self.folder())
+            .envs(self.start.environment.iter().map(|(name, value)| (name, value.path())));
+        self.append(&mut command, ASAN_OPTIONS, asan_options(&self.purpose).as_ref());
+        self.append(&mut command, "LSAN_OPTIONS", "detect_leaks=0".as_ref());
+        Ok(command)
+    }
+
+    /// Adds to a variable that holds a list, after what the user has put there.
+    fn append(&self, command: &mut Command, variable: &str, value: &OsStr) {
+        let named = self.start.environment.get(variable).map(|value| value.path().into());
+        let before = named.or_else(|| std::env::var_os(variable)).filter(|before| !before.is_empty());
+        command.env(
+            variable,
+            before.iter().map(OsString::as_os_str).chain([value]).collect::<Vec<_>>().join(":".as_ref()),
+        );
+    }
+
+    pub(crate) fn spawn(&self, group: &Group, socket: &str, modules: &Modules) -> Result<Launched> {
+        let (program, folder) = (self.program()?, self.folder());
+        let module = check_program(&program, modules)?;
+        let is_static = module.as_ref().is_some_and(|module| !module.is_dynamic);
+        if is_static && (self.start.input_name.is_none() || matches!(self.purpose, Purpose::Under(_))) {
+            return Err(Error::Static(program));
+        }
+        let mut command = self.plain_command(group)?;
 
         let agent = memory_file(AGENT_NAME, retake_agent::LIBRARY)?;
         // Slashes give the path one length in every run, and so the stack one address.
         let agent_path = format!("/proc/{:/>7}/fd/{:/>7}", std::process::id(), agent.as_raw_fd());
-        let mut append = |variable: &str, value: &OsStr| {
-            let named = self.start.environment.get(variable).map(|value| os(value).to_owned());
-            let before = named.or_else(|| std::env::var_os(variable)).filter(|before| !before.is_empty());
-            command.env(
-                variable,
-                before.iter().map(OsString::as_os_str).chain([value]).collect::<Vec<_>>().join(":".as_ref()),
-            );
-        };
         let mut preloaded = OsString::from(&agent_path);
         for (number, (function, source)) in self.setting.hooks.iter().enumerate() {
             let path = group.folder().join(format!("{}{number}.so", HOOK_FILE_PREFIX));
             hook::compile(function, source, folder, &path)?;
             preloaded.extend([":".as_ref(), path.as_os_str()]);
         }
-        append("LD_PRELOAD", &preloaded);
-        append("ASAN_OPTIONS", asan_options(&self.purpose).as_ref());
-        append("LSAN_OPTIONS", "detect_leaks=0".as_ref());
+        self.append(&mut command, "LD_PRELOAD", &preloaded);
         if let Some(folder) = module.as_deref().and_then(shared_asan_folder) {
-            append("LD_LIBRARY_PATH", folder.as_ref());
+            self.append(&mut command, "LD_LIBRARY_PATH", folder.as_ref());
         }
         // A symbol bound lazily would be bound again after every rewind.
         command.env("LD_BIND_NOW", "1").env(SOCKET_VARIABLE, socket);
@@ -207,7 +183,8 @@ impl Launch {
         // SAFETY: the closure only makes system calls.
         let child = unsafe { command.pre_exec(prepare) }.spawn();
         let child = child.map_err(|cause| Error::CannotStart { program: command.get_program().into(), cause })?;
-        let launched = Launched { child, program: os(name).into(), module, input, output, _agent: agent };
+        let launched =
+            Launched { child, program: self.start.command[0].path().into(), module, input, output, _agent: agent };
         if is_static {
             inject::load_agent(Pid::from_raw(launched.child.id() as i32), &modules.agent, &agent_path)?;
         }

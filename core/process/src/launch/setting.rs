@@ -39,7 +39,7 @@ impl Setting {
             exits_in: exits().map(|(library, ..)| library.clone()).collect(),
             only_exits: Some(exits().map(|(_, function, number)| (function.clone(), number)).collect()),
             finds_leaks: !log.leak.is_empty(),
-            hooks: log.hook.iter().map(|source| (log.call.function.clone(), source.clone())).collect(),
+            hooks: log.hook.iter().map(|source| (log.call.function().to_owned(), source.clone())).collect(),
         }
     }
 

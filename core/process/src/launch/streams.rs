@@ -92,24 +92,31 @@ impl InputRecord {
         Ok((Self::Relayed { sent, pipe }, stdio))
     }
 
-    /// What the program has read so far, or its copies, which have come to the offset `furthest`.
-    pub fn consumed(&self, furthest: u64) -> Result<Vec<u8>> {
-        let within_limit = |count: usize| {
-            if count > MAX_INPUT_BYTES { Err(Error::TooMuchInput(MAX_INPUT_BYTES >> 20)) } else { Ok(count) }
-        };
-        match self {
+    /// How much the program has read so far, or its copies, which have come to the offset `furthest`.
+    pub fn consumed_length(&self, furthest: u64) -> Result<usize> {
+        let length = match self {
             Self::File { file, start } => {
-                let end = (&*file).stream_position()?.max(furthest).min(file.metadata()?.len());
-                let mut bytes = vec![0; within_limit(end.saturating_sub(*start) as usize)?];
-                file.read_exact_at(&mut bytes, *start)?;
-                Ok(bytes)
+                (&*file).stream_position()?.max(furthest).min(file.metadata()?.len()).saturating_sub(*start) as usize
             }
             Self::Relayed { sent, pipe } => {
                 let sent = sent.lock().expect("the relay does not panic");
-                let unread = pending_bytes(pipe).saturating_sub(furthest as usize);
-                Ok(sent[..within_limit(sent.len().saturating_sub(unread))?].to_vec())
+                sent.len().saturating_sub(pending_bytes(pipe).saturating_sub(furthest as usize))
+            }
+        };
+        if length > MAX_INPUT_BYTES { Err(Error::TooMuchInput(MAX_INPUT_BYTES >> 20)) } else { Ok(length) }
+    }
+
+    /// Those bytes.
+    pub fn consumed(&self, furthest: u64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.consumed_length(furthest)?];
+        let length = bytes.len();
+        match self {
+            Self::File { file, start } => file.read_exact_at(&mut bytes, *start)?,
+            Self::Relayed { sent, .. } => {
+                bytes.copy_from_slice(&sent.lock().expect("the relay does not panic")[..length])
             }
         }
+        Ok(bytes)
     }
 }
 

@@ -1,8 +1,10 @@
 //! The memory and the descriptors that retake keeps in a parked process.
 
-use crate::Result;
 use std::os::fd::BorrowedFd;
 
+use retake_agent::protocol::SOCKET_DESCRIPTOR;
+
+use crate::Result;
 use crate::remote::Link;
 
 /// The address of a field of the agent's `Setup`.
@@ -12,9 +14,6 @@ macro_rules! setup_field {
     };
 }
 pub(crate) use setup_field;
-
-/// Out of the way of the numbers that `open` hands out, and below the usual limit of 1024.
-pub(crate) const SOCKET_DESCRIPTOR: u64 = 1000;
 
 impl Link {
     /// Gives a parked agent a descriptor, and returns its number there.

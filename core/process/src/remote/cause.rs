@@ -9,20 +9,30 @@ pub enum Access {
     Execute,
 }
 
+/// What ASan says of an error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadAccess {
+    /// Its name for it, such as `heap-buffer-overflow`.
+    pub kind: String,
+    /// The first byte that is forbidden, or 0.
+    pub address: u64,
+    /// `None` for an error that is no access, such as a bad `free`.
+    pub access: Option<Access>,
+    /// Where the nearest heap block was allocated, and freed; innermost first.
+    pub allocated: Vec<u64>,
+    /// See `allocated`.
+    pub freed: Vec<u64>,
+    /// For an overrun of a local variable, the function that has it.
+    pub frame_owner: Option<u64>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// ASan's name for the error.
-    Asan(String),
+    Asan(Box<BadAccess>),
     Ubsan,
     Leak,
-    Signal {
-        signal: Signal,
-        address: u64,
-        access: Option<Access>,
-    },
-    StackOverflow {
-        address: u64,
-    },
+    Signal { signal: Signal, address: u64, access: Option<Access> },
+    StackOverflow { address: u64 },
     OutOfBlocks,
     OutOfTime,
 }
@@ -43,5 +53,12 @@ impl Cause {
             return Self::StackOverflow { address };
         }
         Self::Signal { signal, address, access }
+    }
+}
+
+impl Stop {
+    /// Whether the call only failed to finish.
+    pub fn is_hang(&self) -> bool {
+        matches!(self.cause, Cause::OutOfBlocks | Cause::OutOfTime)
     }
 }

@@ -68,10 +68,27 @@ impl Link {
         Memory(self.pid)
     }
 
+    /// The error for when the process no longer answers.
+    pub fn gone(&self) -> Error {
+        super::gone(self.pid)
+    }
+
+    /// Reads memory that is known to be mapped.
+    pub fn value<T: FromBytes>(&self, address: u64) -> Result<T> {
+        self.memory().value(address).ok_or_else(|| self.gone())
+    }
+
+    /// Maps fresh memory in the process, and returns its address.
+    pub fn map_memory(&self, size: u64) -> Result<u64> {
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        self.syscall("map memory", libc::SYS_mmap, &[0, size, protection as u64, flags as u64, u64::MAX, 0])
+    }
+
     pub fn send(&self, kind: u64, given: &[u64]) -> Result<()> {
         let mut message = Message { kind, words: [0; 7] };
         message.words[..given.len()].copy_from_slice(given);
-        (&self.socket).write_all(message.as_bytes()).map_err(|_| Error::Gone)
+        (&self.socket).write_all(message.as_bytes()).map_err(|_| self.gone())
     }
 
     pub fn receive(&self, timeout: Duration) -> Result<Option<Message>> {
@@ -82,7 +99,7 @@ impl Link {
         match (&self.socket).read_exact(&mut bytes) {
             Ok(()) => Ok(Message::read_from_bytes(&bytes).ok()),
             Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {
-                Err(Error::Gone)
+                Err(self.gone())
             }
             Err(error) => Err(error.into()),
         }
@@ -118,7 +135,7 @@ impl Link {
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
         self.send(command::WRITE, &[address, bytes.len() as u64])?;
-        (&self.socket).write_all(bytes).map_err(|_| Error::Gone)
+        (&self.socket).write_all(bytes).map_err(|_| self.gone())
     }
 
     pub fn write_each(&self, changes: &[(u64, Vec<u8>)]) -> Result<()> {
@@ -128,7 +145,7 @@ impl Link {
         };
         let all: Vec<u8> =
             changes.iter().flat_map(|(address, bytes)| [header(*address, bytes).as_bytes(), bytes].concat()).collect();
-        (&self.socket).write_all(&all).map_err(|_| Error::Gone)
+        (&self.socket).write_all(&all).map_err(|_| self.gone())
     }
 
     pub fn write_list<T: IntoBytes + Immutable>(&self, address: u64, items: &[T]) -> Result<()> {
@@ -148,7 +165,7 @@ impl Link {
         let rights = [ControlMessage::ScmRights(&[descriptor.as_raw_fd()])];
         sendmsg::<()>(self.socket.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None)?;
         check("receive a descriptor", self.result()?)?;
-        let number = self.memory().value::<u64>(control + 16).ok_or(Error::Gone)? as i32;
+        let number = self.value::<u64>(control + 16)? as i32;
         u64::try_from(number).map_err(|_| Error::Remote { action: "receive a descriptor", cause: nix::Error::EMFILE })
     }
 

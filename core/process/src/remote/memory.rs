@@ -14,6 +14,11 @@ use zerocopy::FromBytes;
 pub struct Memory(pub(crate) Pid);
 
 impl Memory {
+    /// That of a process which retake may trace.
+    pub fn of(pid: Pid) -> Self {
+        Self(pid)
+    }
+
     /// As many of the bytes as can be read.
     pub fn read(&self, address: u64, length: usize) -> Vec<u8> {
         let mut bytes = vec![0; length];

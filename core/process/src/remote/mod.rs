@@ -3,6 +3,7 @@
 mod adopted;
 pub(crate) mod areas;
 mod cause;
+mod gone;
 mod link;
 mod memory;
 pub(crate) mod patch;
@@ -12,7 +13,8 @@ pub mod stack;
 mod traced;
 
 pub use adopted::Adopted;
-pub use cause::{Access, Cause, Stop};
+pub use cause::{Access, BadAccess, Cause, Stop};
+pub use gone::gone;
 pub use link::{Link, Listener};
 pub use memory::{Memory, memory_file};
 pub use registers::{FloatRegisters, Registers};

@@ -42,7 +42,7 @@ fn original_entry(loaded: &Loaded, entry: u64) -> Result<&[u8]> {
         .module
         .bytes_at(loaded.file_address(entry))
         .filter(|bytes| bytes.len() >= JUMP_BYTES as usize)
-        .ok_or(Error::Gone)
+        .ok_or(Error::Replaced)
 }
 
 pub fn is_hooked(link: &Link, loaded: &Loaded, entry: u64) -> bool {
@@ -99,6 +99,13 @@ pub fn hook(link: &Link, space: &AddressSpace, loaded: &Loaded, entries: &[(u64,
         link,
         entries.iter().enumerate().map(|(index, &(entry, _))| (entry, near_jump(entry, address_of(index)))).collect(),
     )
+}
+
+/// Hooks a function of the C library or the loader, if the process has one of those.
+pub fn hook_runtime(link: &Link, space: &AddressSpace, name: &str, id: u64) -> Result<()> {
+    let runtimes = space.modules.iter().filter(|loaded| loaded.module.is_runtime());
+    let found = runtimes.filter_map(|loaded| Some((loaded, loaded.symbol(name)?))).next();
+    found.map_or(Ok(()), |(loaded, entry)| hook(link, space, loaded, &[(entry, id)]))
 }
 
 /// `push id; call agent`, the instructions that the jump displaces, and a jump back to the rest.

@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use retake_agent::protocol::PAGE;
 use retake_program::{Function, Module, ModuleError, SourceFrame};
 
+use crate::remote::gone;
 use crate::{Error, Result};
 
 /// Device, inode, size, and the time of the last change.
@@ -84,7 +85,7 @@ impl Mapping {
 }
 
 pub fn read_mappings(pid: Pid) -> Result<Vec<Mapping>> {
-    let text = std::fs::read(format!("/proc/{pid}/maps")).map_err(|_| Error::Gone)?;
+    let text = std::fs::read(format!("/proc/{pid}/maps")).map_err(|_| gone(pid))?;
     Ok(text.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
 }
 
@@ -101,6 +102,26 @@ pub struct Loaded {
 impl Loaded {
     pub fn symbol(&self, name: &str) -> Option<u64> {
         Some(self.module.symbol(name)?.address.wrapping_add(self.bias))
+    }
+
+    /// Where an address of its file is in the process.
+    pub fn placed(&self, address: u64) -> u64 {
+        address.wrapping_add(self.bias)
+    }
+
+    /// See `placed`.
+    pub fn placed_range(&self, addresses: &Range<u64>) -> Range<u64> {
+        self.placed(addresses.start)..self.placed(addresses.end)
+    }
+
+    /// Whether the function at a run-time address has no way back to its caller.
+    pub fn never_returns(&self, address: u64) -> bool {
+        self.module.never_returns(self.file_address(address))
+    }
+
+    /// Whether the code at a run-time address is the C library's or a sanitizer's, which clang links into the program.
+    pub fn is_runtime_code(&self, address: u64) -> bool {
+        self.module.is_runtime() || self.module.is_linked_sanitizer(self.file_address(address))
     }
 
     pub fn file_address(&self, address: u64) -> u64 {
@@ -152,12 +173,20 @@ impl AddressSpace {
     }
 
     pub fn agent_symbol(&self, name: &'static str) -> Result<u64> {
-        self.modules.iter().filter(|loaded| loaded.is_agent).find_map(|agent| agent.symbol(name)).ok_or(Error::Gone)
+        self.modules.iter().filter(|loaded| loaded.is_agent).find_map(|agent| agent.symbol(name)).ok_or(Error::NoAgent)
     }
 
     pub fn libc_symbol(&self, name: &'static str) -> Result<u64> {
         let mut libc = self.modules.iter().filter(|loaded| loaded.module.symbol("gnu_get_libc_version").is_some());
         libc.find_map(|loaded| loaded.symbol(name)).ok_or(Error::MissingSymbol(name))
+    }
+
+    /// The `malloc` or the like that the program's own calls reach: ASan's or another replacement, else the C library's.
+    pub(crate) fn allocator_symbol(&self, name: &'static str) -> Result<u64> {
+        let libc = self.libc_symbol(name)?;
+        let is_loader =
+            |address: u64| self.module_at(address).is_some_and(|loaded| loaded.symbol("_dl_debug_state").is_some());
+        Ok(self.symbols(name).find(|&address| address != libc && !is_loader(address)).unwrap_or(libc))
     }
 
     /// Every definition of a symbol, the program's first.
@@ -170,12 +199,9 @@ impl AddressSpace {
     pub(crate) fn is_part_of_program(&self, loaded: &Loaded) -> bool {
         let program = &self.modules[0].module;
         let name = format!("{}.so", loaded.module.library_name());
-        let names_it =
-            |(_, names): (u64, &[u8])| names.split(|&byte| byte == 0).any(|own| own.starts_with(name.as_bytes()));
+        let is_it = |needed: &std::ffi::OsString| needed.as_bytes().starts_with(name.as_bytes());
         loaded.is_users()
-            || (program.hooks.is_none()
-                && !loaded.module.is_runtime()
-                && program.section(".dynstr").is_some_and(names_it))
+            || (!program.counts_blocks() && !loaded.module.is_runtime() && program.needs().libraries.iter().any(is_it))
     }
 
     /// The program's modules that have functions of their own, which leaves out the runtime and the agent.

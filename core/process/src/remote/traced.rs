@@ -16,8 +16,8 @@ use nix::unistd::Pid;
 use retake_program::code::decode;
 
 use super::{FloatRegisters, Registers};
-use crate::remote::{Access, Adopted, Cause, Memory};
-use crate::{Error, Result};
+use crate::remote::{Access, Adopted, Cause, Memory, gone};
+use crate::{Error, Fate, Result};
 
 pub struct Traced {
     /// As the program sees them. They reach the process when it next runs.
@@ -112,15 +112,16 @@ impl Traced {
         Ok(self.memory_file()?.write_all_at(bytes, address)?)
     }
 
+    /// How much memory it holds.
     pub fn resident_bytes(&self) -> u64 {
-        let text = std::fs::read_to_string(format!("/proc/{}/statm", self.pid)).unwrap_or_default();
-        text.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0) * retake_agent::protocol::PAGE
+        let pages = procfs::process::Process::new(self.pid.as_raw()).and_then(|process| process.statm());
+        pages.map_or(0, |pages| pages.resident * retake_agent::protocol::PAGE)
     }
 
     pub fn load_registers(&mut self) -> Result<()> {
         /// The trap and resume flags tell how the process was stopped, not what it has computed.
         const DEBUGGER_FLAGS: u64 = 0x1_0100;
-        self.registers.0 = ptrace::getregs(self.pid).map_err(|_| Error::Gone)?;
+        self.registers.0 = ptrace::getregs(self.pid).map_err(|_| gone(self.pid))?;
         self.registers.eflags &= !DEBUGGER_FLAGS;
         self.registers.orig_rax = u64::MAX;
         Ok(())
@@ -154,12 +155,12 @@ impl Traced {
     }
 
     pub fn go_on(&self, signal: Option<Signal>) -> Result<()> {
-        ptrace::cont(self.pid, signal).map_err(|_| Error::Gone)
+        ptrace::cont(self.pid, signal).map_err(|_| gone(self.pid))
     }
 
     pub fn start_at(&mut self, address: u64) -> Result<()> {
         self.registers.rip = address;
-        ptrace::setregs(self.pid, self.registers.0).map_err(|_| Error::Gone)?;
+        ptrace::setregs(self.pid, self.registers.0).map_err(|_| gone(self.pid))?;
         self.go_on(None)
     }
 
@@ -167,7 +168,7 @@ impl Traced {
         match waitpid(self.pid, Some(flags | WaitPidFlag::__WALL)) {
             Ok(WaitStatus::Stopped(_, signal) | WaitStatus::PtraceEvent(_, signal, _)) => Ok(Some(signal)),
             Ok(WaitStatus::StillAlive) | Err(Errno::EINTR) => Ok(None),
-            _ => Err(Error::Gone),
+            outcome => Err(Error::Gone(outcome.map_or(Fate::Unknown, Fate::of))),
         }
     }
 
@@ -205,7 +206,7 @@ impl Traced {
     pub fn single_step(&mut self, signal: Option<Signal>) -> Result<Signal> {
         ptrace::setregs(self.pid, self.registers.0)
             .and_then(|()| ptrace::step(self.pid, signal))
-            .map_err(|_| Error::Gone)?;
+            .map_err(|_| gone(self.pid))?;
         self.wait()
     }
 

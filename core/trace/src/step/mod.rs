@@ -22,7 +22,7 @@ use cache::Cache;
 pub use effect::Effect;
 use nix::sys::signal::Signal;
 use retake_agent::protocol::command;
-use retake_process::apply::ApplyError;
+use retake_process::ApplyError;
 use retake_process::call::{Dump, SingleCall, Snapshot};
 use retake_process::remote::{AddressSpace, Traced};
 use retake_process::{Error, Result};

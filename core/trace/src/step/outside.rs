@@ -7,7 +7,7 @@ use iced_x86::Mnemonic;
 use nix::sys::signal::Signal;
 use retake_agent::protocol::{Action, OVERDUE_SIGNAL, PAGE};
 use retake_process::confine::rules;
-use retake_process::remote::SYSCALL_BYTES;
+use retake_process::remote::{SYSCALL_BYTES, gone};
 use retake_process::{Error, Result};
 
 use super::cache::{SYSCALL_STUB, TRAP_STUB};
@@ -92,7 +92,7 @@ impl Stepper {
     /// The vDSO reads a clock that the kernel keeps changing, so a whole call of it counts as one instruction.
     fn call_vdso(&self, tracee: &mut Tracee, effect: &mut Effect) -> Outcome<()> {
         let registers = tracee.registers;
-        let return_address = tracee.memory().word(registers.rsp).ok_or(Error::Gone)?;
+        let return_address = tracee.memory().word(registers.rsp).ok_or(Error::Strayed)?;
         let own_frames = registers.rsp.wrapping_sub(STRUCT_BYTES as u64);
         let before = Before::at(tracee, [registers.rdi, registers.rsi, registers.rcx, own_frames]);
         tracee.write(registers.rsp, &TRAP_STUB.to_le_bytes())?;
@@ -100,6 +100,10 @@ impl Stepper {
         tracee.write(registers.rsp, &return_address.to_le_bytes())?;
         tracee.registers.rip = return_address;
         effect.writes.extend(before.changes(tracee));
+        // `getrandom` is the one function there that fills a buffer of any size. It returns how much.
+        if (STRUCT_BYTES as u64..=registers.rsi).contains(&tracee.registers.rax) {
+            effect.writes.push((registers.rdi, tracee.memory().read(registers.rdi, tracee.registers.rax as usize)));
+        }
         Ok(outcome)
     }
 
@@ -169,7 +173,7 @@ impl Stepper {
                 return Ok(Err(end));
             }
         }
-        if rule.is_some_and(|rule| rule.action == Action::UseDescriptor) {
+        if rule.is_some_and(|rule| matches!(rule.action, Action::UseDescriptor | Action::Send)) {
             effect.output = self.new_output()?;
         }
         deliver_signal(tracee, effect)
@@ -265,14 +269,12 @@ fn deliver_signal(tracee: &mut Tracee, effect: &mut Effect) -> Outcome<()> {
     /// The kernel's frame holds all registers.
     const FRAME_BYTES: u64 = 16 << 10;
     let Some(signal) = tracee.pending.pop() else { return Ok(Ok(())) };
-    let status = std::fs::read_to_string(format!("/proc/{}/status", tracee.pid))?;
-    let is_in = |set: &str| {
-        let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix(set)?.trim(), 16).ok());
-        mask.is_some_and(|mask| mask >> (signal as u32 - 1) & 1 != 0)
-    };
-    if !is_in("SigCgt:") {
+    let status = procfs::process::Process::new(tracee.pid.as_raw()).and_then(|process| process.status());
+    let status = status.map_err(|_| gone(tracee.pid))?;
+    let is_in = |mask: u64| mask >> (signal as u32 - 1) & 1 != 0;
+    if !is_in(status.sigcgt) {
         let is_harmless =
-            is_in("SigIgn:") || matches!(signal, SIGCHLD | SIGCONT | SIGURG | SIGWINCH | SIGSTOP | SIGTSTP);
+            is_in(status.sigign) || matches!(signal, SIGCHLD | SIGCONT | SIGURG | SIGWINCH | SIGSTOP | SIGTSTP);
         return Ok(if is_harmless { Ok(()) } else { Err(End::Signal { signal, address: 0 }) });
     }
     let outcome = step_natively(tracee, Some(signal))?;

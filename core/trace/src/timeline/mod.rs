@@ -11,7 +11,7 @@ use std::rc::Rc;
 use history::{Context, History};
 use retake_process::Result;
 use retake_process::call::{SingleCall, Snapshot};
-use retake_process::intercept::Run;
+use retake_process::intercept::RealRun;
 use retake_process::remote::AddressSpace;
 use retake_process::remote::stack::frames;
 use retake_program::{Storage, Variable, code};
@@ -61,14 +61,14 @@ pub struct Timeline {
     space: Rc<AddressSpace>,
     hang_limit: u64,
     stepper: Stepper,
-    _run: Run,
+    _run: RealRun,
 }
 
 impl Timeline {
     /// Records the whole call, and stands at its entry. One that is known to hang is recorded up to its timeout.
     pub fn open(
         call: SingleCall,
-        run: Run,
+        run: RealRun,
         timeout_ms: u64,
         hangs: bool,
         mut go_on: Box<dyn FnMut() -> bool>,

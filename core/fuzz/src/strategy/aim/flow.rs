@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use iced_x86::{FlowControl, Instruction, Mnemonic};
+use iced_x86::{FlowControl, Mnemonic};
 use petgraph::algo::dominators;
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Reversed, Walker};
@@ -99,7 +99,9 @@ impl Flow {
                 FlowControl::IndirectCall => edges.push((block, imported.unwrap_or(ANY_POINTER))),
                 FlowControl::IndirectBranch => switches.push(block),
                 _ => mentioned.extend(
-                    mention(&instruction).map(placed).filter(|&address| Some(address) != function.entry().map(placed)),
+                    code::mention(&instruction)
+                        .map(placed)
+                        .filter(|&address| Some(address) != function.entry().map(placed)),
                 ),
             }
             let never_returns = name.is_some_and(|name| {
@@ -154,14 +156,5 @@ impl Flow {
             tree.dominators(GOAL).map(|chain| chain.filter(|&block| block > GOAL).collect::<Vec<_>>())
         };
         self.with_goal(addresses, chain).unwrap_or_default().into_iter().rev().collect()
-    }
-}
-
-/// An address that the instruction takes as a value.
-fn mention(instruction: &Instruction) -> Option<u64> {
-    if instruction.mnemonic() == Mnemonic::Lea && instruction.is_ip_rel_memory_operand() {
-        Some(instruction.ip_rel_memory_address())
-    } else {
-        instruction.try_immediate(1).ok()
     }
 }

@@ -1,34 +1,21 @@
-//! Aims the search at chosen lines: a log is as near as the last of the line's dominators that it passes.
+//! Aims the search at chosen lines. Every path to a line goes through certain blocks. The more of them a run passes,
+//! the more often it is mutated.
 
-pub mod diff;
+mod diff;
 mod flow;
+pub mod targets;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use flow::Flow;
-use retake_contract::Mutant;
 use retake_contract::config::SourceLine;
 use retake_process::call::{MAX_PROBES, Snapshot};
 use retake_process::remote::Loaded;
 
-use crate::search::{News, Search};
-use crate::{Arrival, Error, Moment, Options};
-
-/// What one call is probed for.
-#[derive(Clone, Default)]
-pub struct Aim {
-    /// Sorted.
-    probes: Vec<u64>,
-    /// For each target, the blocks on the way, and the line's own addresses.
-    ways: Vec<[Vec<u64>; 2]>,
-}
-
-impl Aim {
-    pub fn has_arrived(&self, depths: &[u32]) -> bool {
-        self.ways.iter().zip(depths).any(|([way, _], &depth)| depth as usize > way.len())
-    }
-}
+use crate::call::{Aim, Way};
+use crate::error::Error;
+use crate::options::Options;
 
 /// One program's control flow.
 struct Map {
@@ -116,14 +103,14 @@ impl Aiming {
         for (target, addresses) in options.targets.iter().zip(&map.addresses) {
             self.has_code |= !addresses.is_empty();
             let mut way = map.flow.dominators(snapshot.target.entry(), addresses);
-            if way.is_empty() && !addresses.is_empty() && options.selection.is_named(&snapshot.id.function) {
-                warn_once(&format!("{target} cannot be reached from `{}`", snapshot.id.function));
+            if way.is_empty() && !addresses.is_empty() && options.selection.is_named(snapshot.entry.function()) {
+                warn_once(&format!("{target} cannot be reached from `{}`", snapshot.entry.function()));
             }
             way.drain(..way.len().saturating_sub(share));
             let line = addresses.iter().copied().take(if way.is_empty() { 0 } else { share }).collect();
-            aim.ways.push([way, line]);
+            aim.ways.push(Way { blocks: way, line });
         }
-        aim.probes = aim.ways.concat().concat();
+        aim.probes = aim.ways.iter().flat_map(|way| way.blocks.iter().chain(&way.line)).copied().collect();
         aim.probes.sort_unstable();
         aim.probes.dedup();
         snapshot.set_probes(&aim.probes)?;
@@ -143,38 +130,5 @@ impl Aiming {
                 all()
             ))),
         }
-    }
-}
-
-impl Search<'_> {
-    /// How far the mutant gets towards each target. With an `outcome`, each arrival is told of.
-    pub fn probe(
-        &mut self,
-        index: usize,
-        mutant: &Mutant,
-        outcome: Option<&'static str>,
-        when: Moment,
-    ) -> Result<Vec<u32>, Error> {
-        let call = &mut self.calls[index];
-        let plan = call.plan.clone();
-        if plan.aim.probes.is_empty() || !self.job.arena.store(0, &plan.model, mutant) {
-            return Ok(Vec::new());
-        }
-        let hits = call.executor.probe(plan.aim.probes.len(), &plan.quick)?;
-        let is_hit =
-            |address: &u64| plan.aim.probes.binary_search(address).is_ok_and(|probe| hits.get(probe) == Some(&true));
-        let mut depths = Vec::new();
-        for (target, [way, line]) in plan.aim.ways.iter().enumerate() {
-            let has_arrived = line.iter().any(is_hit);
-            depths.push(if has_arrived {
-                way.len() + 1
-            } else {
-                way.iter().rposition(is_hit).map_or(0, |last| last + 1)
-            } as u32);
-            let arrival =
-                |outcome| News::Arrived(Box::new(Arrival { target, outcome, log: call.log(self.team, mutant), when }));
-            self.news.extend(outcome.filter(|_| has_arrived).map(arrival));
-        }
-        Ok(depths)
     }
 }

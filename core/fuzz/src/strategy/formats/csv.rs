@@ -1,8 +1,7 @@
 //! Rows of fields. The CSV crates do not tell where a field lies, which is all that is needed here.
 
 use super::{Format, Parts, Span, many};
-use crate::Random;
-use crate::strategy::values::Draw;
+use crate::random::{Draw, Random};
 
 pub struct Csv;
 

@@ -1,8 +1,7 @@
 //! JPEG's segments, by annex B of ITU-T T.81: a marker, a length that counts itself, and the contents.
 
 use super::{Format, Parts, Span, odd_text};
-use crate::Random;
-use crate::strategy::values::Draw;
+use crate::random::{Draw, Random};
 
 const START_OF_SCAN: u8 = 0xda;
 const END_OF_IMAGE: u8 = 0xd9;

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 
 use super::{Format, Parts, span_of};
-use crate::Random;
-use crate::strategy::values::Draw;
+use crate::random::{Draw, Random};
 
 /// Each level parses its contents again.
 const MOST_DEPTH: usize = 12;

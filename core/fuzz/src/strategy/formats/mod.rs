@@ -11,8 +11,7 @@ use std::ops::Range;
 
 use rand::SeedableRng;
 
-use crate::Random;
-use crate::strategy::values::Draw;
+use crate::random::{Draw, Random, boundary};
 
 /// Outlining a larger document would cost more than running it.
 const MOST_BYTES: usize = 256 << 10;
@@ -98,7 +97,7 @@ fn odd_number(random: &mut Random, old: &[u8]) -> Vec<u8> {
         (0, old) => [b"-", old].concat(),
         (1, _) => LIMITS[random.below(LIMITS.len())].into(),
         (2, _) => random.length(4096).to_string().into(),
-        _ => crate::strategy::values::boundary(random, 64).to_string().into(),
+        _ => boundary(random, 64).to_string().into(),
     }
 }
 

@@ -7,8 +7,7 @@ use memchr::memmem;
 use regex::bytes::Regex;
 
 use super::{Format, Parts, Span, odd_number};
-use crate::Random;
-use crate::strategy::values::Draw;
+use crate::random::{Draw, Random};
 
 fn pattern(text: &str) -> Regex {
     Regex::new(&format!("(?s-u){text}")).expect("valid")

@@ -3,7 +3,7 @@
 use roxmltree::{Document, ParsingOptions};
 
 use super::{Format, Parts};
-use crate::Random;
+use crate::random::Random;
 
 /// The parser recurses, so this also bounds its depth.
 const MOST_TAGS: usize = 1500;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use retake_process::call::OperandKind;
 
 use super::{Learner, Trace};
-use crate::Error;
+use crate::error::Error;
 
 /// Bytes that few languages give a meaning, one of them fit for a word.
 const PROBES: [u8; 2] = [0x7f, b'Q'];
@@ -87,7 +87,7 @@ impl Learner<'_> {
     /// that reach code which no misspelling does.
     fn hashed_words(&mut self) -> Result<Vec<Vec<u8>>, Error> {
         const MOST_STRINGS: usize = 2000;
-        let modules = self.executor.snapshot.space.modules.iter().filter(|loaded| loaded.is_users());
+        let modules = self.call.executor.snapshot.space.modules.iter().filter(|loaded| loaded.is_users());
         let strings = modules
             .filter_map(|loaded| loaded.module.section(".rodata"))
             .flat_map(|(_, data)| data.split(|&byte| byte == 0));
@@ -159,7 +159,7 @@ impl Learner<'_> {
 
     fn edges(&mut self, input: &[u8]) -> Result<BTreeSet<u16>, Error> {
         self.execute(input, &mut Trace::default())?;
-        Ok(self.executor.arena().last_edges().into_iter().collect())
+        Ok(self.call.executor.arena().last_edges().into_iter().collect())
     }
 
     /// Whether a character continues a word, and is not the bound of a range or a token of its own.

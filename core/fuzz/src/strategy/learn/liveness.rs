@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::Learner;
-use crate::Error;
+use crate::error::Error;
 
 pub struct Liveness {
     /// Each with the gap before it.

@@ -5,26 +5,49 @@ mod liveness;
 mod parser;
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Sender;
 
-use retake_contract::{Model, Mutant, Value};
-use retake_process::call::{Comparison, Ending, Execution, Executor, Isolation, Limits};
-use retake_process::intercept::{Event, Run, Selection};
-use retake_process::launch::Launch;
-use retake_process::remote::Modules;
+use retake_contract::{Mutant, Value};
+use retake_process::call::{Comparison, Ending};
 
-use crate::call::quick_limits;
-use crate::{Error, Progress};
+use super::Strategy;
+use crate::call::{Call, GoOn};
+use crate::error::Error;
+use crate::search::{Board, Search};
 
+/// What `retake learn` has found out.
 #[derive(Default)]
 pub struct Learnt {
+    /// The words and signs that the program knows.
     pub tokens: Vec<Vec<u8>>,
+    /// Inputs on which it exits with status 0.
     pub valid: Vec<Vec<u8>>,
+    /// How often it has run.
     pub executions: u64,
     /// Seconds, executions, edges, tokens and valid inputs, whenever one of the last three has grown.
     pub history: Vec<(f64, u64, u64, usize, usize)>,
     /// Whether the program was built so that its comparisons can be seen.
     pub sees_comparisons: bool,
+}
+
+/// The strategy that learns. Each of its steps depends on the one before, so it does all of its work in one turn.
+pub struct Learn(pub Option<Sender<Learnt>>);
+
+impl Strategy for Learn {
+    fn turn(&mut self, search: &mut Search, _most: u64, go_on: GoOn) -> Result<Option<u64>, Error> {
+        let Some(call) = search.calls.first_mut() else { return Ok(None) };
+        let Some(results) = self.0.take() else { return Ok(None) };
+        let learnt = Learnt { sees_comparisons: call.executor.snapshot.counts_blocks, ..Learnt::default() };
+        let mut learner =
+            Learner { call, board: search.board, go_on, is_over: false, learnt, known_tokens: HashSet::new() };
+        let alphabet = learner.find_alphabet()?;
+        parser::search(&mut learner, alphabet)?;
+        learner.note_growth();
+        let executions = learner.learnt.executions;
+        _ = results.send(learner.learnt);
+        Ok(Some(executions))
+    }
 }
 
 /// What one input did.
@@ -39,12 +62,10 @@ struct Trace {
 }
 
 struct Learner<'a> {
-    executor: Executor,
-    model: Model,
-    limits: Limits,
-    go_on: &'a mut dyn FnMut(&Progress) -> bool,
+    call: &'a mut Call,
+    board: &'a Board<'a>,
+    go_on: GoOn<'a>,
     is_over: bool,
-    started: Instant,
     learnt: Learnt,
     known_tokens: HashSet<Vec<u8>>,
 }
@@ -52,35 +73,30 @@ struct Learner<'a> {
 impl Learner<'_> {
     fn run(&mut self, input: &[u8]) -> Result<Trace, Error> {
         let mut trace = Trace::default();
-        let comparisons = self.executor.job().arena.log_comparisons(true, || self.execute(input, &mut trace))?;
+        let comparisons = self.call.executor.job().arena.log_comparisons(true, || self.execute(input, &mut trace))?;
         Ok(Trace { comparisons, ..trace })
     }
 
     /// Far quicker than `run`.
     fn sum_up(&mut self, input: &[u8]) -> Result<Trace, Error> {
         let mut trace = Trace::default();
-        let sums = self.executor.job().arena.sum_comparisons(|| self.execute(input, &mut trace))?;
+        let sums = self.call.executor.job().arena.sum_comparisons(|| self.execute(input, &mut trace))?;
         Ok(Trace { sums, ..trace })
     }
 
     /// Once time is up it runs nothing, so that every search above it comes to an end.
     fn execute(&mut self, input: &[u8], trace: &mut Trace) -> retake_process::Result<()> {
-        let Self { executor, model, limits, learnt, .. } = self;
-        let progress = Progress {
-            executions: learnt.executions,
-            edges: executor.arena().edges(),
-            corpus: learnt.valid.len(),
-            calls: 1,
-            ..Progress::default()
-        };
-        self.is_over |= !(self.go_on)(&progress);
-        let mutant = Mutant { values: vec![Value { slot: 0, number: 0, bytes: input.into() }], faults: Vec::new() };
-        if self.is_over || !executor.arena().store(0, model, &mutant) {
+        self.is_over |= !(self.go_on)() || self.board.has_run_enough();
+        if self.is_over {
             return Ok(());
         }
-        executor.run(0..1, limits, &mut || true)?;
-        let execution = executor.arena().execution(0);
-        learnt.executions += 1;
+        let mutant = Mutant { values: vec![Value { slot: 0, number: 0, bytes: input.into() }], ..Mutant::default() };
+        let (job, quick) = (self.call.executor.job(), self.call.plan.quick);
+        let Some(execution) = job.arena.remembering(|| self.call.run_alone(&mutant, &quick, self.go_on))? else {
+            return Ok(());
+        };
+        self.learnt.executions += 1;
+        self.board.executions.fetch_add(1, Relaxed);
         self.note_growth();
         trace.is_valid = execution.ending() == Ending::Survived && execution.status() == 0;
         trace.path = execution.path();
@@ -91,9 +107,9 @@ impl Learner<'_> {
     fn note_growth(&mut self) {
         let learnt = &mut self.learnt;
         let row = (
-            self.started.elapsed().as_secs_f64(),
+            self.board.started.elapsed().as_secs_f64(),
             learnt.executions,
-            self.executor.arena().edges(),
+            self.call.executor.arena().edges(),
             learnt.tokens.len(),
             learnt.valid.len(),
         );
@@ -107,45 +123,4 @@ impl Learner<'_> {
             self.learnt.tokens.push(token.into());
         }
     }
-}
-
-pub fn learn(
-    launch: &Launch,
-    timeout: Duration,
-    isolation: Isolation,
-    go_on: &mut dyn FnMut(&Progress) -> bool,
-) -> Result<Learnt, Error> {
-    let started = Instant::now();
-    let mut run = Run::start(launch, &Selection::new(&["main".into()]), &Modules::default())?;
-    let snapshot = loop {
-        match run.next_event(Duration::from_millis(20))? {
-            Event::Call(paused) => break paused.snapshot().inspect(|_| paused.abandon())?,
-            Event::Quiet if go_on(&Progress::default()) => {}
-            Event::Quiet => return Err(run.explain_no_call("main", None).into()),
-            Event::Ended(status) => return Err(run.explain_no_call("main", Some(status)).into()),
-        }
-    };
-    let counts_blocks = snapshot.counts_blocks;
-    let limits = quick_limits(
-        &Limits::for_timeout(timeout, counts_blocks),
-        &Execution::default(),
-        Duration::ZERO,
-        counts_blocks,
-    );
-    let learnt = Learnt { sees_comparisons: counts_blocks, ..Learnt::default() };
-    let executor = Executor::new(snapshot, isolation);
-    let mut learner = Learner {
-        executor,
-        model: Model::of_input(1 << 16),
-        limits,
-        go_on,
-        is_over: false,
-        started,
-        learnt,
-        known_tokens: HashSet::new(),
-    };
-    let alphabet = learner.find_alphabet()?;
-    parser::search(&mut learner, alphabet)?;
-    learner.note_growth();
-    Ok(learner.learnt)
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::Learner;
 use super::lexer::keywords;
 use super::liveness::Liveness;
-use crate::Error;
+use crate::error::Error;
 
 /// Indices into the alphabet.
 type Sentence = Vec<u8>;

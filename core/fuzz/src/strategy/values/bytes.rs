@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rand::RngExt;
 
-use super::{Dictionary, Draw, numbers};
-use crate::Random;
+use super::Dictionary;
+use crate::random::{Draw, Random, boundary};
 
 pub struct Shape {
     /// The size of an element, of which every change in length is a multiple.
@@ -129,7 +129,7 @@ fn change_decimal(random: &mut Random, data: &mut Vec<u8>) -> bool {
         1 => old - 1,
         2 => old * 2,
         3 => random.length(1000) as i128,
-        _ => numbers::boundary(random, 64),
+        _ => boundary(random, 64),
     };
     replace(data, start..end, new.to_string().as_bytes());
     true
@@ -168,7 +168,7 @@ fn change_binary(random: &mut Random, data: &mut [u8], at: usize) {
         // A length field that counts what follows it, give or take a little.
         1 => (remaining - width) as i128 + random.below(9) as i128 - 4,
         2 => random.length(1024) as i128 - 1,
-        _ => numbers::boundary(random, 8 * width as u32),
+        _ => boundary(random, 8 * width as u32),
     };
     field.copy_from_slice(&new.to_le_bytes()[..width]);
     if big_endian {

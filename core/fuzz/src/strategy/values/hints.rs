@@ -4,9 +4,9 @@ use retake_contract::{Model, Mutant, SlotKind};
 use retake_log::{Number, ScalarKind, float_number, number_float};
 use retake_process::call::{Comparison, OperandKind};
 
+use super::bytes;
 use super::dictionary::{float, narrowest, signed};
-use super::{Draw, bytes};
-use crate::Random;
+use crate::random::{Draw, Random};
 
 /// An entry's hints are each tried once, most telling first, up to this many.
 const MOST_UNTRIED: usize = 384;

@@ -1,202 +1,99 @@
-//! Makes a new mutant from a corpus entry. Everything here is a function of values and the seeded generator.
+//! Mutates the values and buffers of corpus entries: at random, by their format, and by what the call compares them with.
 
 mod bytes;
 mod dictionary;
 mod hints;
+mod mutator;
 mod numbers;
 
-pub use dictionary::Dictionary;
-pub use hints::Hints;
-pub use numbers::boundary;
-use rand::{Rng, RngExt};
-use retake_contract::{Breach, Buffer, Mutant, Scalar, SlotKind};
-use retake_log::Number;
+use dictionary::Dictionary;
+use hints::Hints;
+use mutator::{Mutator, Notes};
 
-use crate::Random;
-use crate::call::Call;
-use crate::corpus::{Corpus, Entry};
-use crate::strategy::formats::Outline;
+use super::Strategy;
+use crate::call::GoOn;
+use crate::error::Error;
+use crate::search::{Admission, BATCH_COST, Origin, Search};
 
-/// Short names for the draws that mutators make all the time.
-pub trait Draw {
-    /// From 0 up to but not including `bound`; 0 if that is 0.
-    fn below(&mut self, bound: usize) -> usize;
+/// How many mutants an entry of ordinary cost gets each time that it is picked.
+const CASES_PER_PICK: u64 = 64;
 
-    fn one_in(&mut self, chances: usize) -> bool {
-        self.below(chances) == 0
-    }
-
-    fn among<'a, T>(&mut self, items: &'a [T]) -> Option<&'a T> {
-        items.get(self.below(items.len()))
-    }
-
-    /// From 1 to `most`, with each order of magnitude as likely as the next.
-    fn length(&mut self, most: usize) -> usize {
-        let magnitude = self.below(most.max(1).ilog2() as usize + 2);
-        1 + self.below(most.min(1 << magnitude))
-    }
+/// The strategy that changes values.
+#[derive(Default)]
+pub struct Values {
+    dictionary: Dictionary,
+    /// For each subject, for each entry of its corpus.
+    notes: Vec<Vec<Notes>>,
+    /// How many of the search's calls have given the dictionary their tokens.
+    known_calls: usize,
 }
 
-impl Draw for Random {
-    fn below(&mut self, bound: usize) -> usize {
-        ((u128::from(self.next_u64()) * bound as u128) >> 64) as usize
-    }
-}
-
-pub struct Mutator<'a> {
-    pub random: &'a mut Random,
-    pub calls: &'a [Call],
-    pub dictionary: &'a Dictionary,
-    /// Whether the entry gets to a target. What is then missing for a crash is mostly size.
-    pub has_arrived: bool,
-}
-
-impl Mutator<'_> {
-    /// Returns the slot if only one was mutated.
-    pub fn mutate(&mut self, corpus: &mut Corpus, parent: usize, mutant: &mut Mutant) -> Option<usize> {
-        let entry = &mut corpus.entries[parent];
-        let call = &self.calls[entry.call];
-        mutant.values.clone_from(&entry.mutant.values);
-        mutant.faults.clone_from(&entry.mutant.faults);
-        if self.random.one_in(2) && entry.hints.apply_untried(&call.plan.model, mutant, self.random) {
-            call.repair.apply(&call.plan.model, mutant);
-            return None;
-        }
-        const MOST_STEPS: usize = 8;
-        let is_formatted = self.mutate_in_format(entry, mutant);
-        let more = std::iter::repeat_with(|| {
-            self.random.random_bool(call.plan.steering.mutation_rate / if is_formatted { 2.0 } else { 1.0 })
-        });
-        let steps = usize::from(!is_formatted) + more.take(MOST_STEPS - 1).take_while(|&more| more).count();
-        let mut slot = None;
-        for _ in 0..steps {
-            slot = if self.random.one_in(12)
-                && corpus.entries[parent].hints.apply_any(&call.plan.model, mutant, self.random)
-            {
-                None
-            } else {
-                Some(self.step(corpus, call, mutant))
+impl Values {
+    /// Stores up to `most` mutants of a few entries of one call. Returns that call and their number.
+    fn make_batch(&mut self, search: &mut Search, subject: usize, most: usize) -> Option<(usize, usize)> {
+        let corpus = &mut search.subjects[subject].corpus;
+        let mut call = None;
+        let (mut count, mut cost) = (0, 0);
+        while count < most && cost < BATCH_COST {
+            let Some(parent) = corpus.pick(&mut search.random, call) else { break };
+            let entry = &corpus.entries[parent];
+            let index = *call.get_or_insert(entry.call);
+            let plan = &search.calls[index].plan;
+            let mut mutator = Mutator {
+                random: &mut search.random,
+                calls: &search.calls,
+                dictionary: &self.dictionary,
+                notes: &mut self.notes[subject][parent],
+                has_arrived: plan.aim.arrivals(&entry.depths).next().is_some(),
             };
+            for _ in 0..(BATCH_COST / 4 / entry.cost).clamp(2, CASES_PER_PICK).min((most - count) as u64) {
+                let case = &mut search.cases[count];
+                case.only_slot = mutator.mutate(corpus, parent, &mut case.mutant);
+                case.parent = Some(parent);
+                if !search.job.arena.store(count, &plan.model, &case.mutant) {
+                    return Some((index, count));
+                }
+                count += 1;
+                cost += entry.cost.max(case.mutant.size() as u64);
+            }
         }
-        call.repair.apply(&call.plan.model, mutant);
-        slot.filter(|_| steps == 1 && !is_formatted)
+        Some((call?, count))
+    }
+}
+
+impl Strategy for Values {
+    fn admitted(&mut self, search: &mut Search, admission: &Admission) {
+        for call in &search.calls[self.known_calls..] {
+            self.dictionary.add_given(&call.plan.steering.tokens);
+            self.dictionary.add_constants(&call.executor.snapshot.constants);
+        }
+        self.known_calls = search.calls.len();
+        self.dictionary.add_comparisons(&admission.comparisons);
+        let Some(entry) = admission.entry else { return };
+        let plan = &search.calls[admission.call].plan;
+        self.notes.resize_with(search.subjects.len(), Vec::new);
+        self.notes[plan.subject].resize_with(entry + 1, Notes::default);
+        // Whoever has found an entry tries its hints.
+        if admission.origin != Origin::Peer {
+            self.notes[plan.subject][entry].hints =
+                Hints::find(&plan.model, &admission.mutant, &admission.comparisons, &mut search.random);
+        }
     }
 
-    /// Now and then changes a buffer by its format, if it has one. Returns whether it has.
-    fn mutate_in_format(&mut self, entry: &mut Entry, mutant: &mut Mutant) -> bool {
-        let call = &self.calls[entry.call];
-        let model = &call.plan.model;
-        let slot = call.slots.pick(self.random);
-        let SlotKind::Buffer(buffer) = &model.slots[slot].kind else { return false };
-        // A whole program checks its input's form first; a function's bugs are as often in that very check.
-        let odds = if model.slots[slot].place.form == retake_contract::Form::Input { 3 } else { 16 };
-        if !self.random.one_in(odds) || !buffer.element.is_byte() || buffer.bounds.min == buffer.bounds.max {
-            return false;
-        }
-        let known = entry.outlines.iter().position(|(own, _)| *own == slot).unwrap_or_else(|| {
-            entry.outlines.push((slot, Outline::of(entry.mutant.bytes(model, slot)).map(std::rc::Rc::new)));
-            entry.outlines.len() - 1
-        });
-        let Some(outline) = entry.outlines[known].1.as_ref().filter(|_| mutant.has(model, &model.slots[slot])) else {
-            return false;
+    fn turn(&mut self, search: &mut Search, most: u64, go_on: GoOn) -> Result<Option<u64>, Error> {
+        let Some(subject) = search.next_subject() else { return Ok(None) };
+        // A small number of runs must go round all functions.
+        let share =
+            search.board.options.runs.map_or(most, |runs| runs / (2 * search.subjects.len() as u64).saturating_sub(1));
+        let Some((call, count)) = self.make_batch(search, subject, share.clamp(1, most) as usize) else {
+            return Ok(None);
         };
-        let data = &mut mutant.edit(model, slot).bytes;
-        let tokens = &self.dictionary.tokens;
-        // Huge documents are slow, so twice the room is given half as often.
-        let most = buffer.bounds.max.min(data.len() + (512 << self.random.next_u32().trailing_zeros().min(9)));
-        outline.mutate(data, most, tokens, self.random);
-        if let Some(again) = self.random.one_in(6).then(|| Outline::of(data)).flatten() {
-            again.mutate(data, most, tokens, self.random);
-        }
-        true
-    }
-
-    fn step(&mut self, corpus: &Corpus, call: &Call, mutant: &mut Mutant) -> usize {
-        /// Slots in elements that the array does not have now are drawn again.
-        const DRAWS: usize = 8;
-        let model = &call.plan.model;
-        let mut draws = std::iter::repeat_with(|| call.slots.pick(self.random)).take(DRAWS);
-        let slot = draws.find(|&slot| mutant.has(model, &model.slots[slot])).unwrap_or(0);
-        let kind = &model.slots[slot].kind;
-        // Going back keeps edits that did nothing from piling up.
-        let odds_of_undoing = if matches!(kind, SlotKind::Buffer(_)) { 64 } else { 8 };
-        if self.random.one_in(odds_of_undoing) && mutant.get(slot).is_some() {
-            mutant.remove(slot);
-            return slot;
-        }
-        let size_of_limit = match kind {
-            SlotKind::Scalar(Scalar { at_most: Some(block), .. }) => Some(0..=mutant.count(model, *block) as Number),
-            _ => None,
-        };
-        let value = mutant.edit(model, slot);
-        match kind {
-            SlotKind::Scalar(Scalar { choices, .. }) if let Some(choice) = self.random.among(choices) => {
-                value.number = *choice
-            }
-            SlotKind::Scalar(Scalar { ty, limits, .. }) => {
-                value.number = match size_of_limit.or(limits.clone()) {
-                    Some(limits) if ty.kind == retake_log::ScalarKind::Float => {
-                        numbers::float_within(self.random, limits)
-                    }
-                    Some(limits) => numbers::within(self.random, value.number, limits),
-                    None => numbers::mutate(self.random, ty, value.number, self.dictionary),
-                };
-            }
-            SlotKind::Array(array) => {
-                value.number =
-                    numbers::within(self.random, value.number, array.bounds.min as Number..=array.bounds.max as Number);
-            }
-            SlotKind::Breach(Breach::Free { ty, .. }) => {
-                value.number = numbers::integer(self.random, ty, value.number, self.dictionary)
-            }
-            SlotKind::Breach(_) => {}
-            SlotKind::Buffer(buffer) => {
-                let donor = if self.random.one_in(10) { self.donor(corpus, call, slot) } else { None };
-                self.mutate_buffer(buffer, &mut value.bytes, donor, call.plan.steering.resize_rate);
-            }
-        }
-        slot
-    }
-
-    /// The contents of the same buffer in another entry, perhaps of another call.
-    fn donor<'a>(&mut self, corpus: &'a Corpus, call: &Call, slot: usize) -> Option<&'a [u8]>
-    where
-        Self: 'a,
-    {
-        let entry = self.random.among(&corpus.entries)?;
-        let other = &self.calls[entry.call].plan.model;
-        let path = &call.plan.model.slots[slot].place.path;
-        let same = other.slots.get(slot).filter(|other| other.place.path == *path).map(|_| slot);
-        let other_slot = same.or_else(|| {
-            entry.mutant.values.iter().map(|value| value.slot).find(|&slot| other.slots[slot].place.path == *path)
-        })?;
-        Some(entry.mutant.bytes(other, other_slot)).filter(|bytes| !bytes.is_empty())
-    }
-
-    fn mutate_buffer(&mut self, buffer: &Buffer, data: &mut Vec<u8>, donor: Option<&[u8]>, resize_rate: f64) {
-        let unit = buffer.element.bytes;
-        let shape = bytes::Shape {
-            unit,
-            most: buffer.bounds.max * unit,
-            is_resizable: buffer.bounds.min < buffer.bounds.max,
-            is_bold: self.has_arrived && self.random.one_in(3),
-        };
-        if let Some(donor) = donor {
-            bytes::splice(self.random, &shape, data, donor);
-        } else if (shape.is_resizable && self.random.random_bool(resize_rate)) || data.len() < unit {
-            bytes::reshape(self.random, &shape, data, self.dictionary);
-        } else if buffer.element.is_byte() {
-            bytes::overwrite(self.random, data, self.dictionary);
-        } else if self.random.one_in(8) {
-            bytes::copy_within(self.random, unit, data);
-        } else {
-            let start = unit * self.random.below(data.len() / unit);
-            let element = &mut data[start..start + unit];
-            let number = match self.random.random::<u8>() {
-                character if buffer.is_string && self.random.one_in(2) => Number::from(character & 0x7f),
-                _ => numbers::mutate(self.random, &buffer.element, buffer.element.decode(element), self.dictionary),
-            };
-            element.copy_from_slice(&buffer.element.encode(number)[..unit]);
-        }
+        let spent = search.calls[call].spent;
+        search.subjects[subject].idle_batches += 1;
+        let executions = search.with_call(call, |search| search.run_batch(call, count, Origin::Own, go_on))?;
+        // Even a batch of nothing takes a while to make.
+        let cost = (search.calls[call].spent - spent).max(BATCH_COST / 16);
+        search.schedule.charge(&mut search.subjects[subject], cost);
+        Ok(Some(executions.len() as u64))
     }
 }

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use rand::{Rng, RngExt};
 use retake_log::{Number, ScalarKind, ScalarType, float_number, number_float};
 
-use super::{Dictionary, Draw};
-use crate::Random;
+use super::Dictionary;
+use crate::random::{Draw, Random, boundary};
 
 pub fn mutate(random: &mut Random, ty: &ScalarType, number: Number, dictionary: &Dictionary) -> Number {
     match &ty.kind {
@@ -20,17 +20,6 @@ pub fn mutate(random: &mut Random, ty: &ScalarType, number: Number, dictionary: 
 fn small_step(random: &mut Random) -> Number {
     let size = random.length(32) as Number;
     if random.one_in(2) { size } else { -size }
-}
-
-/// A power of two or its neighbour: where arithmetic overflows and tables end.
-pub fn boundary(random: &mut Random, bits: u32) -> Number {
-    let exponent = if random.one_in(2) {
-        random.below(bits as usize)
-    } else {
-        8 * (1 + random.below(bits as usize / 8)) - random.below(2)
-    };
-    let near = (1 as Number).wrapping_shl(exponent as u32).wrapping_add(random.below(3) as Number - 1);
-    if random.one_in(6) { near.wrapping_neg() } else { near }
 }
 
 pub fn integer(random: &mut Random, ty: &ScalarType, number: Number, dictionary: &Dictionary) -> Number {

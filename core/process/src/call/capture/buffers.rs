@@ -51,6 +51,7 @@ impl Walk<'_> {
             self.value(field.element(self.types, block, 0, &buffer.original), None);
             return None;
         }
+        buffer.is_masked = self.snapshot.program.privacy.mask(&mut buffer.original);
         if !buffer.is_string && !is_pinned && self.looks_uninitialised(field, block, &buffer.original) {
             buffer.original.fill(0);
             buffer.is_blanked = true;

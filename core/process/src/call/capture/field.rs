@@ -54,8 +54,7 @@ impl Field {
     pub fn number(&self) -> Option<Number> {
         let ty = self.scalar.as_ref()?;
         let Form::Bitfield { shift } = self.place.form else { return Some(ty.decode(&self.bytes)) };
-        let raw = self.bytes.iter().take(9).rev().fold(0, |raw: Number, &byte| raw << 8 | Number::from(byte));
-        Some(ty.wrap(raw >> shift))
+        Some(ty.decode_bits(&self.bytes, shift))
     }
 
     /// The value as a size, if it is an integer that could be one.

@@ -30,7 +30,7 @@ impl Walk<'_> {
         let is_named =
             |test: fn(&str) -> bool| self.types.typedef_names(block.element).chain(record.name.as_deref()).any(test);
         let is_whole_program =
-            || debug.functions.iter().any(|function| function.name == "main" && function.file == target.file);
+            || debug.functions.iter().any(|function| function.name == "main" && function.source == target.source);
         if self.is_opened(block.element).is_some() || is_named(names::is_settings) || is_whole_program() {
             return None;
         }

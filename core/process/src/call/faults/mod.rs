@@ -14,10 +14,11 @@ use retake_log::{Failure, Fault};
 use retake_program::error_exits;
 use zerocopy::IntoBytes;
 
+use crate::apply::subject_hash;
 use crate::call::{Arena, Snapshot};
 use crate::launch::Setting;
 use crate::remote::areas::setup_field;
-use crate::remote::{AddressSpace, Link, patch};
+use crate::remote::{AddressSpace, Cause, Link, Stop, patch};
 use crate::{Error, Result};
 
 /// An error exit as a log names it: the library, the function, and the exit's number in that.
@@ -32,23 +33,11 @@ pub struct Visit {
     pub(crate) raw: protocol::Visit,
 }
 
-fn subject_hash(call: &str, exit: u32) -> u64 {
-    extend_key(name_hash(call.as_bytes()), exit.into())
-}
-
-pub(crate) fn encode(fault: &Fault, ops: &mut Vec<u8>) {
-    let (exit, error) = match &fault.how {
-        Failure::Exit { number, .. } => (*number, 1),
-        Failure::Short => (0, SHORT),
-        Failure::Errno(name) => (
-            0,
-            (1..256).find(|&number| format!("{:?}", nix::Error::from_raw(number)) == *name).unwrap_or(libc::EIO) as u32,
-        ),
-    };
-    let subject = subject_hash(&fault.call, exit);
-    let key = fault.stack.iter().fold(subject, |key, name| extend_key(key, name_hash(name.as_bytes())));
-    ops.push(op::FAULT);
-    ops.extend([[subject, key].as_bytes(), &fault.occurrence.to_le_bytes(), &error.to_le_bytes()].concat());
+impl Visit {
+    /// Its allocation as the place of a leak, with so many frames.
+    pub fn as_leak(&self, frames: usize) -> Stop {
+        Stop { cause: Cause::Leak, frames: self.raw.frames.into_iter().take(frames).collect() }
+    }
 }
 
 /// Returns the error exits, sorted as the agent has them, with their addresses.
@@ -144,11 +133,7 @@ fn hook_functions(link: &Link, space: &AddressSpace, setting: &Setting) -> Resul
         patch::hook(link, space, loaded, &entries)?;
     }
     let describe = |rule: &functions::Rule| {
-        let address = if rule.heap == heap::NOTHING {
-            0
-        } else {
-            crate::call::snapshot::find_in_allocator(space, rule.names[0]).unwrap_or(0)
-        };
+        let address = if rule.heap == heap::NOTHING { 0 } else { space.allocator_symbol(rule.names[0]).unwrap_or(0) };
         Failing {
             address,
             hash: subject_hash(rule.names[0], 0),

@@ -1,0 +1,75 @@
+//! Asks ASan about an error, before it spends any time on a report.
+
+use core::cell::Cell;
+
+use crate::protocol::*;
+use crate::state::{Mode, private, setup};
+use crate::sys::address_of_mut;
+use crate::{blocks, call, handlers, memory, stop};
+
+/// One of ASan's functions that take up to four integers; 0 if the runtime lacks it.
+fn ask<const N: usize>(function: u64, given: [u64; N]) -> u64 {
+    let mut arguments = [0; 4];
+    arguments[..N].copy_from_slice(&given);
+    if function == 0 {
+        return 0;
+    }
+    // SAFETY: the controller has found this address by the function's name.
+    let function: extern "C" fn(u64, u64, u64, u64) -> u64 = unsafe { core::mem::transmute(function) };
+    function(arguments[0], arguments[1], arguments[2], arguments[3])
+}
+
+fn store_stack(function: u64, address: u64, stack: &Cell<[u64; HEAP_FRAMES]>) {
+    let (mut frames, mut thread) = ([0; HEAP_FRAMES], 0u64);
+    ask(function, [address, address_of_mut(&mut frames), HEAP_FRAMES as u64, address_of_mut(&mut thread)]);
+    stack.set(frames);
+}
+
+/// The function whose frame holds an address. ASan starts each frame with a red zone that has its name.
+fn frame_owner(address: u64) -> Option<u64> {
+    const LEFT_RED_ZONE: u8 = 0xf1;
+    const FRAME_MARK: u64 = 0x41b5_8ab3;
+    const LARGEST_FRAME: usize = 4 << 20;
+    let is_red = |granule: &u64| memory::read::<u8>(shadow_of(*granule)) == LEFT_RED_ZONE;
+    let granules = (0..=address / 8).rev().map(|index| 8 * index).take(LARGEST_FRAME / 8);
+    let start = granules.skip_while(|granule| !is_red(granule)).take_while(is_red).last()?;
+    (memory::read::<u64>(start) == FRAME_MARK).then(|| memory::read(start + 16))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_asan_error() {
+    handlers::end_if_running();
+    let asan = &setup().call.asan;
+    let kind = memory::string(ask(asan.description, []), DESCRIPTION_BYTES);
+    if blocks::pool_is_in_use() && kind.starts_with(b"bad-") {
+        // A bad `free`, `realloc` or `malloc_usable_size` may be a good one, of a block from the pool.
+        call::end(ending::NEEDS_MALLOC);
+    }
+    let address = ask(asan.address, []);
+    let record = stop::clear();
+    record.description.set(core::array::from_fn(|index| kind.get(index).copied().unwrap_or(0)));
+    record.fault_address.set(address);
+    let is_access = ask(asan.access_size, []) != 0;
+    record.fault_code.set(if is_access {
+        u64::from(ask(asan.is_write, []) as u32 != 0) * WRITE_FAULT
+    } else {
+        u64::MAX
+    });
+    if kind.starts_with(b"stack-buffer") {
+        record.frame_owner.set(frame_owner(address).unwrap_or(0));
+    } else if address != 0 {
+        store_stack(asan.allocation_stack, address, &record.allocated);
+        store_stack(asan.free_stack, address, &record.freed);
+    }
+    stop::unwind(ending::ASAN);
+    if private().mode.get() == Mode::Once {
+        // Returning lets ASan print its report.
+        return call::conclude(ending::ASAN);
+    }
+    call::end(ending::ASAN)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_ubsan_error() {
+    stop::here(ending::UBSAN)
+}

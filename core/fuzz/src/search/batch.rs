@@ -1,0 +1,157 @@
+//! Runs a batch of mutants, and follows up on what it shows.
+
+use retake_contract::Mutant;
+use retake_process::call::{Ending, Execution, Limits};
+
+use super::{Moment, News, Origin, Search};
+use crate::call::{GoOn, Stopped};
+use crate::error::Error;
+use crate::triage::Key;
+
+/// The estimated cost at which a batch is full: some milliseconds, which hides the cost of starting it.
+pub const BATCH_COST: u64 = 2_000_000;
+/// A batch whose mutants hang is cut short at this cost.
+const MOST_BATCH_COST: u64 = 32 * BATCH_COST;
+/// Large allocations are slow and seldom lead anywhere new, so only one batch in this many may make them.
+const ROOMY_BATCH_INTERVAL: u64 = 32;
+const ROOMY_MEMORY: u64 = 256 << 20;
+
+/// One mutant of a batch.
+#[derive(Default)]
+pub struct Case {
+    pub mutant: Mutant,
+    /// The corpus entry that it was made from. A case that has none comes from elsewhere, and does not count.
+    pub parent: Option<usize>,
+    /// The slot that was mutated, if only one was.
+    pub only_slot: Option<usize>,
+}
+
+/// What the cases of a batch have shown.
+#[derive(Default)]
+struct Results {
+    /// One for each case that has run.
+    executions: Vec<Execution>,
+    /// Each with the number of its case.
+    new_crashes: Vec<(usize, Stopped)>,
+}
+
+/// Whether a case may have failed only for want of time or memory.
+fn met_a_limit(execution: &Execution) -> bool {
+    execution.ending() == Ending::Unfinished || (execution.ending() == Ending::Crashed && execution.ran_out_of_memory())
+}
+
+impl Search<'_> {
+    /// Runs the first `count` cases, which are stored in the arena. Returns what each did, as far as they have run.
+    pub fn run_batch(
+        &mut self,
+        index: usize,
+        count: usize,
+        origin: Origin,
+        go_on: GoOn,
+    ) -> Result<Vec<Execution>, Error> {
+        let before = self.board.now().executions;
+        let mut results = Results::default();
+        let job = self.job.clone();
+        let outcome = job.arena.remembering(|| self.execute(index, count, &mut results, go_on));
+        let Results { executions, new_crashes } = results;
+        let counted = self.cases[..executions.len()].iter().filter(|case| case.parent.is_some()).count() as u64;
+        self.count(index, counted);
+        // Crashes come before anything that can fail.
+        for (number, stopped) in new_crashes {
+            let when = Moment { executions: before + counted.min(number as u64 + 1), ..self.board.now() };
+            self.offer(index, &self.cases[number].mutant.clone(), &stopped, when, go_on);
+        }
+        outcome?;
+        self.learn_from(index, &executions);
+        let subject = self.calls[index].plan.subject;
+        for (number, execution) in executions.iter().enumerate() {
+            if execution.ending() == Ending::Survived && execution.found_new_coverage() {
+                if let Some(parent) = self.cases[number].parent {
+                    self.subjects[subject].corpus.reward(parent);
+                }
+                self.admit(index, self.cases[number].mutant.clone(), origin, go_on)?;
+            }
+        }
+        Ok(executions)
+    }
+
+    /// Runs mutants from elsewhere, and keeps those that add coverage here. Returns what each did, if it has run.
+    pub fn import(
+        &mut self,
+        index: usize,
+        mutants: Vec<Mutant>,
+        origin: Origin,
+        go_on: GoOn,
+    ) -> Result<Vec<Execution>, Error> {
+        self.with_call(index, |search| {
+            let mut executions = Vec::new();
+            while executions.len() < mutants.len() && go_on() {
+                let model = &search.calls[index].plan.model;
+                let rest = mutants[executions.len()..].iter().enumerate();
+                let fitting = rest.take_while(|&(number, mutant)| search.job.arena.store(number, model, mutant));
+                let mut count = 0;
+                for (number, mutant) in fitting {
+                    search.cases[number] = Case { mutant: mutant.clone(), ..Case::default() };
+                    count += 1;
+                }
+                match count {
+                    0 => executions.push(Execution::default()),
+                    _ => executions.extend(search.run_batch(index, count, origin, go_on)?),
+                }
+            }
+            Ok(executions)
+        })
+    }
+
+    /// Notes which slots change the path, and which entries can be smaller.
+    fn learn_from(&mut self, index: usize, executions: &[Execution]) {
+        let call = &mut self.calls[index];
+        let corpus = &mut self.subjects[call.plan.subject].corpus;
+        for (case, execution) in self.cases.iter().zip(executions) {
+            let Some(parent) = case.parent else { continue };
+            if let Some(slot) = case.only_slot {
+                call.slots.note(slot, execution.path() != corpus.entries[parent].path);
+            }
+            if execution.ending() == Ending::Survived && !execution.found_new_coverage() {
+                corpus.shrink(parent, &case.mutant, execution);
+            }
+        }
+        call.slots.refresh();
+        if let Some(reason) = call.executor.fallback_reason.take() {
+            let text = format!("using fork isolation, which is slower, because rewinding does not work here: {reason}");
+            self.news.push(News::Warning(text));
+        }
+    }
+
+    /// Runs the stored cases under the quick limits, and some that meet those again under the full ones.
+    fn execute(&mut self, index: usize, count: usize, results: &mut Results, go_on: GoOn) -> Result<(), Error> {
+        self.batches += 1;
+        let call = &mut self.calls[index];
+        let roomy = if self.batches.is_multiple_of(ROOMY_BATCH_INTERVAL) { ROOMY_MEMORY } else { 0 };
+        let quick = Limits { memory_bytes: call.plan.quick.memory_bytes.max(roomy), ..call.plan.quick };
+        let (full, most_spent) = (call.plan.full, call.spent.saturating_add(MOST_BATCH_COST));
+        loop {
+            let next = results.executions.len();
+            for number in next..call.run(next..count, &quick, go_on)? {
+                let mutant = &self.cases[number].mutant;
+                let mut execution = self.job.arena.execution(number);
+                let mut stopped = (execution.ending() != Ending::Survived).then(|| call.stopped(number)).flatten();
+                if let Some(slow) = stopped.take_if(|_| met_a_limit(&execution)) {
+                    let is_deserving = self.board.triage().deserves_full_run(Key::of(call, mutant, &slow));
+                    if is_deserving && call.run(number..number + 1, &full, go_on)? > number {
+                        (execution, stopped) = (self.job.arena.execution(number), call.stopped(number));
+                    }
+                }
+                if let Some(stopped) =
+                    stopped.filter(|stopped| self.board.triage().is_new(&Key::of(call, mutant, stopped)))
+                {
+                    results.new_crashes.push((number, stopped));
+                }
+                results.executions.push(execution);
+            }
+            if results.executions.len() == count || call.spent > most_spent || !go_on() {
+                return Ok(());
+            }
+        }
+    }
+}

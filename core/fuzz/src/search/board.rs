@@ -1,0 +1,116 @@
+//! What the jobs of a campaign share, and what each has to tell.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
+
+use retake_contract::Mutant;
+use retake_log::Log;
+use retake_process::intercept::Program;
+
+use crate::options::Options;
+use crate::triage::{Key, Triage};
+
+/// When something happened in a campaign.
+#[derive(Clone, Copy, Default)]
+pub struct Moment {
+    /// How many edited calls had been made.
+    pub executions: u64,
+    /// Since the start.
+    pub seconds: f64,
+}
+
+/// What all jobs share.
+pub struct Board<'a> {
+    pub options: &'a Options,
+    pub executions: AtomicU64,
+    /// Executions that are done or under way.
+    claimed: AtomicU64,
+    /// The cost of all turns so far.
+    pub spent: AtomicU64,
+    /// The furthest offset to which an edited call has read its standard input.
+    pub furthest_read: AtomicU64,
+    /// Tells the other jobs to stop.
+    pub is_over: AtomicBool,
+    triage: Mutex<Triage>,
+    pub started: Instant,
+}
+
+/// A log that still lacks its standard input, with the program that it is of.
+pub struct Draft {
+    pub log: Log,
+    pub program: Arc<Program>,
+}
+
+/// What a job has to tell the campaign.
+pub enum News {
+    /// A mutant has joined the corpus. `call` is the campaign's number for its call.
+    Grew {
+        call: usize,
+        mutant: Mutant,
+        draft: Box<Draft>,
+    },
+    /// A crash or hang that nobody has confirmed yet, and what confinement had refused before it.
+    Suspect {
+        key: Key,
+        draft: Box<Draft>,
+        refused: Option<String>,
+        when: Moment,
+    },
+    /// A log gets to the target line of this index, and has `reached`, `crashed` or `hung` there.
+    Arrived {
+        target: usize,
+        outcome: &'static str,
+        draft: Box<Draft>,
+        when: Moment,
+    },
+    Warning(String),
+    /// A call's process is gone, for this reason.
+    Lost {
+        subject: usize,
+        reason: String,
+    },
+    Ran {
+        subject: usize,
+        executions: u64,
+    },
+}
+
+impl<'a> Board<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self {
+            options,
+            executions: 0.into(),
+            claimed: 0.into(),
+            spent: 0.into(),
+            furthest_read: 0.into(),
+            is_over: false.into(),
+            triage: Mutex::default(),
+            started: Instant::now(),
+        }
+    }
+
+    pub fn triage(&self) -> MutexGuard<'_, Triage> {
+        self.triage.lock().expect("triage does not panic")
+    }
+
+    pub fn now(&self) -> Moment {
+        Moment { executions: self.executions.load(Relaxed), seconds: self.started.elapsed().as_secs_f64() }
+    }
+
+    /// As many of `wanted` executions as `--runs` leaves.
+    pub fn claim(&self, wanted: u64) -> u64 {
+        let granted = |claimed: u64| wanted.min(self.options.runs.unwrap_or(u64::MAX).saturating_sub(claimed));
+        self.claimed.fetch_update(Relaxed, Relaxed, |claimed| Some(claimed + granted(claimed))).map_or(0, granted)
+    }
+
+    /// Gives back executions that were claimed and not made.
+    pub fn release(&self, unused: u64) {
+        self.claimed.fetch_sub(unused, Relaxed);
+    }
+
+    pub fn has_run_enough(&self) -> bool {
+        self.options.runs.is_some_and(|runs| self.executions.load(Relaxed) >= runs)
+    }
+}

@@ -1,0 +1,206 @@
+//! One job's part of a campaign: its copies of the calls, its corpus, and the running of what strategies propose.
+
+mod batch;
+mod board;
+mod corpus;
+mod offer;
+mod subject;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use batch::{BATCH_COST, Case};
+pub use board::{Board, Draft, Moment, News};
+pub use corpus::{Corpus, Entry};
+use rand::SeedableRng;
+use retake_contract::Mutant;
+use retake_process::call::faults::Visit;
+use retake_process::call::{Comparison, Execution, Job, MAX_CASES};
+use subject::{Schedule, Subject};
+
+use crate::call::{Call, GoOn};
+use crate::error::Error;
+use crate::random::Random;
+
+/// A worker holds a copy of each page that its calls have written, so only the calls that ran last keep theirs.
+const MOST_WORKERS: usize = 128;
+
+/// Where a corpus entry comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// The test itself, or a file of the user's.
+    Seed,
+    /// This job, or an earlier run.
+    Own,
+    /// Another job, which has told of it already.
+    Peer,
+}
+
+/// A mutant that is worth building on, with what one more run has shown of it.
+pub struct Admission {
+    pub call: usize,
+    pub mutant: Mutant,
+    /// Its index in its subject's corpus. `None` if the call has no value to mutate.
+    pub entry: Option<usize>,
+    pub origin: Origin,
+    pub comparisons: Vec<Comparison>,
+    /// What could have been made to fail.
+    pub visits: Vec<Visit>,
+}
+
+/// One job's part of a campaign.
+pub struct Search<'a> {
+    pub board: &'a Board<'a>,
+    pub job: Rc<Job>,
+    /// Which of the jobs this is.
+    pub number: usize,
+    pub calls: Vec<Call>,
+    pub subjects: Vec<Subject>,
+    pub schedule: Schedule,
+    pub random: Random,
+    /// The stored batch, kept afterwards for its buffers.
+    pub cases: Vec<Case>,
+    /// For the strategies to hear of.
+    pub admissions: Vec<Admission>,
+    /// For the campaign to hear of.
+    pub news: Vec<News>,
+    batches: u64,
+    /// The calls that have run, the latest last.
+    recent: VecDeque<usize>,
+    lost: Vec<usize>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(board: &'a Board<'a>, job: Rc<Job>, number: usize) -> Self {
+        let stream = (board.options.shard.0 << 16 | number) as u64;
+        Self {
+            random: Random::seed_from_u64(board.options.seed ^ stream.wrapping_mul(0x9e37_79b9_7f4a_7c15)),
+            cases: std::iter::repeat_with(Case::default).take(MAX_CASES).collect(),
+            board,
+            job,
+            number,
+            calls: Vec::new(),
+            subjects: Vec::new(),
+            schedule: Schedule::default(),
+            admissions: Vec::new(),
+            news: Vec::new(),
+            batches: 0,
+            recent: VecDeque::new(),
+            lost: Vec::new(),
+        }
+    }
+
+    /// Returns its index here.
+    pub fn add_call(&mut self, call: Call, seeds: &[Mutant], go_on: GoOn) -> Result<usize, Error> {
+        let (index, subject) = (self.calls.len(), call.plan.subject);
+        self.subjects.resize_with(self.subjects.len().max(subject + 1), Subject::default);
+        self.subjects[subject].is_public = call.executor.snapshot.is_public;
+        self.calls.push(call);
+        self.with_call(index, |search| {
+            let before = search.subjects[subject].corpus.entries.len();
+            seeds.iter().try_for_each(|seed| search.admit(index, seed.clone(), Origin::Seed, go_on))?;
+            // If every seed crashes, the call as it was made is still there to start from.
+            if search.subjects[subject].corpus.entries.len() == before && !seeds.contains(&Mutant::default()) {
+                search.admit(index, Mutant::default(), Origin::Seed, go_on)?;
+            }
+            Ok(())
+        })?;
+        Ok(index)
+    }
+
+    /// All work on a call goes through here. If the call's process dies, only that call is given up.
+    pub fn with_call<T: Default>(
+        &mut self,
+        index: usize,
+        work: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if self.lost.contains(&index) {
+            return Ok(T::default());
+        }
+        self.recent.retain(|&other| other != index);
+        self.recent.push_back(index);
+        if self.recent.len() > MOST_WORKERS
+            && let Some(oldest) = self.recent.pop_front()
+        {
+            self.calls[oldest].executor.rest();
+        }
+        let spent = self.calls[index].spent;
+        let outcome = work(self);
+        self.board.spent.fetch_add(self.calls[index].spent - spent, Relaxed);
+        self.board.furthest_read.fetch_max(self.job.arena.furthest_read(), Relaxed);
+        match outcome {
+            Err(error) if error.is_of_one_call() => {
+                let subject = self.calls[index].plan.subject;
+                self.subjects[subject].corpus.lose(index);
+                self.lost.push(index);
+                self.news.push(News::Lost { subject, reason: error.to_string() });
+                Ok(T::default())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The function whose turn it is.
+    pub fn next_subject(&self) -> Option<usize> {
+        let triage = self.board.triage();
+        self.schedule.choose(&self.subjects, |subject| triage.retired.contains(&subject))
+    }
+
+    /// Notes that so many edited calls have been made.
+    pub fn count(&mut self, call: usize, executions: u64) {
+        self.board.executions.fetch_add(executions, Relaxed);
+        self.news.push(News::Ran { subject: self.calls[call].plan.subject, executions });
+    }
+
+    pub fn draft(&self, call: usize, mutant: &Mutant) -> Box<Draft> {
+        let call = &self.calls[call];
+        Box::new(Draft { log: call.log(mutant), program: call.executor.snapshot.program.clone() })
+    }
+
+    /// Runs one mutant under the full limits, and notes what could have failed in it.
+    pub fn run_visiting(
+        &mut self,
+        index: usize,
+        mutant: &Mutant,
+        go_on: GoOn,
+    ) -> retake_process::Result<Option<(Execution, Vec<Visit>)>> {
+        let (call, arena) = (&mut self.calls[index], &self.job.arena);
+        let full = call.plan.full;
+        let mut execution = None;
+        let run = || arena.remembering(|| call.run_alone(mutant, &full, go_on)).map(|ran| execution = ran);
+        let visits = arena.note_visits(self.job.host.setting.has_faults(), run)?;
+        Ok(execution.map(|execution| (execution, visits)))
+    }
+
+    /// Adds a mutant to the corpus, with what one more run shows of its edges, comparisons and fault points.
+    pub fn admit(&mut self, index: usize, mutant: Mutant, origin: Origin, go_on: GoOn) -> Result<(), Error> {
+        let job = self.job.clone();
+        let mut ran = None;
+        let mut comparisons =
+            job.arena.log_comparisons(false, || self.run_visiting(index, &mutant, go_on).map(|run| ran = run))?;
+        let Some((execution, visits)) = ran else { return Ok(()) };
+        if let Some(stopped) = self.calls[index].stopped(0) {
+            self.offer(index, &mutant, &stopped, self.board.now(), go_on);
+            return Ok(());
+        }
+        let edges = job.arena.last_edges();
+        let call = &self.calls[index];
+        let (subject, number, is_mutable) = (call.plan.subject, call.plan.number, !call.slots.is_empty());
+        let privacy = &call.executor.snapshot.program.privacy;
+        comparisons.retain(|comparison| !comparison.operands.iter().any(|operand| privacy.gives_away(operand)));
+        if origin == Origin::Own || (origin == Origin::Seed && self.number == 0) {
+            self.news.push(News::Grew { call: number, draft: self.draft(index, &mutant), mutant: mutant.clone() });
+        }
+        let depths = self.probe(index, &mutant, (origin != Origin::Peer).then_some("reached"), self.board.now())?;
+        let own = &mut self.subjects[subject];
+        let entry = is_mutable.then_some(own.corpus.entries.len());
+        if is_mutable {
+            own.corpus.add(Entry::new(index, mutant.clone(), &execution, depths, origin == Origin::Seed), &edges);
+        }
+        own.edges = job.arena.edges_in_map(subject);
+        own.idle_batches /= 2;
+        self.admissions.push(Admission { call: index, mutant, entry, origin, comparisons, visits });
+        Ok(())
+    }
+}
