@@ -66,7 +66,7 @@ fn mutated_calls_do_no_harm() {
         assert_eq!((project.read("victim").as_str(), mode()), ("untouched", first_mode));
         assert_eq!(project.names_in(""), ["program", "retake-out", "socket", "tmp", "victim"]);
         // Each real run connects once, from `main`, and sends nothing.
-        let runs = 1 + 6 + 2 * project.names_in("retake-out/corpus").len();
+        let runs = 1 + 6 + 3 * project.names_in("retake-out/corpus").len();
         listener.set_nonblocking(true).unwrap();
         let received: Vec<_> =
             listener.incoming().map_while(Result::ok).map(|mut stream| stream.read(&mut [0; 8]).unwrap()).collect();

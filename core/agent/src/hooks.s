@@ -2,10 +2,12 @@
 #
 # Each one only returns, so the program runs normally on its own. retake writes the real code over them in its
 # private copies of the process. The order and the size of the slots are fixed: see `protocol::HookSlot`.
+#
+# They are protected: a module calls its own directly, and a library that was linked without them finds the program's.
 
         .macro  callback name
         .globl  \name
-        .hidden \name
+        .protected \name
         .type   \name, @function
 \name:
         .endm
@@ -36,7 +38,7 @@
         .text
 # clang's -finstrument-functions calls these. glibc has them too, but behind the cost of the PLT.
         .weak   __cyg_profile_func_enter, __cyg_profile_func_exit
-        .hidden __cyg_profile_func_enter, __cyg_profile_func_exit
+        .protected __cyg_profile_func_enter, __cyg_profile_func_exit
 __cyg_profile_func_enter:
 __cyg_profile_func_exit:
         ret

@@ -1,11 +1,16 @@
 //! `retake cc`: turns a compiler's command line into one that also builds for fuzzing.
 
-use std::ffi::{OsStr, OsString};
+mod command_line;
+mod link_line;
+
+use std::ffi::OsString;
 use std::io::Write;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 
+use command_line::{CommandLine, expand_response_files, without_linker_options};
 use regex::bytes::Regex;
+use tempfile::NamedTempFile;
 
 /// Why the compiler did not run.
 #[derive(Debug, thiserror::Error)]
@@ -47,49 +52,26 @@ const GCC_KEEP_SIGNATURES: &[&str] = &[
 ];
 /// With the version of gcc that brought each.
 const GCC_KEEP_SIGNATURES_SINCE: &[(u32, &str)] = &[(9, "-fno-ipa-stack-alignment"), (11, "-fno-ipa-modref")];
-/// These would strip the debug info, or keep ASan or the agent from loading.
-const DROPPED: &[&str] =
-    &["-s", "-Wl,-s", "-Wl,--strip-all", "-Wl,-S", "-Wl,--strip-debug", "-static", "-static-pie", "-gsplit-dwarf"];
-/// clang leaves ASan's symbols for the program to bring.
-const DROPPED_FOR_CLANG_LIBRARIES: &[&str] = &["-Wl,--no-undefined", "-Wl,-no-undefined", "-Wl,-z,defs"];
-const CXX_ENDINGS: &[&str] = &[".cc", ".cpp", ".cxx", ".c++", ".C"];
-const TAKE_A_VALUE: &[&str] = &[
-    "-o",
-    "-x",
-    "-I",
-    "-L",
-    "-D",
-    "-U",
-    "-l",
-    "-T",
-    "-u",
-    "-z",
-    "-e",
-    "-B",
-    "-MF",
-    "-MT",
-    "-MQ",
-    "-MJ",
-    "-include",
-    "-imacros",
-    "-isystem",
-    "-iquote",
-    "-idirafter",
-    "-isysroot",
-    "-iprefix",
-    "-Xlinker",
-    "-Xassembler",
-    "-Xpreprocessor",
-    "-Xclang",
-    "-mllvm",
-    "-target",
-    "--param",
-    "--sysroot",
+/// With the version of clang from which each is needed.
+const CLANG_SINCE: &[(u32, &[&str])] = &[
+    // A local variable that is proved safe gets no red zone, and would then seem to run on into its neighbours.
+    (15, &["-mllvm", "-asan-use-stack-safety=0"]),
+    // Otherwise only some instructions of a line are marked as places to stop.
+    (22, &["-gno-key-instructions"]),
 ];
 
+/// These would strip the debug info, keep ASan or the agent from loading, or hide overflows from ASan.
+const DROPPED: &[&str] =
+    &["-s", "-static", "-static-pie", "-fhardened", "-gsplit-dwarf", "-gsplit-dwarf=split", "-gsplit-dwarf=single"];
+/// Folding would make one function of ASan's empty hooks, which retake writes over.
+const DROPPED_FOR_LINKER: &[&[&str]] =
+    &[&["-s"], &["--strip-all"], &["-S"], &["--strip-debug"], &["--icf=all"], &["--icf=safe"], &["--icf", "all"]];
+/// clang leaves ASan's symbols for the program to bring.
+const DROPPED_FOR_CLANG_LIBRARIES: &[&[&str]] =
+    &[&["--no-undefined"], &["-no-undefined"], &["-z", "defs"], &["-zdefs"]];
 enum Family {
     Gcc { version: u32 },
-    Clang,
+    Clang { version: u32 },
 }
 
 /// A compiler, perhaps behind a launcher such as ccache.
@@ -111,57 +93,70 @@ impl Compiler {
         let output =
             self.command().args(["-dM", "-E", "-x", "c", "/dev/null"]).output().map_err(|e| self.cannot_start(e))?;
         let macros = String::from_utf8_lossy(&output.stdout);
-        let version = macros.lines().find_map(|line| line.strip_prefix("#define __GNUC__ ")?.parse().ok()).unwrap_or(0);
-        Ok(if macros.contains("#define __clang__ ") { Family::Clang } else { Family::Gcc { version } })
+        let number = |name: &str| {
+            macros.lines().find_map(|line| line.strip_prefix("#define ")?.strip_prefix(name)?.trim().parse().ok())
+        };
+        Ok(match number("__clang_major__") {
+            Some(version) => Family::Clang { version },
+            None => Family::Gcc { version: number("__GNUC__").unwrap_or(0) },
+        })
     }
 
+    /// Runs it with these arguments, changed so that what it builds can be fuzzed.
     pub fn run(&self, given: &[OsString]) -> Result<ExitStatus> {
-        let job = Job::read(given);
+        let expanded = expand_response_files(given, 0);
+        let line = CommandLine::read(&expanded);
         let mut command = self.command();
-        if job.inputs.is_empty() {
+        if line.inputs.is_empty() {
             return command.args(given).status().map_err(|cause| self.cannot_start(cause));
         }
         let family = self.family()?;
-        let is_clang = matches!(family, Family::Clang);
-        let is_dropped = |argument: &&OsString| {
-            let among = |list: &[&str]| list.iter().any(|flag| *argument == flag);
-            among(DROPPED) || (is_clang && job.has("-shared") && among(DROPPED_FOR_CLANG_LIBRARIES))
-        };
-        command.args(given.iter().filter(|argument| !is_dropped(argument))).args(ALWAYS);
-        if !job.has("-r") {
+        let is_clang = matches!(family, Family::Clang { .. });
+        let for_clang = if is_clang && line.has("-shared") { DROPPED_FOR_CLANG_LIBRARIES } else { &[] };
+        let mut kept = without_linker_options(&expanded, &[DROPPED_FOR_LINKER, for_clang].concat());
+        kept.retain(|argument| !DROPPED.iter().any(|flag| argument == flag));
+        command.args(kept).args(ALWAYS);
+        if !line.has("-r") {
             command.arg("-fsanitize=address");
         }
         if is_clang {
             command.arg("-Qunused-arguments");
         }
-        if job.compiles() {
-            command.args(COMPILING).args(self.optimiser_flags(&job, &family));
+        if line.compiles() {
+            command.args(COMPILING).args(self.optimiser_flags(&line, &family));
+            if let Family::Clang { version } = family {
+                command.args(CLANG_SINCE.iter().filter(|(since, _)| version >= *since).flat_map(|(_, flags)| *flags));
+            }
+            // What is passed straight to the preprocessor comes after every plain -U.
+            if line.mentions("-Wp,", "_FORTIFY_SOURCE") || line.mentions("-Xpreprocessor", "_FORTIFY_SOURCE") {
+                command.arg("-Wp,-U_FORTIFY_SOURCE");
+            }
         }
         // Unoptimised code has room for a jump anyway, and the padding would hide its prologue from gdb.
-        if job.compiles() && job.optimises() {
+        if line.compiles() && line.optimises() {
             command.arg("-fpatchable-function-entry=5");
         }
-        let mut hooks = None;
-        if job.links() {
-            let file = hooks.insert(tempfile::Builder::new().prefix("retake-hooks-").suffix(".o").tempfile()?);
-            file.write_all(retake_agent::HOOKS_OBJECT)?;
-            command.args(["-x", "none"]).arg(file.path());
-            if !job.has("-shared") {
+        let mut objects = Vec::new();
+        if line.links() {
+            objects.push(temporary_object(retake_agent::HOOKS_OBJECT)?);
+            if !line.has("-shared") {
+                objects.push(temporary_object(&link_line::note(&line))?);
                 command.arg("-Wl,--defsym=__lsan_default_options=__retake_leak_options");
             }
+            command.args(["-x", "none"]).args(objects.iter().map(NamedTempFile::path));
         }
         command.status().map_err(|cause| self.cannot_start(cause))
     }
 
     /// Keeps every function out of line, with the signature that its source gives it.
-    fn optimiser_flags(&self, job: &Job, family: &Family) -> Vec<&'static str> {
-        if !job.optimises() {
+    fn optimiser_flags(&self, line: &CommandLine, family: &Family) -> Vec<&'static str> {
+        if !line.optimises() {
             return Vec::new();
         }
         // A C99 inline definition may have no external one anywhere, and then links only because it is inlined.
-        let must_inline = !job.has_cxx() && self.has_inline_definition(job);
+        let must_inline = !line.has_cxx() && self.has_inline_definition(line);
         match family {
-            Family::Clang if must_inline => vec![
+            Family::Clang { .. } if must_inline => vec![
                 "-finline-hint-functions",
                 "-finstrument-functions",
                 "-Dinline=inline __attribute__((no_instrument_function))",
@@ -169,7 +164,7 @@ impl Compiler {
                 "-D__inline__=__inline__ __attribute__((no_instrument_function))",
             ],
             // Taking each function's address for this is what keeps its signature.
-            Family::Clang => vec!["-fno-inline", "-finstrument-functions"],
+            Family::Clang { .. } => vec!["-fno-inline", "-finstrument-functions"],
             Family::Gcc { version } => {
                 let only_marked =
                     ["-fno-inline-functions", "-fno-inline-small-functions", "-fno-inline-functions-called-once"];
@@ -182,11 +177,17 @@ impl Compiler {
         }
     }
 
-    fn has_inline_definition(&self, job: &Job) -> bool {
+    fn has_inline_definition(&self, line: &CommandLine) -> bool {
         let mut command = self.command();
-        command.args(job.preprocessor_arguments()).args(["-E", "-P", "-w"]).stdin(Stdio::null()).stderr(Stdio::null());
+        command.args(line.preprocessor_arguments()).args(["-E", "-P", "-w"]).stdin(Stdio::null()).stderr(Stdio::null());
         command.output().is_ok_and(|output| has_inline_definition(&output.stdout))
     }
+}
+
+fn temporary_object(contents: &[u8]) -> Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new().prefix("retake-hooks-").suffix(".o").tempfile()?;
+    file.write_all(contents)?;
+    Ok(file)
 }
 
 /// Whether preprocessed C declares a function `inline` and neither `static` nor `extern`.
@@ -198,74 +199,6 @@ fn has_inline_definition(source: &[u8]) -> bool {
     source
         .split(|byte| b";{}".contains(byte))
         .any(|declaration| INLINE.is_match(declaration) && !STORAGE.is_match(declaration))
-}
-
-/// What a command line asks for.
-struct Job<'a> {
-    /// Each with its value, if that is the next argument.
-    options: Vec<&'a [OsString]>,
-    inputs: Vec<&'a OsStr>,
-}
-
-impl<'a> Job<'a> {
-    fn read(mut rest: &'a [OsString]) -> Self {
-        let mut job = Self { options: Vec::new(), inputs: Vec::new() };
-        while let Some(first) = rest.first() {
-            let count = if TAKE_A_VALUE.iter().any(|option| first == option) { rest.len().min(2) } else { 1 };
-            if first.as_encoded_bytes().starts_with(b"-") && first != "-" {
-                job.options.push(&rest[..count]);
-            } else {
-                job.inputs.push(first);
-            }
-            rest = &rest[count..];
-        }
-        job
-    }
-
-    fn has(&self, option: &str) -> bool {
-        self.options.iter().any(|given| given[0] == option)
-    }
-
-    fn sources(&self) -> impl Iterator<Item = &&OsStr> {
-        self.inputs.iter().filter(|input| {
-            let name = input.to_string_lossy();
-            let has_language = self.options.iter().any(|option| option[0].as_encoded_bytes().starts_with(b"-x"));
-            // A response file may hold anything.
-            has_language
-                || name.starts_with('@')
-                || [".c", ".i", ".h"].iter().chain(CXX_ENDINGS).any(|end| name.ends_with(end))
-        })
-    }
-
-    fn has_cxx(&self) -> bool {
-        self.inputs.iter().any(|input| CXX_ENDINGS.iter().any(|end| input.as_encoded_bytes().ends_with(end.as_bytes())))
-    }
-
-    fn compiles(&self) -> bool {
-        self.sources().next().is_some()
-    }
-
-    fn links(&self) -> bool {
-        let only_headers = self.inputs.iter().all(|input| input.as_encoded_bytes().ends_with(b".h"));
-        !only_headers && !["-c", "-S", "-E", "-M", "-MM", "-r", "-fsyntax-only"].iter().any(|option| self.has(option))
-    }
-
-    fn optimises(&self) -> bool {
-        let level = self.options.iter().rev().find(|option| option[0].as_encoded_bytes().starts_with(b"-O"));
-        level.is_some_and(|level| level[0] != "-O0") && !self.has("-E")
-    }
-
-    /// The same command, less whatever makes it write a file.
-    fn preprocessor_arguments(&self) -> impl Iterator<Item = &OsStr> {
-        let writes = |option: &[OsString]| {
-            ["-o", "-M", "-Wp,-M", "-save-temps"]
-                .iter()
-                .any(|start| option[0].as_encoded_bytes().starts_with(start.as_bytes()))
-        };
-        let options =
-            self.options.iter().filter(move |option| !writes(option) && option[0] != "-c" && option[0] != "-S");
-        options.flat_map(|option| option.iter().map(OsString::as_os_str)).chain(self.sources().copied())
-    }
 }
 
 #[cfg(test)]

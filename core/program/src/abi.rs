@@ -61,9 +61,7 @@ pub fn locate(types: &Types, function: &Function) -> Result<Locations, Obstacle>
     for parameter in &function.parameters {
         let unsupported = || Obstacle::UnsupportedParameter(parameter.name.clone());
         let size = types.size(parameter.ty).filter(|&size| size <= MAX_STACK_BYTES).ok_or_else(unsupported)?;
-        if size > 16 && matches!(types.plain(parameter.ty), Type::Array { vector: true, .. }) {
-            return Err(unsupported());
-        }
+
         let classes = classify(types, parameter.ty, size).filter(|classes| {
             let count = |wanted| classes.iter().filter(|&&class| class == wanted).count();
             count(Class::X87) == 0
@@ -101,7 +99,28 @@ pub fn locate(types: &Types, function: &Function) -> Result<Locations, Obstacle>
 
 /// If so, the caller passes the address for the result before the first argument.
 pub fn returns_in_memory(types: &Types, result: TypeId) -> bool {
-    types.record(result).and_then(|record| record.size).is_some_and(|size| classify(types, result, size).is_none())
+    // A complex long double comes back on the x87 stack.
+    let is_complex = matches!(types.plain(result), Type::Base { encoding: Encoding::Complex, .. });
+    !is_complex && types.size(result).is_some_and(|size| classify(types, result, size).is_none())
+}
+
+/// Whether code that is built for AVX passes it in a ymm or zmm register. `locate` has it in memory, as other code does.
+pub(crate) fn is_wide_vector(types: &Types, mut ty: TypeId) -> bool {
+    let size = types.size(ty).filter(|size| matches!(size, 32 | 64));
+    for _ in 0..MAX_TYPE_DEPTH {
+        ty = match types.plain(ty) {
+            _ if size.is_none() || types.size(ty) != size => break,
+            Type::Array { vector: true, .. } => return true,
+            Type::Array { element, .. } => *element,
+            Type::Record(record)
+                if let Some(member) = record.members.iter().find(|member| types.size(member.ty) == size) =>
+            {
+                member.ty
+            }
+            _ => break,
+        };
+    }
+    false
 }
 
 /// The class of each eightbyte, or `None` for a value that goes in memory.
@@ -166,6 +185,7 @@ pub(crate) fn alignment(types: &Types, ty: TypeId, depth: usize) -> u64 {
     match types.plain(ty) {
         _ if depth > MAX_TYPE_DEPTH / 6 => 1,
         Type::Base { encoding: Encoding::Complex, .. } => size.div_ceil(2),
+        Type::Base { encoding: Encoding::Precise { .. }, .. } => size.min(8),
         Type::Array { element, vector: false, .. } => alignment(types, *element, depth + 1),
         Type::Record(record) => record.alignment.unwrap_or_else(|| {
             let whole = record.members.iter().filter(|member| member.bits.is_none());

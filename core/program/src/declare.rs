@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
+use crate::spelling::KEYWORDS;
 use crate::{MAX_TYPE_DEPTH, Record, Type, TypeId, Types, abi};
 
 /// What `STANDARD_NAMES` need.
@@ -89,8 +90,11 @@ impl<'a> Declarations<'a> {
                 // Two units' copies of an unnamed enum would declare its enumerators twice.
                 let is_repeat = enumerators.first().is_some_and(|(first, _)| !self.done.insert(first.clone()));
                 let suffix = if is_repeat { format!("_{}", id.0) } else { String::new() };
-                let list: String =
-                    enumerators.iter().map(|(name, value)| format!("    {name}{suffix} = {value},\n")).collect();
+                let line = |(name, value): &(String, i128)| {
+                    let suffix = if KEYWORDS.contains(&name.as_str()) { format!("_{}", id.0) } else { suffix.clone() };
+                    format!("    {name}{suffix} = {value},\n")
+                };
+                let list: String = enumerators.iter().map(line).collect();
                 _ = writeln!(
                     self.text,
                     "{name} {{\n{list}}}{};",

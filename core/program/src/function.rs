@@ -73,6 +73,14 @@ impl Function {
         if self.parameters.is_empty() {
             return Some(Obstacle::NoParameters);
         }
+        let values = self.parameters.iter().map(|parameter| (parameter.name.as_str(), parameter.ty));
+        if let Some((name, _)) =
+            values.chain([("its result", self.result)]).find(|&(_, ty)| abi::is_wide_vector(&debug.types, ty))
+            && code::instructions(module, self)
+                .any(|instruction| instruction.encoding() != iced_x86::EncodingKind::Legacy)
+        {
+            return Some(Obstacle::UnsupportedParameter(name.into()));
+        }
         abi::locate(&debug.types, self)
             .err()
             .or_else(|| (!code::has_room_for_jump(module, self)).then_some(Obstacle::NoRoom))

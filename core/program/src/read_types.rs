@@ -115,6 +115,10 @@ impl TypeReader {
             dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => {
                 Type::Pointer(self.type_of(source, entry))
             }
+            // The type of `nullptr`.
+            dw::DW_TAG_unspecified_type if source.name(entry).is_some_and(|name| name.contains("nullptr")) => {
+                Type::Pointer(TypeId::VOID)
+            }
             dw::DW_TAG_typedef => {
                 Type::Typedef { name: source.name(entry).unwrap_or_default(), target: self.type_of(source, entry) }
             }
@@ -162,11 +166,16 @@ impl TypeReader {
         let file = source.declaring_file(entry).unwrap_or_default();
         let fields =
             children.iter().filter(|child| child.tag() == dw::DW_TAG_member && !child.has_attr(dw::DW_AT_declaration));
+        // Below 16 bytes, a member's natural alignment may be the larger.
+        let of_members =
+            fields.clone().filter_map(|field| stated_alignment(source, field)).max().filter(|&bytes| bytes >= 16);
         Ok(Type::Record(Record {
             name: source.name(entry),
             is_union: entry.tag() == dw::DW_TAG_union_type,
             size: number(entry, dw::DW_AT_byte_size).filter(|_| !entry.has_attr(dw::DW_AT_declaration)),
-            alignment: number(entry, dw::DW_AT_alignment).filter(|alignment| alignment.is_power_of_two()),
+            alignment: number(entry, dw::DW_AT_alignment)
+                .or(of_members)
+                .filter(|alignment| alignment.is_power_of_two()),
             in_header: !file.ends_with(".c"),
             in_private_header: file
                 .strip_suffix(".h")
@@ -197,10 +206,27 @@ impl TypeReader {
     }
 }
 
+/// What a member, or the typedefs of its type, ask for.
+fn stated_alignment(source: Source, member: &Entry) -> Option<u64> {
+    let type_of = |entry: &Entry| match entry.attr_value(dw::DW_AT_type)? {
+        AttributeValue::UnitRef(offset) => source.unit.entry(offset).ok().filter(|ty| ty.tag() == dw::DW_TAG_typedef),
+        _ => None,
+    };
+    std::iter::successors(Some(member.clone()), type_of).take(8).find_map(|entry| number(&entry, dw::DW_AT_alignment))
+}
+
 fn read_base(source: Source, entry: &Entry) -> Type {
     let name = source.name(entry).unwrap_or_default();
     let size = number(entry, dw::DW_AT_byte_size).unwrap_or(0);
     let encoding = match dw::DwAte(number(entry, dw::DW_AT_encoding).unwrap_or(0) as u8) {
+        encoding if name.contains("_BitInt") && size > 0 => {
+            let bits =
+                name.split(['(', ')']).nth(1).and_then(|bits| bits.parse().ok()).or(number(entry, dw::DW_AT_bit_size));
+            Encoding::Precise {
+                is_signed: encoding == dw::DW_ATE_signed,
+                bits: bits.filter(|bits| (1..=8 * size).contains(bits)).map(|bits| bits as u32),
+            }
+        }
         _ if !matches!(size, 1 | 2 | 4 | 8 | 16 | 32) => return Type::Void,
         dw::DW_ATE_complex_float => Encoding::Complex,
         _ if size == 32 => return Type::Void,

@@ -5,6 +5,9 @@ use crate::{Function, Type, TypeId, Types};
 /// Declarations nest less than this in real code, and damaged debug info must not make them explode.
 const MAX_NESTING: usize = 10;
 
+/// Older code defines these, and C23 has them built in.
+pub(crate) const KEYWORDS: [&str; 4] = ["bool", "true", "false", "nullptr"];
+
 impl Types {
     pub fn name(&self, id: TypeId) -> String {
         self.declaration(id, "")
@@ -57,6 +60,8 @@ impl Types {
         }
         match &self.0[id.0 as usize] {
             Type::Void => finish("void"),
+            Type::Typedef { name, .. } if is_source && KEYWORDS.contains(&name.as_str()) => finish(&format!("{name}_")),
+            Type::Base { name, .. } if is_source && name == "bool" => finish("_Bool"),
             Type::Base { name, .. } | Type::Typedef { name, .. } => finish(name),
             Type::Enum { name, .. } => tagged("enum", name),
             Type::Record(record) => tagged(if record.is_union { "union" } else { "struct" }, &record.name),
@@ -90,5 +95,10 @@ impl Types {
 
 fn list(parameters: impl Iterator<Item = String>, variadic: bool) -> String {
     let all: Vec<String> = parameters.chain(variadic.then(|| "...".to_owned())).collect();
-    if all.is_empty() { "void".to_owned() } else { all.join(", ") }
+    match &all[..] {
+        [] => "void".into(),
+        // That is how debug info shows a declaration with no prototype.
+        [only] if only == "..." => String::new(),
+        _ => all.join(", "),
+    }
 }

@@ -21,6 +21,11 @@ pub enum Encoding {
     Complex,
     /// Lives in a vector register and is never mutated, like `_Float128`.
     OtherFloat,
+    /// `_BitInt`, with its width if the debug info gives it.
+    Precise {
+        is_signed: bool,
+        bits: Option<u32>,
+    },
 }
 
 #[derive(Debug)]

@@ -66,12 +66,14 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
     }
     let outcome = replay(log, options, &mut || true)?.outcome;
     let Reached { call, run: _run } = Reached::reach(log, options, Purpose::Debug, &mut || true)?;
+    let privacy = call.snapshot.program.privacy.clone();
     let (mut stepper, entry) = Stepper::start(call)?;
     let dump = stepper.dump(&entry)?;
     let debug = dump.target.debug_info();
     let function = dump.target.function();
     // A static function can be reached only from its own file, which then declares everything itself.
-    let source_file = debug.units.get(function.unit).map(|unit| unit.path.clone()).filter(|_| !function.external);
+    let source_file =
+        debug.units.get(function.unit).map(|unit| privacy.relative(&unit.path)).filter(|_| !function.external);
     let mut values = Values::new(&dump, declarations_for(debug, function), source_file.is_some());
     let arguments: Vec<_> = function
         .parameters

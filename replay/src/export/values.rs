@@ -48,7 +48,11 @@ fn number_literal(ty: &ScalarType, number: Number) -> String {
         (ScalarKind::Float, value) if value.is_nan() => "NAN".into(),
         (ScalarKind::Float, value) if value.is_infinite() => if value > 0.0 { "INFINITY" } else { "-INFINITY" }.into(),
         (ScalarKind::Float, value) => format!("{value:?}"),
-        (ScalarKind::Enum { .. }, _) if ty.allows(number) => ty.to_json(number).to_string().replace('"', ""),
+        (ScalarKind::Enum { .. }, _)
+            if let Some(name) = ty.to_json(number).as_str().filter(|name| !matches!(*name, "true" | "false")) =>
+        {
+            name.into()
+        }
         _ if number == i64::MIN.into() => "INT64_MIN".into(),
         _ if i64::try_from(number).is_ok() => number.to_string(),
         _ if u64::try_from(number).is_ok() => format!("{number}u"),
@@ -198,7 +202,8 @@ impl<'a> Values<'a> {
                 self.types.source_signature(function, &function.name)
             );
         }
-        is_at_hand.then(|| function.name.clone())
+        // What `()` means in a pointer's type depends on the version of C.
+        is_at_hand.then(|| format!("(void *){}", function.name))
     }
 
     fn make_block(&mut self, place: &str, end: u64, object: &'a Object) -> String {

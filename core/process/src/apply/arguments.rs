@@ -81,6 +81,14 @@ pub fn scalar_type(types: &Types, ty: TypeId, bitfield: Option<Bits>) -> Option<
         Type::Base { encoding: Encoding::Float | Encoding::X87, size, .. } if bitfield.is_none() => {
             (ScalarKind::Float, size)
         }
+        &Type::Base { encoding: Encoding::Precise { is_signed, bits: Some(bits) }, size: size @ ..=16, .. } => {
+            let kind = if is_signed { ScalarKind::Signed } else { ScalarKind::Unsigned };
+            return Some(ScalarType {
+                kind,
+                bytes: size as usize,
+                bits: bitfield.map_or(bits, |field| field.width.into()),
+            });
+        }
         Type::Enum { size, signed, enumerators, .. } => {
             (ScalarKind::Enum { signed: *signed, enumerators: enumerators.as_slice().into() }, size)
         }

@@ -133,6 +133,9 @@ impl Walk<'_> {
                 size
             });
         }
+        if self.types.size(element).is_none_or(|size| size == 1) {
+            self.snapshot.program.privacy.mask(&mut bytes);
+        }
         let has_address = || bytes.as_chunks().0.iter().any(|&word| self.looks_like_pointer(u64::from_le_bytes(word)));
         if matches!(self.types.plain(element), Type::Void) && !is_sized && extent.at_start && has_address() {
             return Err("memory of no known type");
