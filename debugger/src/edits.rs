@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use retake_contract::{Mutant, SlotKind, Steering};
+use retake_contract::observed::Knowledge;
+use retake_contract::{Inference, Mutant, SlotKind, Steering, infer};
 use retake_log::{Bytes, Change, Edit, Elements, Log, Stream, StreamEdit, ValueEdit, ValuePath};
-use retake_process::call::{Executor, Isolation, Limits, Snapshot, infer_model};
+use retake_process::call::{Executor, Experiments, Isolation, Limits, Snapshot};
 use retake_process::launch::Purpose;
 use retake_replay::pause_at;
 use serde_json::Value as Json;
@@ -45,7 +46,14 @@ impl Session {
         let paused = pause_at(&self.log, &self.options, Purpose::Fuzz, &mut || true)?;
         let mut executor = Executor::new(Snapshot::take_alone(&paused.call)?, Isolation::Fork);
         let limits = Limits::for_timeout(Duration::from_millis(self.log.timeout_ms), executor.snapshot.counts_blocks);
-        let model = infer_model(&mut executor, &limits, &Steering::default(), false)?;
+        let (graph, steering) = (&executor.snapshot.read_arguments(false), &Steering::default());
+        let inference = Inference { graph, own_call: None, read_descriptors: &[], steering, break_contracts: false };
+        let model = infer(
+            &inference,
+            &mut Knowledge::default(),
+            &mut Experiments::new(&mut executor, limits, limits.blocks, &mut || true),
+        )
+        .map_err(anyhow::Error::msg)?;
         let found = model.slots.iter().enumerate().find_map(|(index, slot)| match &slot.kind {
             SlotKind::Buffer(buffer) if slot.place.path == *path => {
                 Some((index, buffer, data.encode(&buffer.element)?))
@@ -73,11 +81,14 @@ impl Session {
         let mut switched_off = self.switched_off.clone();
         let path = ValuePath::parameter(path);
         let change = parse_change(text)?;
-        let edit = match (&change, log.input()) {
-            (Change::Replace { data: Elements::Bytes(data), .. }, Some(_))
-                if path.to_string() == Stream::Input.to_string() =>
-            {
-                Edit::Stream(StreamEdit { stream: Stream::Input, data: data.clone() })
+        let stream = log
+            .stream_edits()
+            .map(|edit| edit.stream.clone())
+            .chain(log.input().map(|_| Stream::Input))
+            .find(|stream| stream.to_string() == path.as_str());
+        let edit = match (&change, stream) {
+            (Change::Replace { data: Elements::Bytes(data), .. }, Some(stream)) => {
+                Edit::Stream(StreamEdit { stream, data: data.clone() })
             }
             (Change::Replace { data, .. }, None) if let Some(edit) = self.buffer_edit(&path, data)? => {
                 Edit::Value(edit)
@@ -85,7 +96,7 @@ impl Session {
             _ => Edit::Value(ValueEdit::new(path.clone(), change.clone())),
         };
         let is_of_same = |other: &Edit| match (other, &edit) {
-            (Edit::Stream(_), Edit::Stream(_)) => true,
+            (Edit::Stream(other), Edit::Stream(new)) => other.stream == new.stream,
             _ => other.value().is_some_and(|other| other.path == path),
         };
         let position = log.edits.iter().position(is_of_same);

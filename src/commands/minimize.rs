@@ -33,7 +33,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let first = replay(&log, &options, &mut || true)?;
     let crash =
         first.outcome.crash().with_context(|| format!("{} runs clean, so there is no crash to keep", quoted(&path)))?;
-    let shrunk = retake_fuzz::shrink(&log, crash, &options, steering.steering(log.call.function()))?;
+    let shrunk = retake_fuzz::shrink(&log, crash, &options, steering.steering(log.call.function()).clone())?;
     let (best, replayed) = shrunk.unwrap_or((log.clone(), first));
     let own = if path.is_dir() { path.join(Log::FILE_NAME) } else { path.clone() };
     let out = arguments.out.as_ref().unwrap_or(&own);

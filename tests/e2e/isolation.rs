@@ -12,6 +12,7 @@ fn rewind_and_fork_give_the_same_corpus_and_findings() {
     {
         let project = Project::with(name, compiler);
         project.write("input.txt", "file contents");
+        project.write("retake.toml", "streams = false\nany_order = false");
         let outcome = |isolation: &str, out: &str| {
             let ran = project.fuzz(&format!("--runs 2500 --isolation {isolation} -o {out}"));
             assert!(!ran.stderr.contains("warning") && !ran.stderr.contains("ABRT"), "{}", ran.stderr);

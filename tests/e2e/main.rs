@@ -23,3 +23,4 @@ mod steering;
 mod timeline;
 mod toolchains;
 mod values;
+mod verdicts;

@@ -15,18 +15,12 @@ fn names(list: &serde_json::Value, key: &str) -> Vec<String> {
 }
 
 #[test]
-fn all_ranks_the_public_bug_first_and_counts_it_once() {
+fn all_lists_an_internal_crash_as_a_lead_and_counts_the_public_bug_once() {
     for compiler in COMPILERS {
-        let ran = records(compiler)
-            .search("--all --runs 200000")
-            .exits(1)
-            .says("only by mutating the internal function weight");
+        let ran = records(compiler).search("--all --runs 200000").exits(1);
         let findings = ran.findings();
         assert_eq!((&findings[0]["function"], &findings[0]["internal"]), (&"record_parse".into(), &false.into()));
-        assert!(
-            findings[1..].iter().all(|finding| finding["fuzzed"] == "weight" && finding["internal"] == true),
-            "{findings:#?}"
-        );
+        assert_eq!((findings.len(), names(&ran.json()["leads"], "fuzzed")), (1, vec!["weight".to_owned()]));
         let table = &ran.json()["functions"];
         assert_eq!(names(table, "name"), ["record_checksum", "record_parse", "record_parse_trimmed", "weight"]);
         assert!(
@@ -95,7 +89,8 @@ fn shards_split_the_functions_and_their_folders_merge() {
     all.sort();
     assert_eq!(all, ["record_checksum", "record_parse", "record_parse_trimmed", "weight"]);
     project.shell("mkdir merged; cp -r out1/. out2/. merged").exits(0);
-    project.retake(&["replay", "merged"]).exits(1).says("record_parse").says("weight");
+    project.retake(&["replay", "merged"]).exits(1).says("record_parse");
+    assert_eq!(project.names_in("merged/leads").len(), 1);
     assert_eq!(project.search("--all --runs 1 -o merged").findings()[0]["function"], "record_parse");
 }
 

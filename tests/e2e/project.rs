@@ -118,6 +118,19 @@ impl Project {
         project
     }
 
+    /// Has a copy of the sources in one folder of `tests/programs`, built as `./program`.
+    pub fn with_folder(folder: &str, compiler: &str, flags: &str) -> Self {
+        let project = Self::new();
+        project.shell(&format!("cp {}/* .", source(folder).trim_end_matches(".c"))).exits(0);
+        project.build_sources(compiler, flags);
+        project
+    }
+
+    #[track_caller]
+    pub fn build_sources(&self, compiler: &str, flags: &str) {
+        self.shell(&format!("RETAKE_CC={compiler} retake cc -w -O1 {flags} *.c -o program")).exits(0);
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

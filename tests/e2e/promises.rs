@@ -21,6 +21,7 @@ scripts! {
     afl_resumed,
     append_then_overflow,
     baseline_new_bug,
+buffered_output,
     corpus_after_other_build,
     corpus_after_other_selection,
     cov_own_run,

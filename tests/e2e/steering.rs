@@ -14,9 +14,10 @@ const CONTRACTS: &str = r#"
 fn stated_contracts_are_kept_and_null_can_be_allowed() {
     for compiler in COMPILERS {
         let project = Project::with("steering/assumptions", compiler);
-        project.fuzz("--runs 5000 -o unsteered").exits(1);
+        project.fuzz("--runs 5000 -o unsteered").exits(0).says("target assumes that request->mode");
         project.write("retake.toml", CONTRACTS.replace('\n', "\r\n"));
-        project.fuzz("--runs 100000").exits(0).says("has the length request->quota");
+        let steered = project.fuzz("--runs 100000").exits(0).says("has the length request->quota");
+        assert_eq!(steered.json()["assumptions"], serde_json::json!([]));
         project.write("retake.toml", format!("{CONTRACTS}label = {{ nullable = true }}\n"));
         assert_eq!(project.fuzz("--runs 100000").findings()[0]["broke"], serde_json::json!([]));
     }

@@ -59,7 +59,7 @@ fn magic_numbers_and_keywords_are_learnt_from_comparisons() {
 fn contracts_are_printed() {
     Project::with("contracts/capacity", "gcc")
         .fuzz("--runs 10")
-        .says("builder->data is a NUL-terminated string, has the length builder->len, has the capacity builder->cap")
+        .says("builder->data has the length builder->cap")
         .says("builder->pos stays within builder->data");
 }
 
@@ -121,9 +121,10 @@ fn runaway_memory_is_bounded_and_set_aside() {
 }
 
 #[test]
-fn a_librarys_state_is_left_alone_but_for_its_input() {
+fn a_librarys_state_changes_only_through_its_own_functions() {
     let project = Project::new();
     project.cc("gcc", &["-O1", &source("calls/scanner_library"), &source("calls/scanner_user"), "-o", "program"]);
-    let findings = project.fuzz("--runs 30000").says("the library's own state").findings();
+    project.fuzz("--runs 30000").exits(2).says("the library's own state");
+    let findings = project.search("--runs 30000").findings();
     assert!(findings.len() == 1 && findings[0]["function"] == "on_bang", "{findings:#?}");
 }

@@ -54,6 +54,8 @@ const GCC_KEEP_SIGNATURES: &[&str] = &[
 const GCC_KEEP_SIGNATURES_SINCE: &[(u32, &str)] = &[(9, "-fno-ipa-stack-alignment"), (11, "-fno-ipa-modref")];
 /// With the version of clang from which each is needed.
 const CLANG_SINCE: &[(u32, &[&str])] = &[
+    // A verdict asks whether a run has come to the block of a crash, so every block must count itself.
+    (5, &["-fsanitize-coverage=no-prune"]),
     // A local variable that is proved safe gets no red zone, and would then seem to run on into its neighbours.
     (15, &["-mllvm", "-asan-use-stack-safety=0"]),
     // Otherwise only some instructions of a line are marked as places to stop.

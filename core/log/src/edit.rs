@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::bytes::plain;
-use crate::{Bytes, Elements, Fault, ValuePath};
+use crate::{Argument, Bytes, CallEdit, Elements, Fault, ValuePath};
 
 fn is_zero(count: &u32) -> bool {
     *count == 0
@@ -91,12 +91,46 @@ impl ValueEdit {
 pub enum Stream {
     /// The program's standard input, or the file at `@@`.
     Input,
+    /// A file that the call opens.
+    File {
+        /// Its path, from the project's root.
+        path: Bytes,
+        /// The argument that names it, if one does. That then counts, since a temporary file has a new name each time.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        named_by: Option<ValuePath>,
+    },
+    /// A file that is open under this number, from where it has been read to.
+    Descriptor(u32),
+    /// All of such a file, as a mapping shows it.
+    Mapping(u32),
+    /// What a function of the caller's delivers when the library asks it for data.
+    Callback {
+        /// Its name.
+        function: String,
+        /// What it returns.
+        returns: Returns,
+    },
+}
+
+/// What a read callback returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Returns {
+    /// How many bytes it has delivered.
+    Bytes,
+    /// How many items, as `fread` does.
+    Items,
+    /// Always this, or nothing.
+    Fixed(i64),
 }
 
 impl fmt::Display for Stream {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Input => formatter.write_str("<input>"),
+            Self::File { path, .. } => write!(formatter, "<file {}>", path.path().display()),
+            Self::Descriptor(number) | Self::Mapping(number) => write!(formatter, "<descriptor {number}>"),
+            Self::Callback { function, .. } => write!(formatter, "<callback {function}>"),
         }
     }
 }
@@ -119,6 +153,8 @@ pub enum Edit {
     Value(ValueEdit),
     /// Changes what the call reads.
     Stream(StreamEdit),
+    /// Changes the calls around it.
+    Call(CallEdit),
     /// Makes a call that it makes fail.
     Fault {
         /// Which call, and how.
@@ -132,6 +168,8 @@ impl<'de> Deserialize<'de> for Edit {
         let mut object = serde_json::Map::deserialize(deserializer)?;
         let edit = if object.contains_key("stream") {
             serde_json::from_value(object.into()).map(Self::Stream)
+        } else if object.contains_key("call") {
+            serde_json::from_value(object.into()).map(Self::Call)
         } else if object.len() == 1
             && let Some(fault) = object.remove("fail")
         {
@@ -154,15 +192,30 @@ impl Edit {
         if let Self::Fault { fail } = self { Some(fail) } else { None }
     }
 
+    /// `Some` if it changes the calls.
+    pub fn call(&self) -> Option<&CallEdit> {
+        if let Self::Call(edit) = self { Some(edit) } else { None }
+    }
+
+    /// `Some` if it changes a stream.
+    pub fn stream(&self) -> Option<&StreamEdit> {
+        if let Self::Stream(edit) = self { Some(edit) } else { None }
+    }
+
     /// Each run of bytes that it holds.
-    pub(crate) fn bytes_mut(&mut self) -> Option<&mut Bytes> {
+    pub(crate) fn bytes_mut(&mut self) -> Vec<&mut Bytes> {
         match self {
             Self::Value(ValueEdit {
                 change: Change::Fill(Elements::Bytes(data)) | Change::Replace { data: Elements::Bytes(data), .. },
                 ..
             })
-            | Self::Stream(StreamEdit { data, .. }) => Some(data),
-            _ => None,
+            | Self::Stream(StreamEdit { data, .. }) => vec![data],
+            Self::Call(edit) => edit
+                .arguments
+                .iter_mut()
+                .filter_map(|argument| if let Argument::Block { data, .. } = argument { Some(data) } else { None })
+                .collect(),
+            _ => Vec::new(),
         }
     }
 }

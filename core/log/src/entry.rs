@@ -81,9 +81,13 @@ impl fmt::Display for Entry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Until {
+    /// To its return.
     #[default]
     Return,
+    /// On through its caller, whatever that does.
     Exit,
+    /// On through so many more public calls, as long as its caller behaves as a correct one.
+    Calls(u32),
 }
 
 impl Until {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::storage::content_name;
-use crate::{Bytes, Edit, Entry, Fault, Stream, StreamEdit, Until, ValueEdit, Witness, version1};
+use crate::{Bytes, CallEdit, Edit, Entry, Fault, Stream, StreamEdit, Until, ValueEdit, Witness, version1};
 
 /// The version of the format that is written. Every earlier one is read.
 pub const FORMAT_VERSION: u64 = 2;
@@ -43,6 +43,12 @@ pub struct Log {
     pub leak: Vec<String>,
     /// The edits, in the order in which they are made.
     pub edits: Vec<Edit>,
+    /// The assumption of the library's that the edits break, taken together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub breaks: Option<String>,
+    /// For a finding, why a correct caller can cause it. Replay ignores it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub because: Option<String>,
     /// What a replay must find unchanged to count.
     #[serde(default)]
     pub witness: Witness,
@@ -225,6 +231,21 @@ impl Log {
         self.edits.iter().filter_map(Edit::value).flat_map(ValueEdit::flattened)
     }
 
+    /// The edits of the calls around its own.
+    pub fn call_edits(&self) -> impl Iterator<Item = &CallEdit> {
+        self.edits.iter().filter_map(Edit::call)
+    }
+
+    /// The edits of what it reads.
+    pub fn stream_edits(&self) -> impl Iterator<Item = &StreamEdit> {
+        self.edits.iter().filter_map(Edit::stream)
+    }
+
+    /// Whether it is about more public calls than its own.
+    pub fn has_other_calls(&self) -> bool {
+        self.until != Until::Return || self.call_edits().next().is_some()
+    }
+
     /// The calls that are made to fail.
     pub fn faults(&self) -> impl Iterator<Item = &Fault> {
         self.edits.iter().filter_map(Edit::fault)
@@ -241,6 +262,6 @@ impl Log {
 
     /// Each contract that an edit breaks, in words.
     pub fn broken_contracts(&self) -> Vec<String> {
-        self.value_edits().filter_map(|edit| edit.breaks.clone()).collect()
+        self.value_edits().filter_map(|edit| edit.breaks.clone()).chain(self.breaks.clone()).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! The log file and its edits. Plain data: nothing here touches a process.
 
 mod bytes;
+mod call_edit;
 mod edit;
 mod entry;
 mod fault;
@@ -14,6 +15,7 @@ mod version1;
 mod witness;
 
 pub use bytes::*;
+pub use call_edit::*;
 pub use edit::*;
 pub use entry::*;
 pub use fault::*;

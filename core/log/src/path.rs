@@ -20,6 +20,11 @@ impl ValuePath {
         Self(name.to_owned())
     }
 
+    /// Its text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn field(&self, name: &str) -> Self {
         Self(format!("{self}.{name}"))
     }
@@ -30,6 +35,13 @@ impl ValuePath {
 
     pub fn index(&self, index: usize) -> Self {
         Self(format!("{self}[{index}]"))
+    }
+
+    /// With `[*]` in place of each index, so that what one element says stands for all.
+    pub fn pattern(&self) -> String {
+        let mut parts = self.0.split('[');
+        let first = parts.next().unwrap_or_default().to_owned();
+        parts.fold(first, |pattern, part| format!("{pattern}[*]{}", part.split_once(']').map_or("", |(_, rest)| rest)))
     }
 
     /// The parameter's name and the steps from it, or `None` if the text is no path.

@@ -138,6 +138,11 @@ impl Privacy {
         near.map_or(path.into(), tidy)
     }
 
+    /// The other way round.
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        self.root.join(path)
+    }
+
     fn conceal_secrets(&self, text: &mut Vec<u8>, concealed: &mut Vec<String>) {
         for (name, value) in &self.secrets {
             if replace(text, value, variable_mark(name).as_bytes()) && !concealed.contains(name) {
@@ -175,7 +180,7 @@ impl Privacy {
 
     /// The search starts from masked values, but comparisons can still lead it to a secret, byte by byte.
     pub fn conceal_edits(&self, log: &mut Log) {
-        for Bytes(data) in log.edits.iter_mut().filter_map(|edit| edit.bytes_mut()) {
+        for Bytes(data) in log.edits.iter_mut().flat_map(|edit| edit.bytes_mut()) {
             self.conceal_secrets(data, &mut log.start.concealed);
         }
     }
@@ -226,7 +231,7 @@ impl Log {
         let Start { command, folder, environment, stdin, concealed, .. } = &mut log.start;
         let mut texts: Vec<_> = command.iter_mut().chain(environment.values_mut()).chain([folder]).collect();
         texts.iter_mut().for_each(|text| _ = replace(&mut text.0, PROJECT_MARK.as_bytes(), &Bytes::of(root).0));
-        texts.extend(log.edits.iter_mut().filter_map(|edit| edit.bytes_mut()));
+        texts.extend(log.edits.iter_mut().flat_map(|edit| edit.bytes_mut()));
         if let Stdin::Bytes(bytes) = stdin {
             texts.push(bytes);
         }

@@ -3,12 +3,13 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 /// Integers of every width are themselves; `unsigned __int128` wraps. Floats hold the bits of an `f64`.
 pub type Number = i128;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ScalarKind {
     Signed,
     Unsigned,
@@ -21,7 +22,7 @@ pub enum ScalarKind {
     Float,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScalarType {
     pub kind: ScalarKind,
     pub bytes: usize,

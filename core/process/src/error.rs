@@ -96,6 +96,10 @@ pub enum ApplyError {
     WrongType { path: ValuePath, ty: String, value: String },
     #[error("the run no longer comes to where {0}")]
     FaultGone(String),
+    #[error("the call no longer reads {0}")]
+    StreamGone(String),
+    #[error("it makes or changes a call of `{0}`, which is gone from this build or has other parameters")]
+    CallGone(String),
     #[error("it edits the program's input, but has no input_name")]
     NoInput,
     #[error("the edits are larger than {} MiB", retake_agent::protocol::MAX_OP_BYTES >> 20)]

@@ -18,6 +18,8 @@ use crate::{Function, LineTable, Parameter, Reader, Type, TypeId, Types};
 pub struct Unit {
     /// The source file that was compiled into it.
     pub path: PathBuf,
+    /// That file, and the headers that anything in it comes from.
+    pub files: Vec<PathBuf>,
     /// For each struct and union that the unit names, whether it has the definition.
     pub records: HashMap<String, bool>,
     pub header: gimli::UnitHeader<Reader>,
@@ -211,7 +213,9 @@ impl UnitReader {
         let names = [&source.unit.comp_dir, &source.unit.name].into_iter().flatten();
         let path = tidy(&names.filter_map(|part| Some(part.to_string_lossy().ok()?.into_owned())).collect::<PathBuf>());
         self.paths.clear();
-        self.units.push(Unit { path, records, header, supplement: source.supplement });
+        let file_count = source.unit.line_program.as_ref().map_or(0, |lines| lines.header().file_names().len() as u64);
+        let files = (0..=file_count).filter_map(|file| file_path(source.unit, file)).collect();
+        self.units.push(Unit { path, files, records, header, supplement: source.supplement });
         Ok(())
     }
 

@@ -161,7 +161,6 @@ impl TypeReader {
     }
 
     fn read_record(&mut self, source: Source, entry: &Entry) -> gimli::Result<Type> {
-        const PRIVATE: [&str; 5] = ["private", "priv", "internal", "internals", "impl"];
         let children = source.children(entry)?;
         let file = source.declaring_file(entry).unwrap_or_default();
         let fields =
@@ -177,9 +176,6 @@ impl TypeReader {
                 .or(of_members)
                 .filter(|alignment| alignment.is_power_of_two()),
             in_header: !file.ends_with(".c"),
-            in_private_header: file
-                .strip_suffix(".h")
-                .is_some_and(|stem| stem.split(['-', '_', '.']).any(|word| PRIVATE.contains(&word))),
             members: fields.map(|field| self.read_member(source, field)).collect(),
         }))
     }

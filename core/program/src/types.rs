@@ -50,8 +50,7 @@ pub struct Record {
     pub alignment: Option<u64>,
     /// Whether the definition stands in a header, where callers can see it.
     pub in_header: bool,
-    /// Whether that header's name says that it is not meant for them, although a test may include it.
-    pub in_private_header: bool,
+
     pub members: Vec<Member>,
 }
 
@@ -101,6 +100,17 @@ impl Types {
 
     pub fn typedef_names(&self, id: TypeId) -> impl Iterator<Item = &str> {
         self.layers(id).filter_map(|ty| if let Type::Typedef { name, .. } = ty { Some(name.as_str()) } else { None })
+    }
+
+    /// A struct's tag, and then the typedefs that lead to it.
+    pub fn names_of(&self, id: TypeId) -> impl Iterator<Item = &str> {
+        self.record(id).and_then(|record| record.name.as_deref()).into_iter().chain(self.typedef_names(id))
+    }
+
+    /// Whether it is a type for the characters of a string.
+    pub fn is_text(&self, id: TypeId) -> bool {
+        matches!(self.plain(id), Type::Base { name, .. } if name == "char")
+            || self.typedef_names(id).any(|name| matches!(name, "wchar_t" | "char16_t" | "char32_t"))
     }
 
     pub fn is_const(&self, id: TypeId) -> bool {

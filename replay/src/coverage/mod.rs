@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 pub use output::Counts;
 use retake_contract::common_folder;
-use retake_log::{Entry, Log};
+use retake_log::{Entry, Log, Stream, Until};
 use retake_process::call::{Executor, Isolation, Job, Limits, Snapshot};
 use retake_process::intercept::{Event, RealRun, Selection};
-use retake_process::launch::{Launch, Purpose};
+use retake_process::launch::{Launch, Purpose, Setting};
 use retake_program::Module;
 use retake_trace::plain::reached_lines;
 
@@ -51,7 +51,9 @@ impl Coverage {
             let faults = logs.iter().flat_map(|log| &log.edits).filter(|edit| edit.fault().is_some());
             let (all_faults, root) =
                 located(&Log { edits: faults.cloned().collect(), ..fullest.clone() }, options.program.as_deref())?;
-            let launch = launch_of(&all_faults, root, Purpose::Cover)?;
+            let mut launch = launch_of(&all_faults, root, Purpose::Cover)?;
+            let until = if fullest.until == Until::Exit { Until::Exit } else { Until::Return };
+            launch.setting = Setting { until, keeps_hooks: true, ..launch.setting };
             if commands.insert(command_of(fullest)) {
                 let deadline = Instant::now() + LONGEST_OWN_RUN;
                 let own = reached_lines(&launch, &all_faults.stdin()?, &options.modules, &mut || {
@@ -77,8 +79,7 @@ impl Coverage {
     ) -> Result<(), Error> {
         let mut waiting = HashMap::<&Entry, Vec<&Log>>::new();
         logs.iter().for_each(|log| waiting.entry(&log.call).or_default().push(log));
-        let mut run =
-            RealRun::start(launch, &Selection::of_entries(logs.iter().map(|log| &log.call)), &options.modules)?;
+        let mut run = RealRun::start(launch, &Selection::of_logs(logs.iter()), &options.modules)?;
         let job = Job::new(run.host.clone(), options.modules.clone())?;
         let deadline = Instant::now() + LONGEST_OWN_RUN;
         while !waiting.is_empty() {
@@ -146,16 +147,24 @@ fn groups(logs: Vec<Log>) -> impl Iterator<Item = Vec<Log>> {
     let mut groups = BTreeMap::<String, Vec<Log>>::new();
     for log in logs {
         let hook = log.hook.as_ref().map(|hook| (hook, log.call.function()));
-        let setting = (&log.start.input_name, log.until, hook, log.call.call().is_some());
+        let setting = (&log.start.input_name, log.until == Until::Exit, hook, log.call.call().is_some());
         groups.entry(format!("{} {setting:?}", command_of(&log))).or_default().push(log);
     }
     groups.into_values()
 }
 
 /// Returns how many of the logs no longer fit.
-fn run_at(snapshot: Snapshot, logs: &[&Log], go_on: &mut dyn FnMut() -> bool) -> Result<usize, Error> {
+fn run_at(mut snapshot: Snapshot, logs: &[&Log], go_on: &mut dyn FnMut() -> bool) -> Result<usize, Error> {
     /// Starting a worker costs about as much as so many forks.
     const FORKS_PER_WORKER: usize = 6;
+    let mut streams: Vec<Stream> = Vec::new();
+    for edit in logs.iter().flat_map(|log| log.stream_edits()).filter(|edit| edit.stream != Stream::Input) {
+        if !streams.contains(&edit.stream) {
+            streams.push(edit.stream.clone());
+        }
+    }
+    // The logs of a stream that is gone then do not fit.
+    _ = snapshot.edit_streams(streams);
     let mut executor =
         Executor::new(snapshot, if logs.len() > FORKS_PER_WORKER { Isolation::Rewind } else { Isolation::Fork });
     let job = executor.job();

@@ -30,6 +30,15 @@ pub struct FolderError {
     cause: io::Error,
 }
 
+/// The crashes that are no findings, and have not been replayed.
+#[derive(Clone, Copy)]
+pub enum Aside {
+    /// It breaks a rule that the library takes for granted.
+    Assumption,
+    /// It was made by editing an internal function's call.
+    Lead,
+}
+
 /// Where a run keeps what it finds. Several runs may share one.
 pub struct OutputFolder {
     root: PathBuf,
@@ -181,6 +190,16 @@ impl OutputFolder {
     pub fn add_to_corpus(&self, log: &Log) -> io::Result<PathBuf> {
         let path = self.part(CORPUS)?.join(format!("{}.json", log.content_name()));
         if path.exists() { Ok(path) } else { write_atomically(&path, &log.to_json()).map(|()| path) }
+    }
+
+    /// Keeps the log of a crash that is no finding, under a name that is the same in every run. Returns where it is.
+    pub fn add_aside(&self, kind: Aside, name: &str, log: &Log) -> io::Result<PathBuf> {
+        let part = match kind {
+            Aside::Assumption => "assumptions",
+            Aside::Lead => "leads",
+        };
+        let path = self.part(part)?.join(format!("{}.json", content_name(name.as_bytes())));
+        write_atomically(&path, &log.to_json()).map(|()| path)
     }
 
     /// Returns the target's folder. It keeps only so many logs of each outcome.

@@ -6,6 +6,6 @@ mod recheck;
 mod store;
 
 pub use confirm::{Confirmation, Suspect};
-pub use folder::{FolderError, OutputFolder, logs_in};
+pub use folder::{Aside, FolderError, OutputFolder, logs_in};
 pub use recheck::Rechecked;
 pub use store::{Finding, write_beside_log};

@@ -75,8 +75,8 @@ pub(crate) fn launch_of(log: &Log, root: PathBuf, purpose: Purpose) -> Result<La
         start: log.start.clone(),
         root,
         input: Input::Recorded(log.stdin()?),
+        setting: if purpose == Purpose::Debug { Setting::of(log).for_watching() } else { Setting::of(log) },
         purpose,
-        setting: Setting::of(log),
     })
 }
 
@@ -98,6 +98,9 @@ pub fn pause_at(
         };
     }
     launch.purpose = options.under.clone().map_or(launch.purpose, Purpose::Under);
+    if options.under.is_some() {
+        launch.setting = launch.setting.for_watching();
+    }
     match seek(&launch, &log, Some(&wanted), options, go_on)? {
         Sought::Here(paused) => Ok(*paused),
         Sought::Passed(_) => Err(Error::Lost),
@@ -119,7 +122,7 @@ fn seek(
     go_on: &mut dyn FnMut() -> bool,
 ) -> Result<Sought, Error> {
     let wanted = exact.unwrap_or(&log.call);
-    let mut run = RealRun::start(launch, &Selection::of_entries([wanted].into_iter()), &options.modules)?;
+    let mut run = RealRun::start(launch, &Selection::of_logs([log].into_iter()), &options.modules)?;
     let mut deadline = Instant::now() + PATIENCE;
     let mut counts = BTreeMap::new();
     let mut best: Option<(Likeness, Entry)> = None;

@@ -1,7 +1,7 @@
 //! A log in words: its call, and its edits as a diff.
 
 use console::{Color, Style, style};
-use retake_log::{Change, Edit, Elements, Log, PROJECT_MARK, StreamEdit, ValueEdit, harmless};
+use retake_log::{Change, Edit, Elements, Log, PROJECT_MARK, StreamEdit, Until, ValueEdit, harmless};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
 use super::Crash;
@@ -25,6 +25,10 @@ pub fn describe_call(log: &Log) -> Vec<(&'static str, String)> {
         log.internal
             .then(|| ("Internal", "only the library calls this function, and may never pass such arguments".into())),
     );
+    if let Until::Calls(calls) = log.until {
+        lines.push(("Then", format!("the test goes on, for up to {calls} more public calls")));
+    }
+    lines.extend(log.because.clone().map(|reason| ("Because", reason)));
     lines.extend(log.broken_contracts().into_iter().map(|contract| ("Breaks", contract)));
     lines
 }
@@ -56,6 +60,7 @@ pub fn diff_edits(edits: &[Edit]) -> Vec<String> {
             let data = Elements::Bytes(data.clone());
             added(stream.to_string(), shorten(&tokens(&data.to_string())), data.count())
         }
+        Edit::Call(edit) => added("<call>".into(), edit.to_string(), String::new()),
         Edit::Fault { fail } => added("<fault>".into(), fail.to_string(), String::new()),
     };
     edits.iter().flat_map(lines).map(|line| coloured(&line)).collect()

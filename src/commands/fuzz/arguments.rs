@@ -55,7 +55,7 @@ pub struct Arguments {
     /// A function to fuzz, or a pattern such as 'json_*'; may be repeated
     #[arg(short, long, value_name = "NAME")]
     function: Vec<String>,
-    /// Fuzz internal functions too [default: every public function that the program calls]
+    /// Fuzz internal functions too, for leads [default: every public function that the program calls]
     #[arg(long)]
     all: bool,
     /// With --all or a pattern, leave internal functions out
@@ -80,13 +80,13 @@ pub struct Arguments {
     /// Aim at the lines that differ from this git revision
     #[arg(long, value_name = "REV")]
     target_diff: Option<String>,
-    /// How far each mutated call runs
-    #[arg(long, value_enum, default_value_t = UntilName::Return)]
-    until: UntilName,
+    /// How far each mutated call runs [default: on through the test, where that may pay]
+    #[arg(long, value_enum)]
+    until: Option<UntilName>,
     /// Stop at the first finding
     #[arg(long)]
     pub stop_on_finding: bool,
-    /// Also pass what the program never would, such as NULL or a length beyond its buffer
+    /// Report assumptions as findings, and also pass NULL or a length beyond its buffer
     #[arg(long)]
     pub break_contracts: bool,
     /// Do share K of N of the work, for N runs on other machines
@@ -229,22 +229,30 @@ impl Arguments {
         for path in self.dict.iter().chain(&learnt) {
             config.add_tokens(&dictionary::read(path)?);
         }
-        let targets = gather_targets(&self.target, self.target_diff.as_deref(), &config.targets)?;
-        let selection = self.selection();
+        let targets = gather_targets(&self.target, self.target_diff.as_deref(), &config.project.targets)?;
+        let mut selection = self.selection();
+        let project = &config.project;
+        (selection.sides.library, selection.sides.callers, selection.skipped) =
+            (project.library.clone(), project.callers.clone(), project.skip.clone());
+        (selection.watches_others, selection.scouts) = (!selection.whole_program, true);
         let mut hooks = config.hooks();
         hooks.retain(|function, _| selection.matches(function));
-        let until = if self.until == UntilName::Exit { Until::Exit } else { Until::Return };
+        let until = if self.until == Some(UntilName::Exit) { Until::Exit } else { Until::Return };
         let setting = Setting {
             until,
+            keeps_hooks: self.until != Some(UntilName::Return) && !selection.whole_program,
             fails_calls: self.faults,
             exits_in: self.faults_in.clone(),
             only_exits: None,
             finds_leaks: self.leaks,
             hooks,
+            ..Setting::default()
         };
         let (input_name, inputs) = seeds.unzip();
         let mut launch = common.launch(input_name, setting)?;
-        for name in self.env.iter().chain(config.environment.iter().filter(|name| std::env::var_os(name).is_some())) {
+        for name in
+            self.env.iter().chain(config.project.environment.iter().filter(|name| std::env::var_os(name).is_some()))
+        {
             let value = std::env::var_os(name).with_context(|| format!("--env names {name}, which is not set"))?;
             launch.start.environment.insert(name.clone(), Bytes(value.into_vec()));
         }

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use retake_contract::Assumption;
 use retake_fuzz::{FunctionProgress, Moment, Options, Outcome, TargetProgress};
 use retake_replay::Finding;
 use serde_json::{Value, json};
@@ -57,10 +59,8 @@ pub fn print(outcome: &Outcome) {
     let calls = counted(outcome.calls as u64, "call");
     terminal::status("Finished", &format!("{} in {:.1}s, from {calls}", counts(outcome), outcome.seconds));
     outcome.targets.iter().for_each(print_target);
+    print_asides(outcome);
     print_findings(outcome);
-    for (path, reason) in outcome.set_aside.iter().take(MOST_ROWS) {
-        terminal::status("Set aside", &format!("{}: {reason}", quoted(path)));
-    }
 }
 
 fn print_functions(rows: &[Row]) {
@@ -105,22 +105,18 @@ fn print_target(TargetProgress { line, reached }: &TargetProgress) {
 }
 
 fn print_findings(outcome: &Outcome) {
-    let mut internal = 0;
     for (Finding { path, crash, log }, others) in places(outcome) {
-        internal += usize::from(log.internal);
-        if internal > MOST_ROWS {
-            continue;
-        }
         let mut notes: Vec<_> =
             log.broken_contracts().iter().map(|contract| format!("breaks the contract: {contract}")).collect();
+        notes.extend(
+            log.because
+                .iter()
+                .filter(|_| notes.is_empty())
+                .map(|reason| format!("a correct caller can cause it: {reason}"))
+                .collect::<Vec<_>>(),
+        );
         notes.extend(log.faults().map(|fault| format!("after {fault}")));
         notes.extend(crash.culprit().map(|culprit| format!("to blame: {culprit}")));
-        if log.internal {
-            notes.push(format!(
-                "only by mutating the internal function {}, whose callers may never pass this",
-                log.call.function()
-            ));
-        }
         if others > 0 {
             notes.push(format!("and {} at this place, by other callers", counted(others, "more finding")));
         }
@@ -130,8 +126,28 @@ fn print_findings(outcome: &Outcome) {
             &format!("{}, {}{INDENT}{}{notes}", crash.title(), crash.report.rating().severity, quoted(path)),
         );
     }
-    if internal > MOST_ROWS {
-        terminal::alarm("Finding", &format!("and {} more in internal functions", internal - MOST_ROWS));
+}
+
+/// The crashes that do not fail the run.
+fn print_asides(outcome: &Outcome) {
+    for (assumption, _) in outcome.assumptions.values().take(MOST_ROWS) {
+        terminal::status("Assumption", &format!("{}{INDENT}  if so: {}", assumption.says, assumption.to_keep));
+    }
+    if !outcome.assumptions.is_empty() {
+        terminal::status(
+            "Note",
+            "put those lines in retake.toml; where callers are promised more, write `any = true` or `any_order = true`",
+        );
+    }
+    for lead in outcome.leads.iter().take(MOST_ROWS) {
+        terminal::status("Lead", &format!("{}, which no public call has reached: {}", lead.title, quoted(&lead.path)));
+    }
+    outcome
+        .accepted
+        .iter()
+        .for_each(|(path, title)| terminal::status("Accepted", &format!("{title}: {}", quoted(path))));
+    for (path, reason) in outcome.set_aside.iter().take(MOST_ROWS) {
+        terminal::status("Set aside", &format!("{}: {reason}", quoted(path)));
     }
 }
 
@@ -144,9 +160,7 @@ pub fn print_gaps(outcome: &Outcome, say: fn(&str)) {
 
 pub fn print_next_step(outcome: &Outcome) {
     let first = outcome.findings.first().map(|(finding, _)| finding);
-    if outcome.has_public_function() && first.is_some_and(|finding| finding.log.internal) {
-        terminal::status("Note", "no public function has crashed; --public leaves the internal ones out");
-    }
+
     let next = match first {
         Some(finding) => format!("retake show {0}{INDENT}retake debug {0}", quoted(&finding.path)),
         None if outcome.is_exhausted => "nothing is left to try; `retake cov` shows what it has reached".into(),
@@ -167,6 +181,7 @@ pub fn to_json(outcome: &Outcome, options: &Options) -> Value {
             "severity": crash.report.rating().severity,
             "seconds": when.seconds,
             "executions": when.executions,
+            "because": log.because,
             "broke": log.broken_contracts(),
             "faults": log.faults().map(ToString::to_string).collect::<Vec<_>>(),
             "blame": crash.culprit(),
@@ -191,6 +206,20 @@ pub fn to_json(outcome: &Outcome, options: &Options) -> Value {
     };
     let set_aside =
         outcome.set_aside.iter().map(|(path, reason)| json!({"path": path.to_string_lossy(), "reason": reason}));
+    let assumption = |(assumption, path): &(Assumption, PathBuf)| {
+        json!({
+            "function": assumption.function,
+            "value": assumption.value,
+            "says": assumption.says,
+            "path": path.to_string_lossy(),
+            "to_keep": assumption.to_keep,
+            "to_report": assumption.to_report,
+        })
+    };
+    let leads = outcome
+        .leads
+        .iter()
+        .map(|lead| json!({"fuzzed": lead.function, "says": lead.title, "path": lead.path.to_string_lossy()}));
     let skipped = outcome.skipped.iter().map(|(function, reason)| json!({"function": function, "reason": reason}));
     json!({
         "executions": outcome.executions,
@@ -202,6 +231,9 @@ pub fn to_json(outcome: &Outcome, options: &Options) -> Value {
         "seed": options.seed,
         "jobs": options.jobs,
         "findings": outcome.findings.iter().map(finding).collect::<Vec<_>>(),
+        "assumptions": outcome.assumptions.values().map(assumption).collect::<Vec<_>>(),
+        "leads": leads.collect::<Vec<_>>(),
+        "accepted": outcome.accepted.keys().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
         "unconfirmed": set_aside.collect::<Vec<_>>(),
         "functions": functions(outcome).into_iter().map(function).collect::<Vec<_>>(),
         "skipped": skipped.collect::<Vec<_>>(),

@@ -103,7 +103,7 @@ impl Observer for View<'_> {
         self.line.clear();
         match notice {
             Notice::Fuzzing(snapshot, model) => self.show_call(snapshot, model),
-            Notice::Found(finding) if !finding.log.internal && self.titles.insert(finding.crash.title()) => {
+            Notice::Found(finding) if self.titles.insert(finding.crash.title()) => {
                 terminal::alarm("Found", &finding.crash.title())
             }
             Notice::Found(_) => {}

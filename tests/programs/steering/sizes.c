@@ -18,7 +18,7 @@ void target(const char *text, size_t length, struct settings *settings)
 #ifndef LIBRARY
 int main(void)
 {
-    target("ab", 2, make());
+    target("ab", 2, &(struct settings){0});
     return 0;
 }
 #endif

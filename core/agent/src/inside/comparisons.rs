@@ -4,7 +4,7 @@ use core::arch::naked_asm;
 
 use crate::memory;
 use crate::protocol::*;
-use crate::state::{setup, shared};
+use crate::state::{current_case, setup, shared};
 
 /// A comparison in a loop is worth a few entries, not the whole log.
 const ENTRIES_PER_SITE: u8 = 24;
@@ -23,6 +23,14 @@ fn examined<'a>(own: &'a [u8], other: &[u8]) -> &'a [u8] {
     &own[..own.len().min(equal + 1)]
 }
 
+fn entry(site: u64, kind: u8, left: &[u8], right: &[u8]) -> Comparison {
+    let mut entry =
+        Comparison { site, kind, lengths: [left.len() as u8, right.len() as u8], operands: [[0; OPERAND_BYTES]; 2] };
+    entry.operands[0][..left.len()].copy_from_slice(left);
+    entry.operands[1][..right.len()].copy_from_slice(right);
+    entry
+}
+
 fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
     let log = &shared().comparisons;
     let hash = |left: &[u8], right: &[u8]| {
@@ -34,6 +42,17 @@ fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
         let hash =
             if kind == operand::BYTES { hash(examined(left, right), examined(right, left)) } else { hash(left, right) };
         return sum.set(sum.get().wrapping_add((hash ^ hash >> 15).wrapping_mul(0x9e37_79b1)));
+    }
+    if shared().trace.log_comparisons.get() == logging::WATCHED {
+        let first = &log.mismatches[current_case()];
+        if let Some(site) = site
+            && log.watched.iter().any(|watched| watched.get() == site)
+            && left != right
+            && first.get().site == 0
+        {
+            first.set(entry(site, kind, left, right));
+        }
+        return;
     }
     let Some(slot) = log.entries.get(log.count.get() as usize).filter(|_| left != right) else { return };
     let hash = hash(left, right);
@@ -48,11 +67,7 @@ fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
         }
         entries.set(entries.get() + 1);
     }
-    let mut entry =
-        Comparison { kind, lengths: [left.len() as u8, right.len() as u8], operands: [[0; OPERAND_BYTES]; 2] };
-    entry.operands[0][..left.len()].copy_from_slice(left);
-    entry.operands[1][..right.len()].copy_from_slice(right);
-    slot.set(entry);
+    slot.set(entry(site.unwrap_or(0), kind, left, right));
     log.count.set(log.count.get() + 1);
 }
 
@@ -88,6 +103,9 @@ extern "C" fn retake_switch(value: u64, cases: u64) {
     const ENTRIES_PER_VISIT: u8 = 6;
     if shared().trace.log_comparisons.get() == logging::SUMS {
         return log(Some(cases), operand::INTEGER, &value.to_le_bytes(), &[]);
+    }
+    if shared().trace.log_comparisons.get() == logging::WATCHED {
+        return;
     }
     let visits = &shared().comparisons.per_site[cases as usize % 4096];
     if visits.get() >= ENTRIES_PER_SITE {

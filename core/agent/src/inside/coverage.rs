@@ -5,7 +5,7 @@ use core::mem::offset_of;
 
 use crate::protocol::*;
 use crate::state::{private, setup, shared};
-use crate::stop;
+use crate::{call, stop};
 
 // The controller copies this over `__sanitizer_cov_trace_pc` in each module. A block is named by its distance from
 // the copy, which no load address changes. The code has no branch that depends on the data.
@@ -73,6 +73,7 @@ extern "C" fn over_budget(stack_pointer: u64) {
     const WATCHED_BLOCKS: i64 = 20_000;
     let highest = &private().coverage.highest_stack;
     let excess = -shared().trace.blocks_left.get();
+    call::end_if_excused(ending::OUT_OF_BLOCKS, 0);
     if excess <= WATCHED_BLOCKS {
         highest.set(if excess == 1 { stack_pointer } else { highest.get().max(stack_pointer) });
     } else if stack_pointer >= highest.get() || excess > 2 * WATCHED_BLOCKS {
@@ -84,6 +85,11 @@ pub fn begin() {
     let trace = &shared().trace;
     trace.previous_block.set(0);
     trace.blocks_left.set(shared().batch.block_budget.get() as i64);
+}
+
+/// Between two public calls, so that not every pair of functions makes a new edge.
+pub fn cut() {
+    shared().trace.previous_block.set(0);
 }
 
 /// Hit counts that differ only a little say nothing new.
@@ -113,7 +119,11 @@ pub fn collect(remember: bool) -> (bool, u32) {
     trace.last_touched_count.set(count);
     let mut new = false;
     let mut path = 0u32;
-    let map = setup().map as usize % MAX_MAPS;
+    let map = if call::leaves_own_call() && setup().call.until_exit == 0 {
+        FOLLOWING_MAP
+    } else {
+        setup().map as usize % MAX_MAPS
+    };
     for edge in &trace.touched[..count as usize % MAP_SIZE] {
         let edge = usize::from(edge.get());
         let class = COUNT_CLASS[usize::from(trace.hits[edge].replace(0))];

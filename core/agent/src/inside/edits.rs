@@ -3,21 +3,22 @@
 use crate::protocol::*;
 use crate::state::{Mode, private, setup, shared};
 use crate::sys::address_of;
-use crate::{blocks, call, faults, files, memory};
+use crate::{blocks, call, call_edits, faults, files, follow, journal, memory, streams};
 
-struct Reader {
-    at: u64,
-    arguments: u64,
+/// Goes through the operations of a case.
+pub struct Reader {
+    pub at: u64,
+    pub arguments: u64,
 }
 
 impl Reader {
     /// Skips `length` bytes and returns their address.
-    fn take(&mut self, length: u64) -> u64 {
+    pub fn take(&mut self, length: u64) -> u64 {
         self.at += length;
         self.at - length
     }
 
-    fn number(&mut self) -> u64 {
+    pub fn number(&mut self) -> u64 {
         memory::read::<u32>(self.take(4)).into()
     }
 
@@ -44,10 +45,14 @@ pub fn apply(case: usize, arguments: u64) -> bool {
     let mut reader = Reader { at: start, arguments };
     blocks::begin();
     faults::begin();
+    follow::begin();
+    call_edits::begin();
+    streams::begin();
+    journal::begin();
     let mut input = (0, 0);
     while reader.at < end {
         let code: u8 = memory::read(reader.take(1));
-        let place = if matches!(code, op::INPUT | op::FAULT) { 0 } else { reader.place() };
+        let place = if code >= op::INPUT { 0 } else { reader.place() };
         match code {
             op::INPUT => {
                 let length = reader.number();
@@ -58,6 +63,12 @@ pub fn apply(case: usize, arguments: u64) -> bool {
                 let occurrence = reader.number() as u32;
                 let error = reader.number() as u32;
                 private().faults.armed.push(faults::Armed { subject_hash, key, occurrence, error });
+            }
+            op::FOLLOW => follow::allow(reader.number() as u32),
+            op::CALL => call_edits::add(&mut reader),
+            op::STREAM => {
+                let (index, length) = (reader.number(), reader.number());
+                streams::set(index as usize, reader.take(length), length);
             }
             op::WRITE => {
                 let length = reader.number();
@@ -122,13 +133,10 @@ fn write_bits(place: u64, shift: u64, width: u64, value: u64) {
 
 /// An old log can name an element that a rebuilt program no longer has. Writing there must not pass for a clean run.
 fn require_live(address: u64, length: u64) {
-    if length == 0 || setup().call.asan.description == 0 || (SHARED_ADDRESS..AREA_END).contains(&address) {
-        return;
-    }
-    for byte in [address, address + length - 1] {
-        let shadow: i8 = memory::read(shadow_of(byte));
-        if shadow != 0 && (byte & 7) as i8 >= shadow {
-            call::end(ending::MISFIT);
-        }
+    if length != 0
+        && !(SHARED_ADDRESS..AREA_END).contains(&address)
+        && ![address, address + length - 1].iter().all(|&byte| blocks::is_allowed(byte, 1))
+    {
+        call::end(ending::MISFIT);
     }
 }

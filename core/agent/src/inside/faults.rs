@@ -154,7 +154,7 @@ pub fn enter(index: usize, registers: &mut Registers) {
     if !is_running() || !is_users || !(is_noting() || is_wanted(failing.hash)) {
         return leaks::release(failing, arguments[0]);
     }
-    registers.general[0] = match arrive(index, failing.hash) {
+    let result = match arrive(index, failing.hash) {
         (Some(SHORT), _) => {
             let count = &mut registers.general[Registers::ARGUMENTS[(failing.count as usize).saturating_sub(1)]];
             return *count = count.div_ceil(2);
@@ -174,8 +174,13 @@ pub fn enter(index: usize, registers: &mut Registers) {
             return leaks::release(failing, arguments[0]);
         }
     };
-    // The hook then returns here, and so to the caller, in place of going on into the function.
-    memory::write(stack - 16, retake_return as *const () as u64);
+    return_at_once(registers, result);
+}
+
+/// Makes the hook that has these registers return to the caller, in place of going on into the function.
+pub fn return_at_once(registers: &mut Registers, result: u64) {
+    registers.general[0] = result;
+    memory::write(registers.general[Registers::RSP] - 16, retake_return as *const () as u64);
 }
 
 /// Returns false if the trap at `address` is not that of an error exit.

@@ -1,11 +1,12 @@
 //! The agent in the running program: it announces the process, and counts and reports the calls that reach a hook.
 
 use core::arch::global_asm;
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::protocol::*;
+use crate::state::private;
 use crate::sys::address_of;
-use crate::{call, faults, link, memory, variables};
+use crate::{call, faults, follow, link, memory, streams, variables};
 
 /// `protocol::CallSite`, as threads share it.
 #[repr(C)]
@@ -32,6 +33,18 @@ static SITES: [Site; MAX_CALL_SITES] = unsafe { core::mem::zeroed() };
 #[unsafe(export_name = "retake_lineage")]
 // SAFETY: atomics are valid when zeroed.
 static LINEAGE: Descent = unsafe { core::mem::zeroed() };
+
+#[unsafe(export_name = "retake_passed")]
+static PASSED: [AtomicU8; PASSED_BITS / 8] = [const { AtomicU8::new(0) }; PASSED_BITS / 8];
+
+static NO_ENTRY: u64 = 0;
+/// In a snapshot, it points to `follow::State::library_entry`.
+static LIBRARY_ENTRY: AtomicPtr<u64> = AtomicPtr::new((&raw const NO_ENTRY).cast_mut());
+
+/// From now on, hooks report nothing, and serve the edited runs.
+pub fn hand_over_to_snapshot() {
+    LIBRARY_ENTRY.store(private().follow.library_entry.as_ptr(), Relaxed);
+}
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -84,20 +97,37 @@ global_asm!(
     ".pushsection .text.retake_hook, \"axR\", @progbits",
     "retake_hook:",
     ".cfi_startproc",
-    "sub rsp, 648",
+".cfi_def_cfa_offset 24",
+// The library's own calls of its public functions are many, and of no interest in a snapshot.
+"push rax",
+".cfi_def_cfa_offset 32",
+"mov rax, [rip + {library_entry}]",
+"cmp rsp, [rax]",
+"pop rax",
+".cfi_def_cfa_offset 24",
+"jae 2f",
+"cmp dword ptr [rsp + 8], {first_special}",
+"jae 2f",
+"ret 8",
+"2: sub rsp, 648",
     ".cfi_def_cfa_offset 672",
     ".set word, 0",
     ".irp register, rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15",
     "mov [rsp + 8 * word], \\register",
     ".set word, word + 1",
     ".endr",
-    "fxsave64 [rsp + 128]",
+    // Where `fxsave` would put them, in a tenth of its time.
+".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
+"movaps [rsp + 288 + 16 * \\number], xmm\\number",
+".endr",
     "lea rax, [rsp + 664]",
     "mov [rsp + 56], rax",
     "mov rdi, [rsp + 656]",
     "mov rsi, rsp",
     "call {reached}",
-    "fxrstor64 [rsp + 128]",
+    ".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
+"movaps xmm\\number, [rsp + 288 + 16 * \\number]",
+".endr",
     ".set word, 0",
     ".irp register, rax, rdx, rcx, rbx, rsi, rdi, rbp, r8, r8, r9, r10, r11",
     "mov \\register, [rsp + 8 * word]",
@@ -109,6 +139,8 @@ global_asm!(
     ".cfi_endproc",
     ".popsection",
     reached = sym reached,
+library_entry = sym LIBRARY_ENTRY,
+first_special = const READER_HOOK,
 );
 
 extern "C" fn reached(hook: u64, registers: &mut Registers) {
@@ -121,14 +153,44 @@ extern "C" fn reached(hook: u64, registers: &mut Registers) {
     if hook == GETENV_HOOK {
         return variables::note(registers.general[Registers::RDI]);
     }
+    if LIBRARY_ENTRY.load(Relaxed).cast_const() != &raw const NO_ENTRY {
+        return match hook {
+            _ if !private().in_call.load(Relaxed) || hook == LOADER_HOOK => {}
+            READER_HOOK.. => streams::enter_reader(hook, registers),
+            _ => follow::enter(hook, registers),
+        };
+    }
     if hook == LOADER_HOOK {
         link::report(event::HOOK, [hook]);
-        return;
+    } else if hook < READER_HOOK {
+        count_call(hook, registers);
+        note_passed(registers);
     }
+}
+
+fn note_passed(registers: &Registers) {
+    const LOWEST_ADDRESS: u64 = 1 << 16;
+    let arguments = Registers::ARGUMENTS.map(|register| registers.general[register]);
+    for bit in arguments.into_iter().filter(|&word| word >= LOWEST_ADDRESS).map(passed_bit) {
+        PASSED[bit / 8].store(PASSED[bit / 8].load(Relaxed) | 1 << (bit % 8), Relaxed);
+    }
+}
+
+/// Adds the control words and the x87 registers, which the agent's own code leaves alone.
+fn complete(registers: &mut Registers) {
+    let mut now = *registers;
+    // SAFETY: `Registers` has the size and the alignment that `fxsave` needs.
+    unsafe { core::arch::asm!("fxsave64 [{}]", in(reg) &raw mut now.floating, options(nostack)) };
+    let vectors = Registers::xmm_word(0) - registers.general.len();
+    registers.floating[..vectors].copy_from_slice(&now.floating[..vectors]);
+}
+
+fn count_call(hook: u64, registers: &mut Registers) {
     let return_address = memory::read(registers.general[Registers::RSP]);
     let Some(site) = find_site(hook, return_address) else { return };
     let count = site.count.fetch_add(1, Relaxed) + 1;
     if count >= site.next_report.load(Relaxed) {
+        complete(registers);
         let answer = link::report(event::HOOK, [hook, address_of(registers), return_address, count]);
         site.next_report.store(answer.unwrap_or(u64::MAX), Relaxed);
     }

@@ -80,6 +80,9 @@ pub fn map(syscall: &Syscall) -> i64 {
     if protection & sys::PROT_WRITE != 0 && !is_shadow && !within_budget(length) {
         return syscall.refuse(sys::ENOMEM);
     }
+    if flags & ANONYMOUS == 0 {
+        files::descriptors::note_reading_of((syscall.arguments[4] as u32).into(), LookedUp::MAPPED);
+    }
     if flags & (SHARED | ANONYMOUS) == SHARED {
         files::descriptors::note_inherited_use();
     }

@@ -7,16 +7,16 @@ use crate::state::{Mode, private, setup};
 use crate::sys::address_of_mut;
 use crate::{blocks, call, handlers, memory, stop};
 
-/// One of ASan's functions that take up to four integers; 0 if the runtime lacks it.
+/// One of ASan's functions that take up to five integers; 0 if the runtime lacks it.
 fn ask<const N: usize>(function: u64, given: [u64; N]) -> u64 {
-    let mut arguments = [0; 4];
+    let mut arguments = [0; 5];
     arguments[..N].copy_from_slice(&given);
     if function == 0 {
         return 0;
     }
     // SAFETY: the controller has found this address by the function's name.
-    let function: extern "C" fn(u64, u64, u64, u64) -> u64 = unsafe { core::mem::transmute(function) };
-    function(arguments[0], arguments[1], arguments[2], arguments[3])
+    let function: extern "C" fn(u64, u64, u64, u64, u64) -> u64 = unsafe { core::mem::transmute(function) };
+    function(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4])
 }
 
 fn store_stack(function: u64, address: u64, stack: &Cell<[u64; HEAP_FRAMES]>) {
@@ -36,9 +36,25 @@ fn frame_owner(address: u64) -> Option<u64> {
     (memory::read::<u64>(start) == FRAME_MARK).then(|| memory::read(start + 16))
 }
 
+/// The start and the size of the object that is nearest to an address in a red zone.
+fn object_beside(address: u64) -> Option<[u64; 2]> {
+    /// In granules of 8 bytes.
+    const LARGEST_RED_ZONE: u64 = 4096;
+    const LARGEST_OBJECT: u64 = 1 << 18;
+    let shadow = |granule: u64| memory::read::<u8>(shadow_of(8 * granule));
+    let own = address / 8;
+    let around = (0..LARGEST_RED_ZONE.min(own)).flat_map(|distance| [own - distance, own + distance]);
+    let inside = around.into_iter().find(|&granule| shadow(granule) < 8)?;
+    let before = (1..LARGEST_OBJECT.min(inside)).take_while(|distance| shadow(inside - distance) == 0).count();
+    let last = (inside..inside + LARGEST_OBJECT).find(|&granule| shadow(granule) != 0)?;
+    let start = 8 * (inside - before as u64);
+    Some([start, 8 * last + if shadow(last) < 8 { shadow(last).into() } else { 0 } - start])
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn retake_asan_error() {
     handlers::end_if_running();
+    call::end_if_excused(ending::ASAN, 0);
     let asan = &setup().call.asan;
     let kind = memory::string(ask(asan.description, []), DESCRIPTION_BYTES);
     if blocks::pool_is_in_use() && kind.starts_with(b"bad-") {
@@ -61,6 +77,16 @@ extern "C" fn retake_asan_error() {
         store_stack(asan.allocation_stack, address, &record.allocated);
         store_stack(asan.free_stack, address, &record.freed);
     }
+    let (mut start, mut size) = (0u64, 0u64);
+    // For any other address than a heap block's, ASan would wait for a lock that it holds itself.
+    if record.allocated.get()[0] != 0 {
+        ask(asan.locate, [address, 0, 0, address_of_mut(&mut start), address_of_mut(&mut size)]);
+    } else if is_access && kind.ends_with(b"flow") {
+        [start, size] = object_beside(address).unwrap_or_default();
+    }
+    let (made_block, object) = blocks::made_near(address, start).unwrap_or((0, [start, size]));
+    record.made_block.set(made_block);
+    record.object.set(object);
     stop::unwind(ending::ASAN);
     if private().mode.get() == Mode::Once {
         // Returning lets ASan print its report.

@@ -145,6 +145,7 @@ pub fn crash(signal: u64, address: u64, context: &mut Context) -> ! {
         call::end(interrupted);
     }
     handlers::end_if_running();
+    call::end_if_excused(ending::SIGNAL, if is_memory_fault(signal) { address } else { u64::MAX });
     stop::record_signal(signal, address, context);
     call::end(ending::SIGNAL)
 }

@@ -4,7 +4,10 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::protocol::*;
-use crate::{blocks, breakpoints, call, coverage, faults, files, handlers, leaks, mappings, pages, probes};
+use crate::{
+    blocks, breakpoints, call, call_edits, coverage, faults, files, follow, handlers, leaks, mappings, pages, probes,
+    streams,
+};
 
 pub const STACK_BYTES: usize = 256 << 10;
 
@@ -32,6 +35,9 @@ pub struct Private {
     pub first_mask: Cell<u64>,
     pub mask_changed: Cell<bool>,
     pub replaced_actions: Stack<(u64, [u64; 4]), 64>,
+    pub follow: follow::State,
+    pub call_edits: call_edits::State,
+    pub streams: streams::State,
     pub coverage: coverage::State,
     pub descriptors: files::descriptors::State,
     pub overlay: files::overlay::State,

@@ -30,6 +30,8 @@ pub fn clear() -> &'static StopRecord {
     stop.allocated.take();
     stop.freed.take();
     stop.frame_owner.set(0);
+    stop.object.take();
+    stop.made_block.set(0);
     stop
 }
 
@@ -110,6 +112,7 @@ pub fn warm_unwinder() {
 
 pub fn here(how: u8) -> ! {
     handlers::end_if_running();
+    call::end_if_excused(how, 0);
     clear();
     unwind(how);
     call::end(how)

@@ -57,6 +57,10 @@ pub fn handle(context: &mut Context) -> i64 {
         let size = arguments.get(usize::from(rule.output_size)).copied().unwrap_or(SyscallRule::STRUCT_BYTES);
         pages::open_for_kernel(output, size);
     }
+    // read, pread, readv, preadv and preadv2
+    if matches!(syscall.number, 0 | 17 | 19 | 295 | 327) {
+        descriptors::note_reading_of((arguments[0] as u32).into(), LookedUp::READ);
+    }
     match rule.action {
         // Programs expect older kernels to lack the newer calls, so what follows from that is their own doing.
         Action::Unknown if syscall.number >= FIRST_RECENT_SYSCALL => sys::ENOSYS,

@@ -61,6 +61,13 @@ pub struct View {
 pub struct LookedUp {
     pub is_noting: Cell<u32>,
     pub length: Cell<u32>,
+    /// For each inherited descriptor, bits of `READ` and `MAPPED`.
+    pub descriptors: [Cell<u8>; 1024],
     /// Each ends in a NUL.
     pub text: [Cell<u8>; 64 << 10],
+}
+
+impl LookedUp {
+    pub const READ: u8 = 1;
+    pub const MAPPED: u8 = 2;
 }

@@ -1,11 +1,13 @@
 //! Everything that the controller and the agent must agree on. Both are compiled from these files.
 
+mod calls;
 mod faults;
 mod files;
 mod message;
 mod setup;
 mod shared;
 
+pub use calls::*;
 pub use faults::*;
 pub use files::*;
 pub use message::*;
@@ -63,4 +65,11 @@ pub mod op {
     pub const INPUT: u8 = 5;
     /// 8 bytes of the hash of what fails, 8 of the point's key, the occurrence, the error.
     pub const FAULT: u8 = 6;
+    /// How many more public calls the caller may make after the edited one.
+    pub const FOLLOW: u8 = 7;
+    /// index, length, bytes. They become the contents of that stream.
+    pub const STREAM: u8 = 8;
+    /// The length of the rest; `how`, the hook, an ordinal, 8 bytes of the function's address or of a skipped call's
+    /// result, a count; then for each argument a word of `Registers` or of the stack behind those, and a `source`.
+    pub const CALL: u8 = 9;
 }

@@ -1,6 +1,6 @@
 //! What the controller tells a snapshot about itself, once.
 
-use super::{FaultSetup, FileSetup, Registers};
+use super::{Callee, FaultSetup, FileSetup, MAX_CALLEES, MAX_STREAMS, Registers, StreamSetup};
 
 pub const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 pub const MAX_REGIONS: usize = 16384;
@@ -21,6 +21,9 @@ pub struct Setup {
     pub handlers: [SignalAction; FAULT_SIGNALS],
     /// The index of the map of what this function's calls have covered.
     pub map: u64,
+    /// Sorted by hook.
+    pub callees: List<Callee, MAX_CALLEES>,
+    pub streams: List<StreamSetup, MAX_STREAMS>,
     /// The real string functions, behind the agent's that log their operands.
     pub string_functions: [u64; 8],
     /// Sorted.
@@ -62,6 +65,10 @@ pub struct CallSetup {
     /// In a static program, which has no unwinder that the agent could use: where the user's code starts and ends.
     pub static_code: [u64; 2],
     pub malloc: u64,
+    /// The `memset` that a sanitizer checks.
+    pub memset: u64,
+    /// The id of the function's hook.
+    pub own_hook: u64,
     pub asan: AsanFunctions,
     /// The distance from the thread pointer to the area that the kernel writes on every signal.
     pub rseq_offset: i64,
@@ -83,6 +90,9 @@ pub struct AsanFunctions {
     pub access_size: u64,
     pub allocation_stack: u64,
     pub free_stack: u64,
+    pub locate: u64,
+    /// Keeps `CallSetup` free of padding.
+    pub unused: u64,
 }
 
 /// Eight bytes of the argument block that belong in a word of `Registers`.

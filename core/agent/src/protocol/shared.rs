@@ -3,10 +3,13 @@
 use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::{LookedUp, MAX_BREAKPOINTS, MAX_PROBES, Visits};
+use super::{Journal, LookedUp, MAX_BREAKPOINTS, MAX_PROBES, Visits};
 
 pub const MAP_SIZE: usize = 1 << 16;
 pub const MAX_MAPS: usize = 1024;
+/// Runs that go on beyond the edited call share this map: much of a test is the same, wherever it is entered.
+pub const FOLLOWING_MAP: usize = MAX_MAPS - 1;
+pub const MAX_WATCHED_SITES: usize = 4;
 pub const DESCRIPTION_BYTES: usize = 48;
 pub const MAX_CASES: usize = 512;
 pub const MAX_OP_BYTES: usize = 32 << 20;
@@ -25,6 +28,7 @@ pub struct Shared {
     pub comparisons: Comparisons,
     pub visits: Visits,
     pub looked_up: LookedUp,
+    pub journal: Journal,
     pub seen: Seen,
 }
 
@@ -115,8 +119,8 @@ pub struct CaseResult {
     pub left_scratch: u8,
     /// The low byte of the function's result, or of the argument of `exit`.
     pub status: u8,
-    /// Whether the function has returned to its real caller.
-    pub has_returned: u8,
+    /// Whether the edited call is over, or has not begun because an inserted one runs.
+    pub is_elsewhere: u8,
     /// How many of its faults have happened.
     pub faults: u8,
     /// One more than the number of the first system call that was refused, or 0.
@@ -144,6 +148,10 @@ pub struct StopRecord {
     pub freed: Cell<[u64; HEAP_FRAMES]>,
     /// For an overrun of a local variable, the function that has it.
     pub frame_owner: Cell<u64>,
+    /// The start and the size of the object that ASan takes the address to belong to; 0 if none.
+    pub object: Cell<[u64; 2]>,
+    /// If an edit has made that object: which of the case's blocks it is, from 1.
+    pub made_block: Cell<u64>,
     pub frame_count: Cell<u64>,
     /// Innermost first. Each address lies inside the instruction that was running or calling.
     pub frames: [Cell<u64>; MAX_FRAMES],
@@ -159,6 +167,10 @@ pub struct Comparisons {
     pub entries: [Cell<Comparison>; MAX_COMPARISONS],
     /// For each comparing instruction, by hash, the sum of the hashes of its operands.
     pub sums: [Cell<u32>; 4096],
+    /// The instructions that compare checksums.
+    pub watched: [Cell<u64>; MAX_WATCHED_SITES],
+    /// For each case, the first comparison there that has failed; its site is 0 if none has.
+    pub mismatches: [Cell<Comparison>; MAX_CASES],
 }
 
 /// What `Trace::log_comparisons` asks for.
@@ -168,6 +180,8 @@ pub mod logging {
     pub const RATIONED: u32 = 1;
     pub const EVERY_ONE: u32 = 2;
     pub const SUMS: u32 = 3;
+    /// Only `Comparisons::mismatches`.
+    pub const WATCHED: u32 = 4;
 }
 
 pub mod operand {
@@ -179,6 +193,7 @@ pub mod operand {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Comparison {
+    pub site: u64,
     pub kind: u8,
     pub lengths: [u8; 2],
     pub operands: [[u8; OPERAND_BYTES]; 2],

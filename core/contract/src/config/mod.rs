@@ -35,8 +35,25 @@ pub struct Config {
     pub common: Steering,
     /// Each with the place of its section.
     functions: BTreeMap<String, (String, Steering)>,
+    /// What is about no single function.
+    pub project: Project,
+}
+
+/// What retake.toml says of the project as a whole.
+#[derive(Clone, Default)]
+pub struct Project {
+    /// The variables to record in logs.
     pub environment: Vec<String>,
+    /// The lines to aim at.
     pub targets: Vec<SourceLine>,
+    /// The files and folders that are the library's, whatever else speaks against it.
+    pub library: Vec<String>,
+    /// Those that are its callers'.
+    pub callers: Vec<String>,
+    /// The functions, files and folders that are not fuzzed.
+    pub skip: Vec<String>,
+    /// The findings that are known, each by its bucket or by the function in which it crashes.
+    pub accept: Vec<String>,
 }
 
 fn read_text(path: &Path) -> Result<String, ConfigError> {
@@ -93,6 +110,8 @@ impl Reader<'_> {
                 )?
                 .or(base.max_buffer),
             hook: section.hook.as_ref().map(|name| read_text(&self.beside(name))).transpose()?,
+            any_order: section.any_order.or(base.any_order),
+            streams: section.streams.unwrap_or(base.streams),
             tokens: base.tokens.clone(),
             values: Vec::new(),
         };
@@ -113,6 +132,7 @@ impl Reader<'_> {
                 one_of: rule.one_of.clone(),
                 length: rule.length.clone(),
                 nullable: rule.nullable,
+                any: rule.any,
                 prefix,
             });
         }
@@ -139,21 +159,16 @@ impl Config {
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
         let reader = Reader { path, text };
         let file: File = toml::from_str(text).map_err(|error| reader.explain(&error))?;
-        let (environment, targets, sections, common) = file.into_parts();
+        let (project, sections, common) = file.into_parts();
         let common = reader.steering(&common, &Steering::default())?;
         let function = |(name, section): (Spanned<String>, Section)| {
             Ok((name.get_ref().clone(), (reader.place(name.span().start), reader.steering(&section, &common)?)))
         };
-        Ok(Self {
-            functions: sections.into_iter().map(function).collect::<Result<_, _>>()?,
-            common,
-            environment,
-            targets,
-        })
+        Ok(Self { functions: sections.into_iter().map(function).collect::<Result<_, _>>()?, common, project })
     }
 
-    pub fn steering(&self, function: &str) -> Steering {
-        self.functions.get(function).map_or(&self.common, |(_, steering)| steering).clone()
+    pub fn steering(&self, function: &str) -> &Steering {
+        self.functions.get(function).map_or(&self.common, |(_, steering)| steering)
     }
 
     pub fn hooks(&self) -> BTreeMap<String, String> {

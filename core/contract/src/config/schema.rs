@@ -7,13 +7,19 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use toml::Spanned;
 
-use crate::config::SourceLine;
+use super::{Project, SourceLine};
 
 /// It repeats some keys of `Section`, because serde cannot both flatten a struct and refuse unknown keys.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
     environment: Vec<String>,
+    library: Vec<String>,
+    callers: Vec<String>,
+    skip: Vec<String>,
+    accept: Vec<String>,
+    any_order: Option<bool>,
+    streams: Option<bool>,
     target: Vec<Target>,
     function: BTreeMap<Spanned<String>, Section>,
     dictionary: Option<Paths>,
@@ -36,6 +42,8 @@ struct Target {
 pub struct Section {
     pub values: BTreeMap<Spanned<String>, Rule>,
     pub hook: Option<PathBuf>,
+    pub any_order: Option<bool>,
+    pub streams: Option<bool>,
     pub dictionary: Option<Paths>,
     pub open: Vec<String>,
     pub closed: Vec<String>,
@@ -54,6 +62,7 @@ pub struct Rule {
     pub size: Option<Spanned<[usize; 2]>>,
     pub prefix: Option<Prefix>,
     pub nullable: bool,
+    pub any: bool,
 }
 
 #[derive(Deserialize)]
@@ -80,16 +89,37 @@ impl Paths {
 }
 
 impl File {
-    /// The last is what holds for every function.
-    pub fn into_parts(self) -> (Vec<String>, Vec<SourceLine>, BTreeMap<Spanned<String>, Section>, Section) {
-        let Self { environment, target, function, dictionary, open, closed, mutation_rate, resize_rate, max_buffer } =
-            self;
-        let targets = target.into_iter().map(|Target { file, line }| SourceLine { file, line }).collect();
-        (
+    /// What it says of the project, each function's section, and what holds for every function.
+    pub fn into_parts(self) -> (Project, BTreeMap<Spanned<String>, Section>, Section) {
+        let Self {
             environment,
-            targets,
+            library,
+            callers,
+            skip,
+            accept,
+            any_order,
+            streams,
+            target,
             function,
-            Section { dictionary, open, closed, mutation_rate, resize_rate, max_buffer, ..Section::default() },
-        )
+            dictionary,
+            open,
+            closed,
+            mutation_rate,
+            resize_rate,
+            max_buffer,
+        } = self;
+        let targets = target.into_iter().map(|Target { file, line }| SourceLine { file, line }).collect();
+        let common = Section {
+            dictionary,
+            open,
+            closed,
+            any_order,
+            streams,
+            mutation_rate,
+            resize_rate,
+            max_buffer,
+            ..Section::default()
+        };
+        (Project { environment, targets, library, callers, skip, accept }, function, common)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::{Model, Scalar, Slot, SlotKind};
+use crate::{Form, Model, Scalar, Slot, SlotKind};
 
 /// A large graph's first values are those that matter.
 const MOST_VALUES: usize = 64;
@@ -14,21 +14,19 @@ pub struct Template {
     functions: BTreeMap<String, (String, Vec<(String, String)>)>,
 }
 
-/// What one element says stands for all.
-fn pattern(path: impl ToString) -> String {
-    let path = path.to_string();
-    let mut parts = path.split('[');
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |pattern, part| format!("{pattern}[*]{}", part.split_once(']').map_or("", |(_, rest)| rest)))
-}
-
 /// Only a binding holds for every call; the other lines are suggestions.
 fn line(slot: &Slot) -> Option<String> {
-    let key = format!("{:?}", pattern(&slot.place.path));
+    let key = format!("{:?}", slot.place.path.pattern());
+    let evidence = slot
+        .bounds()
+        .and_then(|bounds| bounds.evidence.describe())
+        .map(|text| format!("  # {text}"))
+        .unwrap_or_default();
     Some(match (&slot.kind, slot.bounds().and_then(|bounds| bounds.lengths.first())) {
-        (_, Some(length)) => format!("{key} = {{ length = {:?} }}", pattern(&length.place.path)),
+        _ if matches!(slot.place.form, Form::Stream(_)) => return None,
+        (_, Some(length)) => format!("{key} = {{ length = {:?} }}{evidence}", length.place.path.pattern()),
         (SlotKind::Buffer(buffer), _) if buffer.is_string => {
-            format!("# {key} = {{ size = [0, {}] }}  # a string", buffer.bounds.max)
+            format!("# {key} = {{ size = [0, {}] }}  # a string{evidence}", buffer.bounds.max)
         }
         (SlotKind::Scalar(Scalar { ty, limits: Some(limits), at_most: None, .. }), _) => {
             format!(
@@ -48,11 +46,11 @@ fn line(slot: &Slot) -> Option<String> {
 impl Template {
     pub fn add(&mut self, function: &str, signature: String, model: &Model) {
         let (_, lines) = self.functions.entry(function.into()).or_insert((signature, Vec::new()));
-        let mutated = model.slots.iter().filter_map(|slot| Some((pattern(&slot.place.path), line(slot)?)));
+        let mutated = model.slots.iter().filter_map(|slot| Some((slot.place.path.pattern(), line(slot)?)));
         let untouched = model
             .untouched
             .iter()
-            .map(|(path, reason)| (pattern(path), format!("# {} is left alone: {reason}", pattern(path))));
+            .map(|(path, reason)| (path.pattern(), format!("# {} is left alone: {reason}", path.pattern())));
         for (pattern, line) in mutated.chain(untouched) {
             if lines.len() < MOST_VALUES && lines.iter().all(|(known, _)| *known != pattern) {
                 lines.push((pattern, line));
@@ -60,9 +58,20 @@ impl Template {
         }
     }
 
+    /// Notes that a crash has shown a value's contract to be other than inferred.
+    pub fn add_mended(&mut self, function: &str, value: &str, says: &str) {
+        let key = format!("{value} mended");
+        if let Some((_, lines)) = self.functions.get_mut(function)
+            && lines.iter().all(|(known, _)| *known != key)
+        {
+            lines.push((key, format!("# mended after a crash: {says}")));
+        }
+    }
+
+    /// The contents of the file.
     pub fn text(&self) -> String {
         let mut text = "# The contracts that retake inferred.\n\
-            # A value takes freeze, range, one_of, length, size, prefix and nullable.\n"
+            # A value takes freeze, range, one_of, length, size, prefix, nullable and any.\n"
             .to_owned();
         for (function, (signature, lines)) in &self.functions {
             _ = writeln!(text, "\n# {signature}\n[function.{function:?}.values]");

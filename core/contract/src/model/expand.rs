@@ -1,7 +1,8 @@
 //! Spells a mutant out as single changes, which go either to the agent or into a log.
 
 use retake_log::{
-    Bytes, Change, Edit, Elements, Fault, Number, Pointee, ScalarKind, ScalarType, Stream, StreamEdit, ValueEdit,
+    Bytes, CallEdit, Change, Edit, Elements, Fault, Number, Pointee, ScalarKind, ScalarType, Stream, StreamEdit,
+    ValueEdit,
 };
 
 use crate::{Bounds, Breach, Buffer, Form, Length, Model, Mutant, Place, Position, Rule, Scalar, Slot, SlotKind};
@@ -25,6 +26,10 @@ pub enum Action<'a> {
     Stream(&'a Stream, &'a [u8]),
     /// Makes a call fail.
     Fault(&'a Fault),
+    /// Inserts a call, or changes or leaves out a later one.
+    Call(&'a CallEdit),
+    /// Lets the test make so many more public calls.
+    Follow(u32),
 }
 
 /// Why a change is made.
@@ -48,6 +53,10 @@ impl Model {
             _ => emit(Action::Store(place, store), motive),
         });
         mutant.faults.iter().for_each(|fault| emit(Action::Fault(fault), Motive::Own));
+        mutant.calls.iter().for_each(|call| emit(Action::Call(call), Motive::Own));
+        if mutant.follow > 0 {
+            emit(Action::Follow(mutant.follow), Motive::Own);
+        }
     }
 
     fn expand_values<'a>(&'a self, mutant: &Mutant, emit: &mut impl FnMut(&'a Place, Store, Motive<'a>)) {
@@ -102,7 +111,20 @@ impl Model {
         }
     }
 
-    /// The mutant as a log holds it.
+    /// The slots for which a run of the mutant makes new blocks, in that order.
+    pub fn made_blocks(&self, mutant: &Mutant) -> Vec<usize> {
+        let mut slots = Vec::new();
+        self.expand(mutant, &mut |action, motive| {
+            if let (Action::Store(_, Store::Replace { .. } | Store::Resize { .. }), Motive::Slot(slot)) =
+                (action, motive)
+            {
+                slots.push(slot);
+            }
+        });
+        slots
+    }
+
+    /// The mutant as a log holds it, but for how far it follows the test.
     pub fn edits(&self, mutant: &Mutant) -> Vec<Edit> {
         let mut edits: Vec<Edit> = Vec::new();
         self.expand(mutant, &mut |action, motive| match (action, motive, edits.last_mut()) {
@@ -120,6 +142,8 @@ impl Model {
             (Action::Stream(stream, data), ..) => {
                 edits.push(Edit::Stream(StreamEdit { stream: stream.clone(), data: Bytes(data.into()) }))
             }
+            (Action::Call(call), ..) => edits.push(Edit::Call(call.clone())),
+            (Action::Follow(_), ..) => {}
             (Action::Fault(fault), ..) => edits.push(Edit::Fault { fail: fault.clone() }),
         });
         edits

@@ -1,46 +1,21 @@
 //! What can be changed in one call, and the contracts that say how far.
 
+mod describe;
 mod expand;
 mod mutant;
+mod place;
+mod restraint;
 mod steering;
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 pub use expand::*;
 pub use mutant::*;
+pub use place::{Form, Place};
+pub use restraint::Restraint;
 use retake_log::{Number, Observed, ScalarKind, ScalarType, Stream, ValuePath, float_number, number_float};
+
 pub use steering::*;
-
-/// Where a value is, in terms that stay true when the blocks on the way to it are replaced.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Place {
-    pub path: ValuePath,
-    /// The first is into the block of arguments. Before each later one, a pointer is followed.
-    pub offsets: Vec<u32>,
-    pub form: Form,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
-    /// A value in memory, a pointer included.
-    Stored,
-    /// An integer argument, which callers extend to the width of its register.
-    Extended,
-    Bitfield {
-        shift: u8,
-    },
-    /// An array of so many bytes inside a struct.
-    Inline {
-        bytes: u32,
-    },
-    /// No memory, but the stream at this index of `Model::streams`.
-    Stream(u8),
-    /// A struct's last member, which ends where its block does. The offsets lead to the pointer to that struct.
-    Flexible {
-        offset: u32,
-        struct_size: u32,
-    },
-}
 
 /// The values of one call. Slots are ordered so that a block comes before whatever is inside it.
 #[derive(Clone, Debug, Default)]
@@ -51,9 +26,47 @@ pub struct Model {
     /// A `Breach::Null` for each pointer, which joins the slots when contracts are lifted.
     pub pointers: Vec<Slot>,
     /// Values that are never changed, each with the reason.
-    pub untouched: Vec<(ValuePath, &'static str)>,
+    pub untouched: Vec<(ValuePath, String)>,
+    /// The memory that the arguments lead to.
+    pub regions: Vec<Region>,
+    /// Whether some argument is NULL.
+    pub has_null: bool,
+    /// Whether some argument's type is not known, so that a number may be what tells it.
+    pub has_untyped: bool,
 }
 
+/// A block as the test has passed it.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// That of the pointer to it.
+    pub path: ValuePath,
+    /// Where it is.
+    pub addresses: Range<u64>,
+    /// Whether the library keeps its state in it, wherever the caller has put it.
+    pub is_state: bool,
+    /// Whether the library has allocated it, or defines it.
+    pub is_librarys: bool,
+}
+
+/// Why retake believes in a buffer's contract.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Evidence {
+    /// It has none but its size.
+    #[default]
+    None,
+    /// It fits, but the call never reads far enough to tell.
+    Guessed,
+    /// A size stands beside it, and is exactly its own.
+    Matched,
+    /// The call reads no further than it says, also when it says less.
+    Proven,
+    /// Another call of the function has proven it.
+    ProvenElsewhere,
+    /// retake.toml says so.
+    Stated,
+}
+
+/// A value that can be changed.
 #[derive(Clone, Debug)]
 pub struct Slot {
     pub place: Place,
@@ -64,6 +77,10 @@ pub struct Slot {
     pub needs_copy: Option<usize>,
     /// How many pointers lie between the arguments and this.
     pub depth: usize,
+    /// Whether it is inside a struct, whose members may have rules among them.
+    pub is_member: bool,
+    /// Set once changing it has turned out to break a rule.
+    pub is_frozen: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -122,6 +139,7 @@ pub struct Bounds {
     pub lengths: Vec<Length>,
     pub capacities: Vec<Length>,
     pub cursors: Vec<Cursor>,
+    pub evidence: Evidence,
 }
 
 /// A run of numbers or characters. All its counts are in elements.
@@ -148,6 +166,10 @@ pub struct Buffer {
     pub writable: bool,
     /// Whether `original` is zeros in place of what looks like uninitialised memory.
     pub is_blanked: bool,
+    /// Whether the pointer is not to the start of its object, so that the call may look before it.
+    pub is_interior: bool,
+    /// Whether it is only the path of one of the streams.
+    pub names_stream: bool,
     /// Whether something private in `original` has been written over.
     pub is_masked: bool,
     /// Whether only retake's own limit bounds its size.
@@ -228,6 +250,8 @@ impl Buffer {
             writable: true,
             is_blanked: false,
             is_masked: false,
+            is_interior: false,
+            names_stream: false,
             is_unbounded: false,
             is_always_edited: false,
             prefix: Vec::new(),
@@ -248,6 +272,20 @@ impl Buffer {
 }
 
 impl Slot {
+    /// `None` for anything but a buffer.
+    pub fn buffer(&self) -> Option<&Buffer> {
+        if let SlotKind::Buffer(buffer) = &self.kind { Some(buffer) } else { None }
+    }
+
+    /// See `bounds`.
+    pub fn bounds_mut(&mut self) -> Option<&mut Bounds> {
+        match &mut self.kind {
+            SlotKind::Buffer(Buffer { bounds, .. }) | SlotKind::Array(Array { bounds, .. }) => Some(bounds),
+            _ => None,
+        }
+    }
+
+    /// `None` for anything but a buffer or an array.
     pub fn bounds(&self) -> Option<&Bounds> {
         match &self.kind {
             SlotKind::Buffer(Buffer { bounds, .. }) | SlotKind::Array(Array { bounds, .. }) => Some(bounds),
@@ -267,15 +305,43 @@ impl Slot {
 impl Model {
     /// A whole program's one value: its input, of up to so many bytes.
     pub fn of_input(most_bytes: usize) -> Self {
-        let bounds = Bounds { max: most_bytes, ..Bounds::default() };
-        let buffer = Buffer { bounds, is_unbounded: true, is_always_edited: true, ..Buffer::of(ScalarType::BYTE) };
-        let place = Place {
-            path: ValuePath::parameter(&Stream::Input.to_string()),
-            offsets: Vec::new(),
-            form: Form::Stream(0),
+        let mut model = Self::default();
+        model.add_stream(Stream::Input, Vec::new(), most_bytes);
+        model
+    }
+
+    /// Gives a stream a slot, after all others.
+    pub fn add_stream(&mut self, stream: Stream, original: Vec<u8>, most_bytes: usize) {
+        if let Stream::File { named_by: Some(argument), .. } = &stream {
+            for slot in self.slots.iter_mut().filter(|slot| slot.place.path == *argument) {
+                if let SlotKind::Buffer(buffer) = &mut slot.kind {
+                    buffer.names_stream = true;
+                }
+            }
+        }
+        let bounds = Bounds { max: most_bytes.max(original.len()), evidence: Evidence::Proven, ..Bounds::default() };
+        let buffer = Buffer {
+            bounds,
+            original,
+            is_unbounded: true,
+            is_always_edited: stream == Stream::Input,
+            ..Buffer::of(ScalarType::BYTE)
         };
-        let slot = Slot { place, kind: SlotKind::Buffer(buffer), within: Vec::new(), needs_copy: None, depth: 0 };
-        Self { slots: vec![slot], streams: vec![Stream::Input], ..Self::default() }
+        let place = Place {
+            path: ValuePath::parameter(&stream.to_string()),
+            offsets: Vec::new(),
+            form: Form::Stream(self.streams.len() as u8),
+        };
+        self.slots.push(Slot {
+            place,
+            kind: SlotKind::Buffer(buffer),
+            within: Vec::new(),
+            needs_copy: None,
+            depth: 0,
+            is_member: false,
+            is_frozen: false,
+        });
+        self.streams.push(stream);
     }
 
     /// What a log keeps of a slot's value and of its lengths, to know the call again.
@@ -298,73 +364,5 @@ impl Model {
         let lengths =
             lengths.map(|length| (length.place.path.clone(), Observed::Number(length.ty.to_json(length.original))));
         own.map(|own| (place.path.clone(), own)).into_iter().chain(lengths).collect()
-    }
-
-    /// The contracts in words, one for each value that has any.
-    pub fn contracts(&self) -> Vec<String> {
-        let real = |slot: &&Slot| slot.within.iter().all(|&(array, index)| index < self.slots[array].original_count());
-        let kept = self
-            .slots
-            .iter()
-            .filter(real)
-            .filter_map(|slot| Some(format!("{} {}", slot.place.path, self.contract(slot)?)));
-        kept.chain(self.untouched.iter().map(|(path, reason)| format!("{path} is left alone: {reason}"))).collect()
-    }
-
-    fn contract(&self, slot: &Slot) -> Option<String> {
-        let path = |index: usize| self.slots[index].place.path.to_string();
-        let mut parts = Vec::new();
-        match &slot.kind {
-            SlotKind::Scalar(Scalar { at_most: Some(block), .. }) => {
-                parts.push(format!("stays within {}", path(*block)))
-            }
-            SlotKind::Scalar(Scalar { limits: Some(limits), ty, .. }) => {
-                parts.push(format!("stays from {} to {}", ty.to_json(*limits.start()), ty.to_json(*limits.end())));
-            }
-            SlotKind::Scalar(Scalar { choices, ty, .. }) if !choices.is_empty() => {
-                parts.push(format!(
-                    "is one of {}",
-                    serde_json::Value::from_iter(choices.iter().map(|&choice| ty.to_json(choice)))
-                ));
-            }
-            SlotKind::Breach(Breach::Null { is_allowed: true }) => parts.push("may be NULL".into()),
-            SlotKind::Scalar(Scalar { ty: ScalarType { kind: ScalarKind::Enum { .. }, .. }, .. }) => {
-                parts.push("is one of its enumerators".into());
-            }
-            SlotKind::Buffer(buffer) => {
-                let tied = !buffer.bounds.lengths.is_empty() || !buffer.bounds.cursors.is_empty();
-                if buffer.is_string {
-                    parts.push("is a NUL-terminated string".into());
-                } else if !buffer.dimensions.is_empty() {
-                    let factors: Vec<_> = buffer.dimensions.iter().map(|&slot| path(slot)).collect();
-                    parts.push(format!("shrinks with {}", factors.join(" times ")));
-                } else if buffer.zeros > 0 {
-                    parts.push("is followed by a zero".into());
-                } else if !tied && buffer.follows.is_empty() && slot.place.form == Form::Stored {
-                    parts.push("keeps its size".into());
-                }
-                if buffer.bounds.min == 1 && buffer.bounds.max > 1 {
-                    parts.push("is never empty".into());
-                }
-                if !buffer.prefix.is_empty() {
-                    parts.push(format!("starts with \"{}\"", buffer.prefix.escape_ascii()));
-                }
-                if !buffer.follows.is_empty() {
-                    let inputs: Vec<_> = buffer.follows.iter().map(|&input| path(input)).collect();
-                    parts.push(format!("grows with {}", inputs.join(" and ")));
-                }
-            }
-            SlotKind::Array(array) if array.null_ended => parts.push("ends with NULL".into()),
-            _ => {}
-        }
-        if let Some(bounds) = slot.bounds() {
-            parts.extend(bounds.lengths.iter().map(|length| format!("has the length {}", length.place.path)));
-            parts.extend(bounds.capacities.iter().map(|length| format!("has the capacity {}", length.place.path)));
-            parts.extend(bounds.cursors.iter().map(|cursor| match cursor.position {
-                Position::At(_) => format!("holds {}", cursor.place.path),
-                _ => format!("ends at {}", cursor.place.path),
-            }));
-        }
-        (!parts.is_empty()).then(|| parts.join(", "))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use retake_log::{Change, Edit, Fault, Number, StreamEdit};
+use retake_log::{Argument, CallEdit, Change, Edit, Fault, Log, Number, StreamEdit, Until};
 
 use crate::{Breach, Form, Model, Scalar, Slot, SlotKind};
 
@@ -32,6 +32,10 @@ pub struct Mutant {
     pub values: Vec<Value>,
     /// In the order in which they happen.
     pub faults: Vec<Arc<Fault>>,
+    /// The calls that are inserted, changed or left out.
+    pub calls: Vec<CallEdit>,
+    /// How many more public calls the test makes after the edited one.
+    pub follow: u32,
 }
 
 impl Mutant {
@@ -88,11 +92,42 @@ impl Mutant {
 
     /// How many edits a log of it has.
     pub fn edit_count(&self) -> usize {
-        self.values.len() + self.faults.len()
+        self.values.len() + self.faults.len() + self.calls.len()
     }
 
     pub fn size(&self) -> usize {
-        self.values.iter().map(|value| 1 + value.bytes.len()).sum::<usize>() + self.faults.len()
+        let bytes = |argument: &Argument| if let Argument::Block { data, .. } = argument { data.0.len() } else { 0 };
+        let in_calls: usize = self.calls.iter().flat_map(|call| &call.arguments).map(bytes).sum();
+        self.edit_count() + self.values.iter().map(|value| value.bytes.len()).sum::<usize>() + in_calls
+    }
+
+    /// Whether its run is more than the edited call.
+    pub fn has_other_calls(&self) -> bool {
+        self.follow > 0 || !self.calls.is_empty()
+    }
+
+    /// Becomes a copy of another, in the buffers that it has.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.values.clone_from(&other.values);
+        self.faults.clone_from(&other.faults);
+        self.calls.clone_from(&other.calls);
+        self.follow = other.follow;
+    }
+
+    /// Takes out a call edit, and those that need its result.
+    pub fn remove_call(&mut self, index: usize) {
+        let needs = |call: &CallEdit| call.arguments.contains(&Argument::Result(index as u32 + 1));
+        while let Some(later) = self.calls.iter().rposition(needs).filter(|&later| later > index) {
+            self.remove_call(later);
+        }
+        self.calls.remove(index);
+        for argument in self.calls.iter_mut().flat_map(|call| &mut call.arguments) {
+            if let Argument::Result(number) = argument
+                && *number as usize > index
+            {
+                *number -= 1;
+            }
+        }
     }
 }
 
@@ -127,7 +162,10 @@ impl Repair {
         while index > 0 {
             index -= 1;
             let slot = &model.slots[mutant.values[index].slot];
-            if !mutant.has(model, slot) {
+            if slot.is_frozen
+                || !mutant.has(model, slot)
+                || slot.needs_copy.is_some_and(|block| model.slots[block].is_frozen)
+            {
                 mutant.values.remove(index);
             } else if let Some(block) = slot.needs_copy.filter(|&block| mutant.get(block).is_none()) {
                 mutant.edit(model, block);
@@ -244,10 +282,13 @@ impl Model {
         }
     }
 
-    /// The mutant that makes these edits, as far as this model has their paths.
-    pub fn adopt(&self, edits: &[Edit]) -> Mutant {
+    /// The mutant that makes a log's edits, as far as this model has their paths.
+    pub fn adopt(&self, log: &Log) -> Mutant {
+        let edits = &log.edits;
         let mut mutant = Mutant {
             faults: edits.iter().filter_map(Edit::fault).cloned().map(Arc::new).collect(),
+            calls: log.call_edits().cloned().collect(),
+            follow: if let Until::Calls(calls) = log.until { calls } else { 0 },
             values: Vec::new(),
         };
         for edit in edits {

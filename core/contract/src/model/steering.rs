@@ -15,6 +15,10 @@ pub struct Steering {
     pub resize_rate: f64,
     pub max_buffer: Option<usize>,
     pub tokens: Vec<Vec<u8>>,
+    /// Whether callers may call the functions in any order, or only in that of the tests. `None` if nobody has said.
+    pub any_order: Option<bool>,
+    /// Whether the files and callbacks that it reads from are edited.
+    pub streams: bool,
     /// C source.
     pub hook: Option<String>,
 }
@@ -30,6 +34,8 @@ impl Default for Steering {
             max_buffer: None,
             tokens: Vec::new(),
             hook: None,
+            any_order: None,
+            streams: true,
         }
     }
 }
@@ -49,6 +55,8 @@ pub struct ValueRule {
     pub size: Option<[usize; 2]>,
     pub prefix: Option<Prefix>,
     pub nullable: bool,
+    /// Whether callers may pass any value, so that a crash is never an assumption.
+    pub any: bool,
 }
 
 #[derive(Clone, Debug)]

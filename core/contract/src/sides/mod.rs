@@ -1,14 +1,15 @@
 //! Which of a program's functions are the library's, and which are its callers': tests, frameworks, examples and tools.
 
+mod declared;
 mod files;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use files::{Linked, SourceFile};
 pub use files::{common_folder, is_named_by};
 use retake_log::Entry;
-use retake_program::{DebugInfo, Function, Module, code};
+use retake_program::{DebugInfo, Function, Module, Unit, code};
 
 /// Whose code a function is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub struct Standing {
     pub side: Side,
     /// Whether the library offers it to callers. A test can reach others by including a source file.
     pub is_offered: bool,
+    /// Whether the callers' files, or a header that they include, name it.
+    pub is_declared: bool,
 }
 
 /// The sides of one program.
@@ -77,6 +80,23 @@ fn source_files(modules: &[(&Module, &DebugInfo)]) -> Vec<SourceFile> {
     files.into_iter().map(|(path, (linked, has_main))| SourceFile { path: path.into(), linked, has_main }).collect()
 }
 
+/// The names that the units with a caller's function in them can see.
+fn declared_names(modules: &[(&Module, &DebugInfo)], has_callers: impl Fn(&Path) -> bool) -> HashSet<Vec<u8>> {
+    let own_files = |unit: &'_ Unit| -> Vec<PathBuf> {
+        unit.files.iter().filter(|file| !is_system_header(file)).cloned().collect()
+    };
+    let (mut callers, mut known) = (BTreeSet::new(), BTreeSet::new());
+    for &(module, debug) in modules {
+        let is_callers = |function: &&Function| {
+            !is_system_header(source_of(module, function)) && has_callers(source_of(module, function))
+        };
+        let units: BTreeSet<_> = debug.functions.iter().filter(is_callers).map(|function| function.unit).collect();
+        callers.extend(units.into_iter().filter_map(|unit| debug.units.get(unit)).flat_map(own_files));
+        known.extend(debug.units.iter().flat_map(own_files));
+    }
+    declared::names_in(callers.iter().map(PathBuf::as_path), &known.iter().map(PathBuf::as_path).collect())
+}
+
 /// `first`, and each function that is reached from those by `edges`, as far as `may_enter` allows.
 fn closure(
     debug: &DebugInfo,
@@ -108,6 +128,7 @@ impl Sides {
         let files = source_files(modules);
         let by_file: BTreeMap<_, _> = files.iter().map(|file| &*file.path).zip(files::divide(&files, rules)).collect();
         let mut library_files = BTreeSet::new();
+        let declared = declared_names(modules, |path| by_file.get(path) != Some(&Some(Side::Library)));
         let mut standings = |&(module, debug): &(&Module, &DebugInfo)| {
             let functions = &debug.functions;
             let of_file =
@@ -142,7 +163,11 @@ impl Sides {
                 if side == Side::Library && !library_files.contains(source) {
                     library_files.insert(source.to_owned());
                 }
-                Standing { side, is_offered: side == Side::Library && is_visible }
+                Standing {
+                    side,
+                    is_offered: side == Side::Library && is_visible,
+                    is_declared: declared.contains(function.name.as_bytes()),
+                }
             };
             functions.iter().enumerate().map(standing).collect()
         };

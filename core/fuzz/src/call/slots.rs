@@ -1,7 +1,7 @@
 //! Which of a call's values are worth mutating.
 
 use rand::RngExt;
-use retake_contract::{Model, Slot, SlotKind};
+use retake_contract::{Form, Model, Slot, SlotKind};
 
 use crate::random::Random;
 
@@ -18,7 +18,14 @@ impl SlotChooser {
     pub fn new(model: &Model) -> Self {
         let weight = |slot: &Slot| {
             let own = match &slot.kind {
-                SlotKind::Buffer(buffer) if buffer.is_blanked => 2.0,
+                _ if slot.is_frozen => 0.0,
+                SlotKind::Scalar(scalar)
+                    if scalar.limits.as_ref().is_some_and(|limits| limits.start() == limits.end()) =>
+                {
+                    0.0
+                }
+                SlotKind::Buffer(_) if matches!(slot.place.form, Form::Stream(_)) => 48.0,
+                SlotKind::Buffer(buffer) if buffer.is_blanked || buffer.names_stream => 2.0,
                 SlotKind::Buffer(buffer) if buffer.bounds.min < buffer.bounds.max => 16.0,
                 SlotKind::Buffer(buffer) => 2.0 + (buffer.original.len() as f32).sqrt().min(12.0),
                 SlotKind::Array(array) if array.bounds.min < array.bounds.max => 6.0,

@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use inputs::{LEARNT_TOKENS, read_inputs, store_learnt, valid_inputs};
 use jobs::Jobs;
-pub use outcome::{FunctionProgress, Notice, Observer, Outcome, TargetProgress};
+pub use outcome::{FunctionProgress, Lead, Notice, Observer, Outcome, TargetProgress};
 use results::Results;
 use resume::Earlier;
 use retake_log::Log;
@@ -73,7 +73,7 @@ fn concerns(log: &Log, launch: &Launch, options: &Options) -> bool {
         && options.selection.matches(log.call.function())
         && (options.break_contracts || log.broken_contracts().is_empty())
         && (launch.setting.has_faults() || log.faults().next().is_none())
-        && !(options.only_public && log.internal)
+        && (!log.internal || options.selection.is_named(log.call.function()))
 }
 
 /// Only so many functions can be held at once. If there are more, the command runs again for the next of them, round

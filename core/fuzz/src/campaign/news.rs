@@ -45,6 +45,17 @@ impl Wave<'_, '_> {
                     function.edges = function.edges.max(search.job.arena.edges_in_map(subject));
                 }
             }
+            News::Mended(contract) => {
+                self.results.watch.outcome.template.add_mended(&contract.function, &contract.value, &contract.says)
+            }
+            News::Assumed { assumption, draft } => {
+                let log = with_shared_stdin(*draft, self.run, furthest, &self.results.folder, &mut self.shared_stdin)?;
+                self.results.add_assumption(*assumption, &log)?;
+            }
+            News::Lead { signature, draft } => {
+                let log = with_shared_stdin(*draft, self.run, furthest, &self.results.folder, &mut self.shared_stdin)?;
+                self.results.add_lead(signature, &log)?;
+            }
             News::Warning(text) => self.results.watch.warn(&text),
             News::Lost { subject, reason } => {
                 let function = &self.seeds.subjects[subject].function;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use retake_contract::Model;
 use retake_contract::config::{SourceLine, Template};
+use retake_contract::{Assumption, Model};
 use retake_log::Log;
 use retake_process::call::Snapshot;
-use retake_replay::Finding;
+use retake_replay::{Finding, Signature};
 
 use crate::search::Moment;
 
@@ -30,7 +30,13 @@ pub struct Outcome {
     pub functions: BTreeMap<String, FunctionProgress>,
     /// The most convincing first.
     pub findings: Vec<(Finding, Moment)>,
-    /// The crashes that are no findings, each with the reason.
+    /// The findings that retake.toml accepts, each with its title.
+    pub accepted: BTreeMap<PathBuf, String>,
+    /// The rules that the library takes for granted, by function and value, each with the log that breaks it.
+    pub assumptions: BTreeMap<String, (Assumption, PathBuf)>,
+    /// The crashes of internal functions that no public call has reached.
+    pub leads: Vec<Lead>,
+    /// The crashes that could not be confirmed, each with the reason.
     pub set_aside: Vec<(PathBuf, String)>,
     /// The lines that it aims at.
     pub targets: Vec<TargetProgress>,
@@ -42,6 +48,17 @@ pub struct Outcome {
     pub is_exhausted: bool,
     /// The contracts that it has inferred.
     pub template: Template,
+}
+
+/// A crash that was made by editing the call of an internal function.
+pub struct Lead {
+    /// That function.
+    pub function: String,
+    /// What has happened, and where.
+    pub title: String,
+    /// Its log.
+    pub path: PathBuf,
+    pub(super) signature: Signature,
 }
 
 /// The work on one function.
@@ -85,11 +102,4 @@ pub trait Observer {
     fn watch(&mut self, outcome: &Outcome) -> bool;
     /// See [`Notice`].
     fn notice(&mut self, notice: Notice);
-}
-
-impl Outcome {
-    /// Whether any public function is being fuzzed.
-    pub fn has_public_function(&self) -> bool {
-        self.functions.values().any(|function| function.is_public)
-    }
 }

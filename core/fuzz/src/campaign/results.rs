@@ -1,13 +1,17 @@
 //! Takes what the jobs find to the output folder, and says when the campaign is over.
 
 use std::collections::HashSet;
+use std::collections::btree_map::Entry;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use retake_dedup::Report;
+use super::outcome::Lead;
+use retake_contract::Assumption;
+use retake_dedup::{Ignored, Report, is_same_bug};
 use retake_log::Log;
+use retake_replay::Aside;
 use retake_replay::{Confirmation, Finding, OutputFolder, Rechecked, ReplayOptions, Signature, Suspect};
 
 use super::outcome::{Notice, Observer, Outcome, TargetProgress};
@@ -18,7 +22,7 @@ const GRACE: Duration = Duration::from_millis(1500);
 
 /// The outcome so far, and the user's view of it.
 pub struct Watch<'a> {
-    board: &'a Board<'a>,
+    pub board: &'a Board<'a>,
     observer: &'a mut dyn Observer,
     pub outcome: Outcome,
     /// When the time ran out, or the user said stop.
@@ -35,12 +39,8 @@ impl Watch<'_> {
         if outcome.executions > 0 {
             outcome.first_execution.get_or_insert(outcome.seconds);
         }
-        // Where public functions are fuzzed, an internal one's crash is not what the user waits for.
-        let has_found = || {
-            outcome.findings.first().is_some_and(|(finding, _)| !finding.log.internal || !outcome.has_public_function())
-        };
         let is_done = options.time.is_some_and(|time| elapsed >= time)
-            || (options.stop_on_finding && outcome.calls > 0 && has_found());
+            || (options.stop_on_finding && outcome.calls > 0 && !outcome.findings.is_empty());
         if !self.observer.watch(outcome) || is_done {
             self.stopped.get_or_insert_with(Instant::now);
             self.board.is_over.store(true, Relaxed);
@@ -63,6 +63,15 @@ impl Watch<'_> {
     }
 
     fn add_finding(&mut self, finding: Finding, when: Moment) {
+        self.outcome.leads.retain(|lead| !is_same_bug(lead.signature.report(), &finding.crash.report));
+        let place = finding.crash.place().and_then(|frame| frame.plain_function());
+        let is_it = |name: &String| {
+            *name == finding.crash.bucket || finding.path.ends_with(name) || Some(name) == place.as_ref()
+        };
+        if self.board.options.config.project.accept.iter().any(is_it) {
+            self.outcome.accepted.insert(finding.path, finding.crash.title());
+            return;
+        }
         let findings = &mut self.outcome.findings;
         match findings.iter_mut().find(|(known, _)| known.path == finding.path) {
             Some((known, _)) => *known = finding,
@@ -73,7 +82,7 @@ impl Watch<'_> {
         }
         // Crashes come before hangs, which may only be slow. Otherwise the bugs that are easiest to meet stay first.
         findings.sort_by_key(|(Finding { log, crash, .. }, _)| {
-            (log.internal, !log.broken_contracts().is_empty(), crash.report.kind == Report::HANG)
+            (!log.broken_contracts().is_empty(), crash.report.kind == Report::HANG)
         });
     }
 }
@@ -141,6 +150,31 @@ impl<'a> Results<'a> {
                 Ok(false)
             }
         }
+    }
+
+    /// Keeps one log for each value.
+    pub fn add_assumption(&mut self, assumption: Assumption, log: &Log) -> io::Result<()> {
+        let name = format!("{} {}", assumption.function, assumption.value);
+        if let Entry::Vacant(entry) = self.watch.outcome.assumptions.entry(name) {
+            let path = self.folder.add_aside(Aside::Assumption, entry.key(), log)?;
+            entry.insert((assumption, path));
+        }
+        Ok(())
+    }
+
+    /// Keeps the crash of an internal function, unless a public call has reached it already.
+    pub fn add_lead(&mut self, signature: Signature, log: &Log) -> io::Result<()> {
+        let outcome = &mut self.watch.outcome;
+        let report = signature.report();
+        if !outcome.findings.iter().any(|(finding, _)| is_same_bug(&finding.crash.report, report)) {
+            let place =
+                Ignored::default().own(&report.stack).next().map(|frame| format!(" in {frame}")).unwrap_or_default();
+            let title = format!("{}{place}", report.title());
+            let path = self.folder.add_aside(Aside::Lead, &title, log)?;
+            outcome.leads.retain(|lead| lead.path != path);
+            outcome.leads.push(Lead { function: log.call.function().into(), title, path, signature });
+        }
+        Ok(())
     }
 
     /// A full disk must not cost a crash.

@@ -31,12 +31,12 @@ pub struct Earlier {
 
 /// Whether this run tests what the log's own run tested. If not, another run may need what adds nothing here.
 fn is_ours_to_judge(log: &Log, call: &Call, mutant: &Mutant) -> bool {
-    let own = call.log(&Mutant::default());
+    let own = call.log(mutant);
     (&log.call, &log.start.command, log.until, &log.hook) == (&own.call, &own.start.command, own.until, &own.hook)
         && own.witness.library.is_some()
         && (&log.witness.library, &log.witness.program) == (&own.witness.library, &own.witness.program)
         && log.witness.arguments == own.witness.arguments
-        && call.plan.model.edits(mutant) == log.edits
+        && own.edits == log.edits
         && (mutant.faults.is_empty() || call.executor.snapshot.setting().has_faults())
 }
 
@@ -82,7 +82,7 @@ impl Earlier {
             let fitting = waiting.extract_if(.., |(_, log)| takes_any || log.call == call.executor.snapshot.entry);
             let (mut mutants, mut paths) = (Vec::new(), Vec::new());
             for (path, log) in fitting.take(LOGS_PER_TURN) {
-                let mut mutant = call.plan.model.adopt(&log.edits);
+                let mut mutant = call.plan.model.adopt(&log);
                 call.repair.apply(&call.plan.model, &mut mutant);
                 let own_file = path.with_file_name(format!("{}.json", log.content_name()));
                 paths.push(is_ours_to_judge(&log, call, &mutant).then_some((path, own_file)));

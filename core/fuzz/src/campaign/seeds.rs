@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use retake_contract::{Model, Mutant, SlotKind, Value};
+use retake_contract::{Form, Model, Mutant, SlotKind, Steering, Value};
+use retake_log::Until;
 use retake_process::call::{Ending, Job, MAX_MAPS, Snapshot};
 use retake_process::intercept::PausedCall;
 
@@ -115,6 +116,9 @@ impl Seeds {
     ) -> Result<Look, Error> {
         /// Each function may take this part of the room that is left, so that there is some for those that come late.
         const SHARE: usize = 32;
+        if paused.is_scout {
+            return self.scout(paused, job, options, watch);
+        }
         let function = paused.entry.function();
         let is_named = options.selection.is_named(function);
         let quota = if is_named {
@@ -136,6 +140,25 @@ impl Seeds {
         match self.examine(paused, subject, is_wanted, job, options, watch) {
             Err(error) if error.is_of_one_call() => Ok(self.drop_call(paused, error.to_string(), options, watch)),
             look => look,
+        }
+    }
+
+    /// Only learns what a call of a function that is not fuzzed does to its structs.
+    fn scout(
+        &mut self,
+        paused: &PausedCall,
+        job: &Rc<Job>,
+        options: &Options,
+        watch: &mut Watch,
+    ) -> Result<Look, Error> {
+        let mut learn = || {
+            let mut call =
+                Call::of(paused, Snapshot::take(paused, job)?, Model::default(), Steering::default(), options.timeout);
+            call.follow_first(&mut watch.board.learning(), &mut || watch.go_on()).map_err(Error::from)
+        };
+        match paused.is_public.then(&mut learn) {
+            Some(Err(error)) if !error.is_of_one_call() => Err(error),
+            _ => Ok(Look::Enough),
         }
     }
 
@@ -166,7 +189,7 @@ impl Seeds {
         let Some(aim) = self.aiming.aim(&snapshot, options, &mut |text| watch.warn(text))? else {
             return Ok(self.drop_call(paused, "it cannot reach any target".into(), options, watch));
         };
-        let steering = options.config.steering(paused.entry.function());
+        let steering = options.config.steering(paused.entry.function()).clone();
         let longest = options.inputs.iter().max_by_key(|input| input.len());
         let model =
             longest.map(|longest| Model::of_input(steering.max_buffer.unwrap_or(MAX_INPUT_BYTES).max(longest.len())));
@@ -200,6 +223,9 @@ impl Seeds {
             watch.warn(&format!("retake does not let {who} {deed}, so the code after that may go untested, and crashes there are set aside"));
         }
         let kept = &mut self.subjects[subject].kept;
+        if *kept == 0 && paused.entry.call().is_some() {
+            call.follow_first(&mut watch.board.learning(), &mut || watch.go_on())?;
+        }
         self.further_calls += usize::from(*kept > 0);
         self.kept.insert((*kept, subject), call);
         *kept += 1;
@@ -224,6 +250,8 @@ fn exactly_allocated(call: &Call) -> Mutant {
         if let SlotKind::Buffer(buffer) = &slot.kind
             && !buffer.in_place
             && !buffer.is_masked
+            && !matches!(slot.place.form, Form::Stream(_))
+            && !(buffer.is_blanked && call.executor.snapshot.setting().until == Until::Exit)
             && buffer.bounds.min < buffer.bounds.max
             && buffer.extent != Some(buffer.block_count(buffer.original_count()))
         {

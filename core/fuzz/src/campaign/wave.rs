@@ -201,10 +201,18 @@ impl Wave<'_, '_> {
         call.plan_mut().number = search.calls.len();
         call.executor.set_isolation(self.options.isolation);
         if call.executor.snapshot.entry.call().is_some() {
-            call = call.infer(self.options.break_contracts)?;
+            let sample;
+            (call, sample) =
+                call.infer(&mut search.board.learning(), self.options.break_contracts, &mut || watch.go_on())?;
+            if call.executor.snapshot.is_public {
+                search.board.add_sample(call.function(), sample);
+            }
         }
         let (snapshot, plan) = (&call.executor.snapshot, &call.plan);
-        if call.slots.is_empty() && !snapshot.setting().has_faults() {
+        // Among other functions, a call with nothing to mutate is still a place for other calls.
+        let has_neighbours =
+            plan.following.is_some() && !plan.objects.is_empty() && !self.options.selection.patterns.is_empty();
+        if call.slots.is_empty() && !snapshot.setting().has_faults() && !has_neighbours {
             let contracts = plan.model.contracts();
             let why = if contracts.is_empty() { "its pointers are NULL".to_owned() } else { contracts.join("; ") };
             return Ok(Some(format!("it has nothing to mutate ({why}); choose a function that takes the data itself")));

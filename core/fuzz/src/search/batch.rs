@@ -1,10 +1,10 @@
 //! Runs a batch of mutants, and follows up on what it shows.
 
 use retake_contract::Mutant;
-use retake_process::call::{Ending, Execution, Limits};
+use retake_process::call::{Comparison, Ending, Execution, Limits};
 
-use super::{Moment, News, Origin, Search};
-use crate::call::{GoOn, Stopped};
+use super::{Lane, Moment, News, Origin, Search};
+use crate::call::{Call, GoOn, Stopped};
 use crate::error::Error;
 use crate::triage::Key;
 
@@ -16,12 +16,19 @@ const MOST_BATCH_COST: u64 = 32 * BATCH_COST;
 const ROOMY_BATCH_INTERVAL: u64 = 32;
 const ROOMY_MEMORY: u64 = 256 << 20;
 
+/// An entry of one of a subject's corpora.
+#[derive(Clone, Copy)]
+pub struct Parent {
+    pub lane: Lane,
+    pub entry: usize,
+}
+
 /// One mutant of a batch.
 #[derive(Default)]
 pub struct Case {
     pub mutant: Mutant,
     /// The corpus entry that it was made from. A case that has none comes from elsewhere, and does not count.
-    pub parent: Option<usize>,
+    pub parent: Option<Parent>,
     /// The slot that was mutated, if only one was.
     pub only_slot: Option<usize>,
 }
@@ -42,17 +49,25 @@ fn met_a_limit(execution: &Execution) -> bool {
 
 impl Search<'_> {
     /// Runs the first `count` cases, which are stored in the arena. Returns what each did, as far as they have run.
-    pub fn run_batch(
+    fn run_batch(&mut self, index: usize, count: usize, origin: Origin, go_on: GoOn) -> Result<Vec<Execution>, Error> {
+        Ok(self.run_batch_watching(index, count, origin, &[], go_on)?.0)
+    }
+
+    /// The same, and it returns for each case the first comparison that has failed at one of these sites.
+    pub fn run_batch_watching(
         &mut self,
         index: usize,
         count: usize,
         origin: Origin,
+        sites: &[u64],
         go_on: GoOn,
-    ) -> Result<Vec<Execution>, Error> {
+    ) -> Result<(Vec<Execution>, Vec<Option<Comparison>>), Error> {
         let before = self.board.now().executions;
         let mut results = Results::default();
         let job = self.job.clone();
-        let outcome = job.arena.remembering(|| self.execute(index, count, &mut results, go_on));
+        let (outcome, mismatches) = job
+            .arena
+            .watch_sites(sites, count, || job.arena.remembering(|| self.execute(index, count, &mut results, go_on)));
         let Results { executions, new_crashes } = results;
         let counted = self.cases[..executions.len()].iter().filter(|case| case.parent.is_some()).count() as u64;
         self.count(index, counted);
@@ -67,12 +82,12 @@ impl Search<'_> {
         for (number, execution) in executions.iter().enumerate() {
             if execution.ending() == Ending::Survived && execution.found_new_coverage() {
                 if let Some(parent) = self.cases[number].parent {
-                    self.subjects[subject].corpus.reward(parent);
+                    self.subjects[subject].corpus_mut(parent.lane).reward(parent.entry);
                 }
                 self.admit(index, self.cases[number].mutant.clone(), origin, go_on)?;
             }
         }
-        Ok(executions)
+        Ok((executions, mismatches))
     }
 
     /// Runs mutants from elsewhere, and keeps those that add coverage here. Returns what each did, if it has run.
@@ -86,9 +101,9 @@ impl Search<'_> {
         self.with_call(index, |search| {
             let mut executions = Vec::new();
             while executions.len() < mutants.len() && go_on() {
-                let model = &search.calls[index].plan.model;
+                let Call { plan, executor, .. } = &search.calls[index];
                 let rest = mutants[executions.len()..].iter().enumerate();
-                let fitting = rest.take_while(|&(number, mutant)| search.job.arena.store(number, model, mutant));
+                let fitting = rest.take_while(|&(number, mutant)| executor.store(number, &plan.model, mutant));
                 let mut count = 0;
                 for (number, mutant) in fitting {
                     search.cases[number] = Case { mutant: mutant.clone(), ..Case::default() };
@@ -106,9 +121,14 @@ impl Search<'_> {
     /// Notes which slots change the path, and which entries can be smaller.
     fn learn_from(&mut self, index: usize, executions: &[Execution]) {
         let call = &mut self.calls[index];
-        let corpus = &mut self.subjects[call.plan.subject].corpus;
+        let subject = &mut self.subjects[call.plan.subject];
         for (case, execution) in self.cases.iter().zip(executions) {
-            let Some(parent) = case.parent else { continue };
+            let Some(Parent { lane, entry: parent }) =
+                case.parent.filter(|parent| parent.lane == Lane::of(&case.mutant))
+            else {
+                continue;
+            };
+            let corpus = subject.corpus_mut(lane);
             if let Some(slot) = case.only_slot {
                 call.slots.note(slot, execution.path() != corpus.entries[parent].path);
             }
@@ -128,28 +148,36 @@ impl Search<'_> {
         self.batches += 1;
         let call = &mut self.calls[index];
         let roomy = if self.batches.is_multiple_of(ROOMY_BATCH_INTERVAL) { ROOMY_MEMORY } else { 0 };
-        let quick = Limits { memory_bytes: call.plan.quick.memory_bytes.max(roomy), ..call.plan.quick };
-        let (full, most_spent) = (call.plan.full, call.spent.saturating_add(MOST_BATCH_COST));
+        let beyond = self.cases[..count].iter().map(|case| &case.mutant).find(|mutant| mutant.has_other_calls());
+        let quick = beyond.map_or(call.plan.quick, |mutant| call.plan.limits_for(mutant));
+        let quick = Limits { memory_bytes: quick.memory_bytes.max(roomy), ..quick };
+        let (full, most_spent) = (call.plan.full, call.executor.spent.saturating_add(MOST_BATCH_COST));
         loop {
             let next = results.executions.len();
-            for number in next..call.run(next..count, &quick, go_on)? {
+            for number in next..call.executor.run(next..count, &quick, go_on)? {
                 let mutant = &self.cases[number].mutant;
                 let mut execution = self.job.arena.execution(number);
                 let mut stopped = (execution.ending() != Ending::Survived).then(|| call.stopped(number)).flatten();
                 if let Some(slow) = stopped.take_if(|_| met_a_limit(&execution)) {
-                    let is_deserving = self.board.triage().deserves_full_run(Key::of(call, mutant, &slow));
-                    if is_deserving && call.run(number..number + 1, &full, go_on)? > number {
-                        (execution, stopped) = (self.job.arena.execution(number), call.stopped(number));
+                    // Each such run takes up to a whole timeout, so together they get only a small share.
+                    let is_affordable = self.spent_on_slow_cases <= full.blocks.saturating_add(self.spent / 16)
+                        && !mutant.has_other_calls();
+                    if is_affordable && self.board.triage().deserves_full_run(Key::of(call, mutant, &slow)) {
+                        let before = call.executor.spent;
+                        if call.executor.run(number..number + 1, &full, go_on)? > number {
+                            (execution, stopped) = (self.job.arena.execution(number), call.stopped(number));
+                        }
+                        self.spent_on_slow_cases += call.executor.spent - before;
                     }
                 }
-                if let Some(stopped) =
-                    stopped.filter(|stopped| self.board.triage().is_new(&Key::of(call, mutant, stopped)))
+                if let Some(stopped) = stopped
+                    .filter(|stopped| self.board.triage().note(&Key::of(call, mutant, stopped), call.plan.subject))
                 {
                     results.new_crashes.push((number, stopped));
                 }
                 results.executions.push(execution);
             }
-            if results.executions.len() == count || call.spent > most_spent || !go_on() {
+            if results.executions.len() == count || call.executor.spent > most_spent || !go_on() {
                 return Ok(());
             }
         }

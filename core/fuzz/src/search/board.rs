@@ -1,8 +1,13 @@
 //! What the jobs of a campaign share, and what each has to tell.
 
+use crate::call::Sample;
+use retake_contract::Assumption;
+use retake_contract::observed::Knowledge;
+use retake_replay::Signature;
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Instant;
 
 use retake_contract::Mutant;
@@ -34,7 +39,20 @@ pub struct Board<'a> {
     /// Tells the other jobs to stop.
     pub is_over: AtomicBool,
     triage: Mutex<Triage>,
+    knowledge: RwLock<Knowledge>,
+    /// For each function, some of the calls that the tests make.
+    samples: RwLock<HashMap<String, Vec<Sample>>>,
+    /// The crashes of internal functions that no public call has reached yet.
+    leads: RwLock<Vec<Arc<Lead>>>,
     pub started: Instant,
+}
+
+/// A crash of an internal function, at which the public calls are aimed.
+pub struct Lead {
+    /// The edges that it has taken, in the order in which it first did.
+    pub edges: Vec<u16>,
+    /// The contents of its edited buffers.
+    pub data: Vec<Vec<u8>>,
 }
 
 /// A log that still lacks its standard input, with the program that it is of.
@@ -57,6 +75,18 @@ pub enum News {
         draft: Box<Draft>,
         refused: Option<String>,
         when: Moment,
+    },
+    /// A crash that only breaks this rule.
+    Assumed {
+        assumption: Box<Assumption>,
+        draft: Box<Draft>,
+    },
+    /// A contract of retake's has turned out wrong.
+    Mended(Box<Assumption>),
+    /// An internal function has crashed.
+    Lead {
+        signature: Signature,
+        draft: Box<Draft>,
     },
     /// A log gets to the target line of this index, and has `reached`, `crashed` or `hung` there.
     Arrived {
@@ -87,12 +117,40 @@ impl<'a> Board<'a> {
             furthest_read: 0.into(),
             is_over: false.into(),
             triage: Mutex::default(),
+            knowledge: RwLock::default(),
+            samples: RwLock::default(),
+            leads: RwLock::default(),
             started: Instant::now(),
         }
     }
 
     pub fn triage(&self) -> MutexGuard<'_, Triage> {
         self.triage.lock().expect("triage does not panic")
+    }
+
+    pub fn knowledge(&self) -> RwLockReadGuard<'_, Knowledge> {
+        self.knowledge.read().expect("no job panics")
+    }
+
+    /// Other jobs' verdicts wait while this is held.
+    pub fn learning(&self) -> RwLockWriteGuard<'_, Knowledge> {
+        self.knowledge.write().expect("no job panics")
+    }
+
+    pub fn samples(&self) -> RwLockReadGuard<'_, HashMap<String, Vec<Sample>>> {
+        self.samples.read().expect("no job panics")
+    }
+
+    pub fn add_sample(&self, function: &str, sample: Sample) {
+        self.samples.write().expect("no job panics").entry(function.into()).or_default().push(sample);
+    }
+
+    pub fn leads(&self) -> RwLockReadGuard<'_, Vec<Arc<Lead>>> {
+        self.leads.read().expect("no job panics")
+    }
+
+    pub fn add_lead(&self, lead: Lead) {
+        self.leads.write().expect("no job panics").push(Arc::new(lead));
     }
 
     pub fn now(&self) -> Moment {

@@ -27,7 +27,7 @@ pub struct Entry {
 }
 
 fn cost(execution: &Execution, mutant: &Mutant) -> u64 {
-    crate::call::cost(execution) + mutant.size() as u64
+    execution.cost() + mutant.size() as u64
 }
 
 #[derive(Default)]
@@ -101,6 +101,13 @@ impl Corpus {
         self.entries.len() > self.lost_entries
     }
 
+    /// The cheapest entry that takes the last of these edges which any takes, and that edge's position.
+    pub fn nearest_to(&self, edges: &[u16]) -> Option<(usize, usize)> {
+        let (position, &entry) =
+            edges.iter().enumerate().rev().find_map(|(position, edge)| Some((position, self.best.get(edge)?)))?;
+        Some((entry as usize, position)).filter(|&(entry, _)| !self.entries[entry].is_lost)
+    }
+
     /// Gives up the entries of a call whose process is gone.
     pub fn lose(&mut self, call: usize) {
         self.entries.iter_mut().for_each(|entry| entry.is_lost |= entry.call == call);
@@ -119,6 +126,7 @@ impl Corpus {
             && execution.blocks() > 0
             && execution.path() == entry.path
             && mutant.size() < entry.mutant.size()
+            && (&mutant.calls, mutant.follow) == (&entry.mutant.calls, entry.mutant.follow)
         {
             entry.mutant.values.clone_from(&mutant.values);
             entry.cost = cost(execution, mutant);

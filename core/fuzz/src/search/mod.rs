@@ -10,14 +10,15 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use batch::{BATCH_COST, Case};
-pub use board::{Board, Draft, Moment, News};
+pub use batch::{BATCH_COST, Case, Parent};
+pub use board::{Board, Draft, Lead, Moment, News};
 pub use corpus::{Corpus, Entry};
 use rand::SeedableRng;
 use retake_contract::Mutant;
 use retake_process::call::faults::Visit;
 use retake_process::call::{Comparison, Execution, Job, MAX_CASES};
-use subject::{Schedule, Subject};
+use subject::Subject;
+pub use subject::{Lane, Schedule};
 
 use crate::call::{Call, GoOn};
 use crate::error::Error;
@@ -41,8 +42,8 @@ pub enum Origin {
 pub struct Admission {
     pub call: usize,
     pub mutant: Mutant,
-    /// Its index in its subject's corpus. `None` if the call has no value to mutate.
-    pub entry: Option<usize>,
+    /// Its place in its subject's corpora. `None` if there is nothing to mutate.
+    pub entry: Option<Parent>,
     pub origin: Origin,
     pub comparisons: Vec<Comparison>,
     /// What could have been made to fail.
@@ -57,7 +58,9 @@ pub struct Search<'a> {
     pub number: usize,
     pub calls: Vec<Call>,
     pub subjects: Vec<Subject>,
-    pub schedule: Schedule,
+    /// The cost of all that it has run, and how much of that went to cases that seemed to hang.
+    pub spent: u64,
+    spent_on_slow_cases: u64,
     pub random: Random,
     /// The stored batch, kept afterwards for its buffers.
     pub cases: Vec<Case>,
@@ -82,7 +85,8 @@ impl<'a> Search<'a> {
             number,
             calls: Vec::new(),
             subjects: Vec::new(),
-            schedule: Schedule::default(),
+            spent: 0,
+            spent_on_slow_cases: 0,
             admissions: Vec::new(),
             news: Vec::new(),
             batches: 0,
@@ -98,13 +102,18 @@ impl<'a> Search<'a> {
         self.subjects[subject].is_public = call.executor.snapshot.is_public;
         self.calls.push(call);
         self.with_call(index, |search| {
-            let before = search.subjects[subject].corpus.entries.len();
+            let entries = |search: &Self| search.subjects[subject].corpus(Lane::Alone).entries.len();
+            let before = entries(search);
             seeds.iter().try_for_each(|seed| search.admit(index, seed.clone(), Origin::Seed, go_on))?;
             // If every seed crashes, the call as it was made is still there to start from.
-            if search.subjects[subject].corpus.entries.len() == before && !seeds.contains(&Mutant::default()) {
+            if entries(search) == before && !seeds.contains(&Mutant::default()) {
                 search.admit(index, Mutant::default(), Origin::Seed, go_on)?;
             }
-            Ok(())
+            let following = search.calls[index]
+                .plan
+                .following
+                .map(|following| Mutant { follow: following.calls, ..Mutant::default() });
+            following.map_or(Ok(()), |seed| search.admit(index, seed, Origin::Seed, go_on))
         })?;
         Ok(index)
     }
@@ -118,6 +127,7 @@ impl<'a> Search<'a> {
         if self.lost.contains(&index) {
             return Ok(T::default());
         }
+        let was_recent = self.recent.contains(&index);
         self.recent.retain(|&other| other != index);
         self.recent.push_back(index);
         if self.recent.len() > MOST_WORKERS
@@ -125,14 +135,18 @@ impl<'a> Search<'a> {
         {
             self.calls[oldest].executor.rest();
         }
-        let spent = self.calls[index].spent;
+        // Starting a worker costs about as much as a small batch.
+        let has_worker = self.recent.len() < MOST_WORKERS || was_recent;
+        let before = self.calls[index].executor.spent;
         let outcome = work(self);
-        self.board.spent.fetch_add(self.calls[index].spent - spent, Relaxed);
+        let cost = self.calls[index].executor.spent - before + if has_worker { 0 } else { BATCH_COST / 2 };
+        self.spent = self.spent.saturating_add(cost);
+        self.board.spent.fetch_add(cost, Relaxed);
         self.board.furthest_read.fetch_max(self.job.arena.furthest_read(), Relaxed);
         match outcome {
             Err(error) if error.is_of_one_call() => {
                 let subject = self.calls[index].plan.subject;
-                self.subjects[subject].corpus.lose(index);
+                self.subjects[subject].corpora.iter_mut().for_each(|corpus| corpus.lose(index));
                 self.lost.push(index);
                 self.news.push(News::Lost { subject, reason: error.to_string() });
                 Ok(T::default())
@@ -141,10 +155,17 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// The function whose turn it is.
-    pub fn next_subject(&self) -> Option<usize> {
+    /// The function whose turn it is, among those whose corpus in this lane has anything.
+    pub fn next_subject(
+        &self,
+        schedule: &mut Schedule,
+        lane: Lane,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
         let triage = self.board.triage();
-        self.schedule.choose(&self.subjects, |subject| triage.retired.contains(&subject))
+        schedule.choose(&self.subjects, |index| {
+            self.subjects[index].corpus(lane).is_alive() && !triage.retired.contains(&index) && is_wanted(index)
+        })
     }
 
     /// Notes that so many edited calls have been made.
@@ -166,7 +187,7 @@ impl<'a> Search<'a> {
         go_on: GoOn,
     ) -> retake_process::Result<Option<(Execution, Vec<Visit>)>> {
         let (call, arena) = (&mut self.calls[index], &self.job.arena);
-        let full = call.plan.full;
+        let full = if mutant.follow > 0 { call.plan.limits_for(mutant) } else { call.plan.full };
         let mut execution = None;
         let run = || arena.remembering(|| call.run_alone(mutant, &full, go_on)).map(|ran| execution = ran);
         let visits = arena.note_visits(self.job.host.setting.has_faults(), run)?;
@@ -193,13 +214,13 @@ impl<'a> Search<'a> {
             self.news.push(News::Grew { call: number, draft: self.draft(index, &mutant), mutant: mutant.clone() });
         }
         let depths = self.probe(index, &mutant, (origin != Origin::Peer).then_some("reached"), self.board.now())?;
-        let own = &mut self.subjects[subject];
-        let entry = is_mutable.then_some(own.corpus.entries.len());
-        if is_mutable {
-            own.corpus.add(Entry::new(index, mutant.clone(), &execution, depths, origin == Origin::Seed), &edges);
+        let lane = Lane::of(&mutant);
+        self.subjects[subject].edges = job.arena.edges_in_map(subject);
+        let corpus = self.subjects[subject].corpus_mut(lane);
+        let entry = (is_mutable || lane == Lane::Beyond).then_some(Parent { lane, entry: corpus.entries.len() });
+        if entry.is_some() {
+            corpus.add(Entry::new(index, mutant.clone(), &execution, depths, origin == Origin::Seed), &edges);
         }
-        own.edges = job.arena.edges_in_map(subject);
-        own.idle_batches /= 2;
         self.admissions.push(Admission { call: index, mutant, entry, origin, comparisons, visits });
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::call::{Call, Stopped};
 
 /// How often a crash that does not reproduce is offered again, with other edits.
 const OFFERS: u32 = 3;
-/// An internal function that crashes in more ways than this has a contract that retake does not know.
+/// An internal function that crashes in more ways than this has a contract that only its callers know.
 const INTERNAL_SUSPECTS: u32 = 2;
 
 #[derive(Default)]
@@ -20,6 +20,13 @@ struct Known {
     is_confirmed: bool,
     /// Cases that ran out of their quick limits here.
     slow_cases: u64,
+    /// For each subject under which it was no finding, how often it has happened since the first time.
+    dismissed: HashMap<usize, u64>,
+}
+
+/// `base` is itself a power of two.
+fn is_power_of(base: u64, number: u64) -> bool {
+    number.is_power_of_two() && number.trailing_zeros().is_multiple_of(base.trailing_zeros())
 }
 
 impl Known {
@@ -59,8 +66,22 @@ pub struct Triage {
 }
 
 impl Triage {
-    pub fn is_new(&self, key: &Key) -> bool {
-        self.known.get(key).is_none_or(Known::is_wanted)
+    /// Counts a crash, and says whether it needs a look. One that was no finding may be one by another edit, so it gets
+    /// further looks, but ever fewer.
+    pub fn note(&mut self, key: &Key, subject: usize) -> bool {
+        let Some(known) = self.known.get_mut(key) else { return true };
+        let is_due = known.dismissed.get_mut(&subject).is_none_or(|count| {
+            *count += 1;
+            is_power_of(4, *count)
+        });
+        is_due && known.is_wanted()
+    }
+
+    /// Gives back a crash that was taken, and has turned out to be no finding.
+    pub fn dismiss(&mut self, key: Key, subject: usize) {
+        let known = self.known.entry(key).or_default();
+        (known.is_taken, known.offers) = (false, known.offers.saturating_sub(1));
+        known.dismissed.entry(subject).or_default();
     }
 
     /// Whether this slow case gets the full limits. That takes up to a whole timeout, so ever fewer do.
@@ -68,14 +89,12 @@ impl Triage {
         let is_public = key.is_public;
         let known = self.known.entry(key).or_default();
         known.slow_cases += 1;
-        let is_power_of_eight =
-            known.slow_cases.is_power_of_two() && known.slow_cases.trailing_zeros().is_multiple_of(3);
-        is_public && known.is_wanted() && is_power_of_eight
+        is_public && known.is_wanted() && is_power_of(8, known.slow_cases)
     }
 
     /// Returns false if it is known, or another job has it in hand.
     pub fn take(&mut self, key: &Key, subject: usize) -> bool {
-        if !self.is_new(key) || self.retired.contains(&subject) {
+        if !self.known.get(key).is_none_or(Known::is_wanted) || self.retired.contains(&subject) {
             return false;
         }
         let known = self.known.entry(key.clone()).or_default();
@@ -100,5 +119,6 @@ impl Triage {
     pub fn forget_subjects(&mut self) {
         self.internal_suspects.clear();
         self.retired.clear();
+        self.known.values_mut().for_each(|known| known.dismissed.clear());
     }
 }

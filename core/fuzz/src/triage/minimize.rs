@@ -7,14 +7,14 @@ use retake_process::call::Limits;
 use crate::call::{Call, GoOn, Stopped};
 
 /// In blocks. A try costs at least `LEAST_COST`, so there are a few thousand at most.
-const BUDGET: u64 = 200_000_000;
+const BUDGET: u64 = 100_000_000;
 const LEAST_COST: u64 = 50_000;
 
 /// Tries changes to a crashing mutant, within a budget. Nothing that goes wrong here can lose the crash.
 pub(super) struct Trials<'a> {
     pub call: &'a mut Call,
     stopped: &'a Stopped,
-    limits: Limits,
+    pub limits: Limits,
     pub best: Mutant,
     left: u64,
     go_on: GoOn<'a>,
@@ -29,8 +29,17 @@ pub fn minimize(call: &mut Call, mutant: &Mutant, stopped: &Stopped, go_on: GoOn
         for index in (0..before.faults.len()).rev() {
             trials.attempt(|mutant| _ = mutant.faults.remove(index));
         }
+        trials.attempt(|mutant| mutant.follow = 0);
+        for index in (0..before.calls.len()).rev() {
+            trials.attempt(|mutant| {
+                if index < mutant.calls.len() {
+                    mutant.remove_call(index)
+                }
+            });
+        }
         let slots: Vec<_> = before.values.iter().rev().map(|value| value.slot).collect();
         slots.iter().for_each(|&slot| _ = trials.attempt(|mutant| mutant.remove(slot)));
+        trials.shorten_following();
         slots.iter().for_each(|&slot| trials.simplify(slot));
         if trials.best == before {
             break;
@@ -49,8 +58,9 @@ pub fn minimize(call: &mut Call, mutant: &Mutant, stopped: &Stopped, go_on: GoOn
 impl<'a> Trials<'a> {
     pub fn new(call: &'a mut Call, mutant: &Mutant, stopped: &'a Stopped, go_on: GoOn<'a>) -> Self {
         let (plan, execution) = (&call.plan, &stopped.execution);
-        let needs_room = execution.blocks() > plan.quick.blocks || execution.mapped_bytes() > plan.quick.memory_bytes;
-        let limits = if needs_room && !stopped.is_hang() { plan.full } else { plan.quick };
+        let quick = plan.limits_for(mutant);
+        let needs_room = execution.blocks() > quick.blocks || execution.mapped_bytes() > quick.memory_bytes;
+        let limits = if needs_room && !stopped.is_hang() { plan.full } else { quick };
         Self { call, stopped, limits, best: mutant.clone(), left: BUDGET, go_on }
     }
 
@@ -62,14 +72,14 @@ impl<'a> Trials<'a> {
         if self.left == 0 || candidate == self.best {
             return None;
         }
-        let spent = self.call.spent;
+        let spent = self.call.executor.spent;
         let outcome = self.call.run_alone(&candidate, &self.limits, self.go_on);
         if outcome.is_err() || !(self.go_on)() {
             self.left = 0;
         }
         let execution = outcome.ok()??;
         let least = if self.stopped.is_hang() { BUDGET / 32 } else { LEAST_COST };
-        self.left = self.left.saturating_sub((self.call.spent - spent).max(least) + candidate.size() as u64);
+        self.left = self.left.saturating_sub((self.call.executor.spent - spent).max(least) + candidate.size() as u64);
         let is_same = self.call.stopped(0).is_some_and(|again| again.signature == self.stopped.signature);
         Some((candidate, is_same && !execution.was_refused()))
     }
@@ -79,6 +89,17 @@ impl<'a> Trials<'a> {
         let Some((candidate, true)) = self.try_out(change) else { return false };
         self.best = candidate;
         true
+    }
+
+    /// Follows the test only as far as the call that crashes.
+    fn shorten_following(&mut self) {
+        let mut clean = 0;
+        while self.best.follow > clean + 1 {
+            let middle = clean.midpoint(self.best.follow);
+            if !self.attempt(|mutant| mutant.follow = middle) {
+                clean = middle;
+            }
+        }
     }
 
     fn simplify(&mut self, slot: usize) {

@@ -4,8 +4,10 @@ mod known;
 mod minimize;
 mod needs;
 mod shrink;
+mod verdict;
 
 pub use known::{Key, Triage};
 pub use minimize::minimize;
 pub use needs::witness_of_crash;
 pub use shrink::shrink;
+pub use verdict::verdict_on;

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use retake_contract::observed::Knowledge;
 use retake_contract::{Model, Mutant, Steering};
 use retake_dedup::is_same_bug;
-use retake_log::Log;
+use retake_log::{Log, Until};
 use retake_process::call::{Ending, Isolation, Snapshot};
 use retake_process::launch::Purpose;
 use retake_replay::{Crash, Paused, ReplayOptions, Replayed, pause_at, replay};
@@ -24,16 +25,21 @@ fn within_contracts(log: &Log, options: &ReplayOptions, steering: Steering) -> R
     paused.abandon();
     call.executor.set_isolation(Isolation::Rewind);
     if log.call.call().is_some() && first.is_some_and(|first| first.ending() == Ending::Survived) {
-        call = call.infer(!log.broken_contracts().is_empty())?;
+        (call, _) =
+            call.infer(&mut Knowledge::default(), log.value_edits().any(|edit| edit.breaks.is_some()), go_on)?;
     }
     let plan = call.plan.clone();
-    let mut mutant = plan.model.adopt(&located.edits);
+    let mut mutant = plan.model.adopt(&located);
     call.repair.apply(&plan.model, &mut mutant);
     let Some(stopped) = call.run_alone(&mutant, &plan.full, go_on)?.and_then(|_| call.stopped(0)) else {
         return Ok(None);
     };
     let smaller = minimize(&mut call, &mutant, &stopped, go_on);
-    let mut shrunk = Log { edits: plan.model.edits(&smaller), ..log.clone() };
+    let until = match log.until {
+        Until::Calls(_) if smaller.follow == 0 => Until::Return,
+        until => until,
+    };
+    let mut shrunk = Log { edits: plan.model.edits(&smaller), until, ..log.clone() };
     call.executor.snapshot.program.privacy.conceal_edits(&mut shrunk);
     // A value that is no longer edited may be one that the crash needs.
     let seen = witness_of_crash(&mut call, &smaller, &stopped, go_on);

@@ -13,7 +13,7 @@ use crate::remote::Memory;
 use crate::{Error, Result};
 
 /// Nothing says how many unnamed arguments a variadic call has on the stack, so room for 64 is copied.
-const VARIADIC_TAIL_BYTES: u64 = 512;
+pub const VARIADIC_TAIL_BYTES: u64 = 512;
 
 pub struct Arguments {
     pub block: Vec<u8>,

@@ -1,8 +1,11 @@
 //! Encodes a change as the flat operations of `protocol::op`. Fuzzing, replay and debugging all come through here.
 
-use retake_agent::protocol::{SHORT, extend_key, name_hash, op};
+use crate::ApplyError;
+use crate::intercept::Callees;
+use retake_agent::protocol::{SHORT, extend_key, how, name_hash, op, source};
+use retake_contract::observed::Role;
 use retake_contract::{Action, Form, Place, Store};
-use retake_log::{Failure, Fault, Stream};
+use retake_log::{Argument, CallEdit, Failure, Fault, How, Stream};
 use zerocopy::IntoBytes;
 
 fn number(ops: &mut Vec<u8>, value: usize) {
@@ -31,15 +34,94 @@ fn block(ops: &mut Vec<u8>, target: &Place, [kept, period, zeros]: [usize; 3], b
     data(ops, bytes);
 }
 
-/// Appends the operations of one action.
-pub fn encode(action: Action, ops: &mut Vec<u8>) {
-    match action {
-        Action::Store(place, store) => encode_store(place, store, ops),
-        Action::Stream(Stream::Input, bytes) => {
-            ops.push(op::INPUT);
-            data(ops, bytes);
+/// What the operations of one snapshot refer to.
+#[derive(Clone, Copy)]
+pub struct Encoder<'a> {
+    /// The edited call's parameters.
+    pub parameters: &'a [Place],
+    /// The functions that call edits may name.
+    pub callees: &'a Callees,
+    /// The streams that have been made editable.
+    pub streams: &'a [Stream],
+}
+
+impl Encoder<'_> {
+    /// Appends the operations of one action.
+    pub fn encode(&self, action: Action, ops: &mut Vec<u8>) -> Result<(), ApplyError> {
+        match action {
+            Action::Store(place, store) => encode_store(place, store, ops),
+            Action::Stream(Stream::Input, bytes) => {
+                ops.push(op::INPUT);
+                data(ops, bytes);
+            }
+            Action::Stream(stream, bytes) => {
+                ops.push(op::STREAM);
+                number(
+                    ops,
+                    self.streams
+                        .iter()
+                        .position(|own| own == stream)
+                        .ok_or_else(|| ApplyError::StreamGone(stream.to_string()))?,
+                );
+                data(ops, bytes);
+            }
+            Action::Fault(fault) => encode_fault(fault, ops),
+            Action::Follow(calls) => {
+                ops.push(op::FOLLOW);
+                number(ops, calls as usize);
+            }
+            Action::Call(edit) => {
+                ops.push(op::CALL);
+                data(ops, &self.call(edit).ok_or_else(|| ApplyError::CallGone(edit.call.clone()))?);
+            }
         }
-        Action::Fault(fault) => encode_fault(fault, ops),
+        Ok(())
+    }
+
+    /// `None` if the function is gone, or has other parameters now.
+    fn call(&self, edit: &CallEdit) -> Option<Vec<u8>> {
+        let hooked = self.callees.named(&edit.call)?;
+        let parameters = &hooked.callee.parameters;
+        let (how, ordinal, word) = match edit.how {
+            How::Before => (how::BEFORE, 0, hooked.entry),
+            How::After => (how::AFTER, 0, hooked.entry),
+            How::Change(ordinal) => (how::CHANGE, ordinal, 0),
+            How::Skip { ordinal, result } => (how::SKIP, ordinal, result as u64),
+        };
+        let fits = how == how::SKIP
+            || (edit.arguments.len() == parameters.len() && (hooked.callee.is_callable || how == how::CHANGE));
+        let given = || edit.arguments.iter().enumerate().filter(|(_, argument)| **argument != Argument::Unchanged);
+        if !fits || (edit.how.inserts() && given().count() < parameters.len()) {
+            return None;
+        }
+        let hook = if how == how::SKIP && ordinal == 0 { 0 } else { hooked.raw.hook };
+        let mut ops =
+            [[how as u32, hook, ordinal].as_bytes(), word.as_bytes(), (given().count() as u32).as_bytes()].concat();
+        for (index, argument) in given() {
+            number(&mut ops, (*hooked.words.get(index)?)? as usize);
+            match (argument, &parameters[index].1) {
+                (Argument::Number(json), Role::Number(ty)) => {
+                    number(&mut ops, source::NUMBER as usize);
+                    ops.extend(&ty.encode(ty.from_json(json)?)[..8]);
+                }
+                (Argument::Null | Argument::Block { .. } | Argument::Result(_), Role::Number(_))
+                | (Argument::Number(_) | Argument::Unchanged, _) => return None,
+                (Argument::Null, _) => {
+                    number(&mut ops, source::NUMBER as usize);
+                    ops.extend([0; 8]);
+                }
+                (Argument::Block { data: bytes, zeros }, _) => {
+                    ops.extend([source::BLOCK as u32, *zeros].as_bytes());
+                    data(&mut ops, &bytes.0);
+                }
+                (Argument::Same(path), _) => ops.extend(
+                    [source::SAME as u32, self.parameters.iter().find(|place| place.path == *path)?.offsets[0]]
+                        .as_bytes(),
+                ),
+                (Argument::Result(edit), _) => ops.extend([source::RESULT as u32, *edit].as_bytes()),
+            }
+        }
+        Some(ops)
     }
 }
 

@@ -25,14 +25,16 @@ pub struct Located {
 impl Located {
     /// Something `offset` bytes into it, or into what it points to.
     fn part(&self, types: &Types, path: ValuePath, ty: TypeId, offset: u64) -> Self {
-        let mut offsets = self.place.offsets.clone();
-        offsets.extend(types.pointee(self.ty).map(|_| 0));
-        offsets.last_mut().into_iter().for_each(|last| *last = last.saturating_add(offset as u32));
         let form = match types.plain(ty) {
             Type::Array { .. } => Form::Inline { bytes: types.size(ty).unwrap_or(0) as u32 },
             _ => Form::Stored,
         };
-        Self { place: Place { path, offsets, form }, ty, scalar: scalar_type(types, ty, None), flexible: None }
+        Self {
+            place: self.place.part(path, types.pointee(self.ty).is_some(), offset, form),
+            ty,
+            scalar: scalar_type(types, ty, None),
+            flexible: None,
+        }
     }
 
     /// A member of the struct that it is, or points to.

@@ -2,32 +2,46 @@
 
 use retake_agent::protocol::MAX_OP_BYTES;
 use retake_contract::{Action, Store};
-use retake_log::{Change, Edit, Elements, Log, StreamEdit, ValueEdit};
+use retake_log::{Change, Edit, Elements, Log, Stream, StreamEdit, Until, ValueEdit};
 use retake_program::Type;
 
 use super::locate::MAX_BLOCK_BYTES;
-use super::{Passed, element_type, encode};
+use super::{Encoder, Passed, element_type};
 use crate::ApplyError;
 
 impl Passed<'_> {
     /// The operations that make the log's edits.
-    pub fn lower(&self, log: &Log) -> Result<Vec<u8>, ApplyError> {
+    pub fn lower(&self, log: &Log, encoder: Encoder) -> Result<Vec<u8>, ApplyError> {
         let mut ops = Vec::new();
         for edit in &log.edits {
             match edit {
                 Edit::Value(edit) => edit
                     .flattened()
                     .into_iter()
-                    .try_for_each(|edit| self.lower_value(edit, &log.parameters, &mut ops))?,
-                Edit::Stream(_) if log.start.input_name.is_none() => return Err(ApplyError::NoInput),
-                Edit::Stream(StreamEdit { stream, data }) => encode(Action::Stream(stream, &data.0), &mut ops),
-                Edit::Fault { fail } => encode(Action::Fault(fail), &mut ops),
+                    .try_for_each(|edit| self.lower_value(edit, &log.parameters, encoder, &mut ops))?,
+                Edit::Call(edit) => encoder.encode(Action::Call(edit), &mut ops)?,
+                Edit::Stream(StreamEdit { stream: Stream::Input, .. }) if log.start.input_name.is_none() => {
+                    return Err(ApplyError::NoInput);
+                }
+                Edit::Stream(StreamEdit { stream, data }) => {
+                    encoder.encode(Action::Stream(stream, &data.0), &mut ops)?
+                }
+                Edit::Fault { fail } => encoder.encode(Action::Fault(fail), &mut ops)?,
             }
+        }
+        if let Until::Calls(calls) = log.until {
+            encoder.encode(Action::Follow(calls), &mut ops)?;
         }
         if ops.len() > MAX_OP_BYTES { Err(ApplyError::TooLarge) } else { Ok(ops) }
     }
 
-    fn lower_value(&self, edit: &ValueEdit, earlier_names: &[String], ops: &mut Vec<u8>) -> Result<(), ApplyError> {
+    fn lower_value(
+        &self,
+        edit: &ValueEdit,
+        earlier_names: &[String],
+        encoder: Encoder,
+        ops: &mut Vec<u8>,
+    ) -> Result<(), ApplyError> {
         let types = self.types();
         let at = self.locate(&edit.path, earlier_names)?;
         let is_pointer = types.pointee(at.ty).is_some();
@@ -41,8 +55,7 @@ impl Passed<'_> {
         };
         let mut store = |stays_inside: bool, store: Store| {
             let place = if stays_inside { at.place.clone() } else { at.flexible_place().ok_or_else(wrong)? };
-            encode(Action::Store(&place, store), ops);
-            Ok(())
+            encoder.encode(Action::Store(&place, store), ops)
         };
         match &edit.change {
             Change::Set(json) => {

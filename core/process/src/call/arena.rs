@@ -9,11 +9,11 @@ use memmap2::MmapRaw;
 use retake_agent::protocol::{
     *, {self},
 };
-use retake_contract::{Model, Mutant};
+use retake_contract::{Action, Model, Mutant};
 use retake_log::Bytes;
 
 use crate::Result;
-use crate::apply::encode;
+use crate::apply::Encoder;
 use crate::call::Ending;
 use crate::remote::memory_file;
 
@@ -61,6 +61,17 @@ impl Execution {
         [libc::SYS_mmap, libc::SYS_mremap, libc::SYS_brk].contains(&(i64::from(self.0.refused) - 1))
     }
 
+    /// Whether it has ended in another public call than the edited one, or in the caller.
+    pub fn is_elsewhere(&self) -> bool {
+        self.0.is_elsewhere != 0
+    }
+
+    /// An estimate of its time that every machine agrees on, in blocks.
+    pub fn cost(&self) -> u64 {
+        const OVERHEAD: u64 = 1000;
+        OVERHEAD + self.blocks() + self.mapped_bytes() / 32
+    }
+
     /// The low byte of the function's result, or the program's exit status.
     pub fn status(&self) -> u8 {
         self.0.status
@@ -91,8 +102,23 @@ pub enum OperandKind {
 /// Two values that a call compared and found different. Numbers are little-endian.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Comparison {
+    /// The instruction, if it has only this one comparison; else 0.
+    pub site: u64,
     pub kind: OperandKind,
     pub operands: [Vec<u8>; 2],
+}
+
+impl From<protocol::Comparison> for Comparison {
+    fn from(entry: protocol::Comparison) -> Self {
+        let kind = match entry.kind {
+            operand::INTEGER => OperandKind::Integer,
+            operand::FLOAT => OperandKind::Float,
+            _ => OperandKind::Bytes,
+        };
+        let operands =
+            [0, 1].map(|side| entry.operands[side][..usize::from(entry.lengths[side]).min(OPERAND_BYTES)].to_vec());
+        Self { site: entry.site, kind, operands }
+    }
 }
 
 impl Arena {
@@ -108,12 +134,13 @@ impl Arena {
         unsafe { &*self.map.as_ptr().cast() }
     }
 
-    /// Stores case number `case`, after those before it. Returns false if there is no room.
-    pub fn store(&self, case: usize, model: &Model, mutant: &Mutant) -> bool {
+    /// Stores case number `case`, after those before it. Returns false if there is no room, or if it does not fit.
+    pub(crate) fn store(&self, case: usize, encoder: Encoder, model: &Model, mutant: &Mutant, more: &[Action]) -> bool {
         let mut ops = self.ops.borrow_mut();
         ops.clear();
-        model.expand(mutant, &mut |action, _| encode(action, &mut ops));
-        self.store_ops(case, &ops)
+        let mut fits = true;
+        model.expand(mutant, &mut |action, _| fits &= encoder.encode(action, &mut ops).is_ok());
+        fits && more.iter().all(|&action| encoder.encode(action, &mut ops).is_ok()) && self.store_ops(case, &ops)
     }
 
     pub(crate) fn store_ops(&self, case: usize, ops: &[u8]) -> bool {
@@ -178,21 +205,31 @@ impl Arena {
         trace.log_comparisons.set(if every_one { logging::EVERY_ONE } else { logging::RATIONED });
         let outcome = run();
         trace.log_comparisons.set(logging::OFF);
-        let read = |entry: protocol::Comparison| Comparison {
-            kind: match entry.kind {
-                operand::INTEGER => OperandKind::Integer,
-                operand::FLOAT => OperandKind::Float,
-                _ => OperandKind::Bytes,
-            },
-            operands: [0, 1]
-                .map(|side| entry.operands[side][..usize::from(entry.lengths[side]).min(OPERAND_BYTES)].to_vec()),
-        };
-        outcome.map(|()| log.entries.iter().take(log.count.get() as usize).map(|entry| read(entry.get())).collect())
+        outcome.map(|()| log.entries.iter().take(log.count.get() as usize).map(|entry| entry.get().into()).collect())
+    }
+
+    /// In the first `cases` cases that `run` makes, notes the first comparison that fails at one of these sites.
+    pub fn watch_sites<T>(&self, sites: &[u64], cases: usize, run: impl FnOnce() -> T) -> (T, Vec<Option<Comparison>>) {
+        let protocol::Shared { trace, comparisons: log, .. } = self.shared();
+        if sites.is_empty() {
+            return (run(), Vec::new());
+        }
+        log.watched
+            .iter()
+            .zip(sites.iter().chain(std::iter::repeat(&0)))
+            .for_each(|(watched, &site)| watched.set(site));
+        let mismatches = || log.mismatches.iter().take(cases);
+        mismatches().for_each(|first| first.update(|first| protocol::Comparison { site: 0, ..first }));
+        trace.log_comparisons.set(logging::WATCHED);
+        let outcome = run();
+        trace.log_comparisons.set(logging::OFF);
+        (outcome, mismatches().map(|first| (first.get().site != 0).then(|| first.get().into())).collect())
     }
 
     /// The paths that the calls which `run` makes look up.
     pub fn note_paths(&self, run: impl FnOnce() -> Result<()>) -> Result<BTreeSet<PathBuf>> {
-        let LookedUp { is_noting, length, text } = &self.shared().looked_up;
+        let LookedUp { is_noting, length, text, descriptors } = &self.shared().looked_up;
+        descriptors.iter().for_each(|bits| bits.set(0));
         is_noting.set(1);
         let outcome = run();
         is_noting.set(0);

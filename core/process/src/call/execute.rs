@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use retake_agent::protocol::*;
+use retake_contract::{Model, Mutant};
 
 use crate::call::{Arena, Ending, Snapshot};
 use crate::confine::filter;
@@ -53,7 +54,9 @@ struct Worker {
 pub struct Executor {
     worker: Option<Worker>,
     pub snapshot: Snapshot,
-    isolation: Isolation,
+    pub(super) isolation: Isolation,
+    /// The cost of all that it has run.
+    pub spent: u64,
     /// Whether a call has been seen to free what it was given.
     needs_malloc: bool,
     /// Why this executor forks although it was asked to rewind.
@@ -65,7 +68,7 @@ pub const QUICK_FRAMES: usize = 24;
 
 impl Executor {
     pub fn new(snapshot: Snapshot, isolation: Isolation) -> Self {
-        Self { worker: None, snapshot, isolation, needs_malloc: false, fallback_reason: None }
+        Self { worker: None, snapshot, isolation, spent: 0, needs_malloc: false, fallback_reason: None }
     }
 
     /// Ends its worker, which starts again with the next case.
@@ -124,6 +127,11 @@ impl Executor {
                 break;
             }
         }
+        for execution in (cases.start..next).map(|case| self.snapshot.job.arena.execution(case)) {
+            // A call that only the clock ends has used few blocks, but all of its time.
+            let waited = if execution.ran_out_of_time() { Limits::for_timeout(limits.wall, false).blocks } else { 0 };
+            self.spent = self.spent.saturating_add(execution.cost().max(waited));
+        }
         Ok(next)
     }
 
@@ -132,9 +140,14 @@ impl Executor {
         self.snapshot.stop(case)
     }
 
+    /// Stores case number `case`, after those before it. Returns false if there is no room, or if it does not fit.
+    pub fn store(&self, case: usize, model: &Model, mutant: &Mutant) -> bool {
+        self.arena().store(case, self.snapshot.encoder(), model, mutant, &[])
+    }
+
     /// Stores a log's edits as case 0.
     pub fn store_log(&self, log: &retake_log::Log) -> Result<()> {
-        self.arena().store_ops(0, &self.snapshot.passed().lower(log)?);
+        self.arena().store_ops(0, &self.snapshot.passed().lower(log, self.snapshot.encoder())?);
         Ok(())
     }
 

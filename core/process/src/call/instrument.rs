@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use retake_agent::protocol::*;
 use retake_program::Module;
-use retake_program::code::Constants;
+use retake_program::code::{Constants, JUMP_BYTES};
 
 use crate::Result;
 use crate::call::Job;
@@ -117,6 +117,7 @@ pub fn set_breakpoints(
     job: &Job,
     target: &Target,
     exits: &[(u64, ExitName)],
+    hooks: &[u64],
 ) -> Result<Constants> {
     let is_wanted = |loaded: &&Loaded| {
         let is_chosen = loaded.addresses == target.loaded.addresses
@@ -151,6 +152,14 @@ pub fn set_breakpoints(
         constants.strings.extend(survey.constants.strings.iter().cloned());
     }
     breakpoints.retain(|breakpoint| exits.binary_search_by_key(&breakpoint.address, |exit| exit.0).is_err());
+    // A hook's jump has taken the place of the function's first instructions.
+    breakpoints.retain_mut(|breakpoint| {
+        let entry = hooks[..hooks.partition_point(|&entry| entry <= breakpoint.address)].last();
+        if entry == Some(&breakpoint.address) {
+            breakpoint.original = patch::NEAR_JUMP.into();
+        }
+        entry.is_none_or(|entry| !(entry + 1..entry + JUMP_BYTES).contains(&breakpoint.address))
+    });
     breakpoints.sort_by_key(|breakpoint| breakpoint.address);
     breakpoints.truncate(MAX_BREAKPOINTS);
     link.write_list(setup_field!(breakpoints), &breakpoints)?;

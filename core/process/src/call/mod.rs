@@ -1,23 +1,29 @@
 //! Parks a copy of a process at a call, and runs edited calls from there.
 
 mod arena;
-mod capture;
 mod execute;
+mod experiments;
 pub mod faults;
 mod instrument;
 mod job;
+mod journal;
 mod once;
 mod park;
-mod probe;
+mod read;
+mod streams;
+
 mod snapshot;
 mod stop;
 
 pub use arena::{Arena, Comparison, Execution, OperandKind};
-pub use capture::{Dump, Object};
 pub use execute::{Executor, Isolation, Limits, QUICK_FRAMES};
+pub use experiments::Experiments;
 pub use job::Job;
+pub use journal::Journal;
 pub use once::{Finished, SingleCall};
-pub use probe::infer_model;
-pub use retake_agent::protocol::{MAX_CASES, MAX_MAPS, MAX_PROBES};
+pub use read::{Dump, Object};
+pub use streams::ReadStream;
+
+pub use retake_agent::protocol::{MAX_CALL_EDITS, MAX_CASES, MAX_MAPS, MAX_PROBES, MAX_WATCHED_SITES};
 pub use snapshot::{Facts, Handoff, Snapshot};
 pub use stop::Ending;

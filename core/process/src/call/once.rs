@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use retake_agent::protocol::*;
-use retake_log::Log;
+use retake_log::{How, Log};
 use zerocopy::IntoBytes;
 
 use super::park;
@@ -27,6 +27,10 @@ pub struct SingleCall {
     pub limits: Limits,
     /// Standard output and error, unless a tool has the terminal.
     pub output: Option<[File; 2]>,
+    /// Where the first call of the run begins: the log's own, or one that is inserted before it.
+    pub first_entry: u64,
+    /// Whether the run is more than that call.
+    pub has_other_calls: bool,
 }
 
 pub struct Finished {
@@ -65,7 +69,12 @@ impl SingleCall {
             (snapshot, Some(output))
         };
         let limits = Limits::for_timeout(Duration::from_millis(log.timeout_ms), snapshot.counts_blocks);
-        let call = Self { snapshot, limits, output };
+        let inserted =
+            log.call_edits().find(|edit| edit.how == How::Before).and_then(|edit| snapshot.callees.named(&edit.call));
+        let is_skipped = log.call_edits().any(|edit| matches!(edit.how, How::Skip { ordinal: 0, .. }));
+        let own = if is_skipped { snapshot.space.agent_symbol("retake_call")? } else { snapshot.target.entry() };
+        let first_entry = inserted.map_or(own, |hooked| hooked.entry);
+        let call = Self { snapshot, limits, output, first_entry, has_other_calls: log.has_other_calls() };
         call.store(log)?;
         Ok(call)
     }
@@ -73,7 +82,9 @@ impl SingleCall {
     /// Sends the edits through the socket and not through shared memory, so that a recorder sees them arrive.
     pub(crate) fn store(&self, log: &Log) -> Result<()> {
         let link = &self.snapshot.link;
-        let ops = self.snapshot.passed().lower(log)?;
+        // A tool that watches has no use for the agent's hooks, and sees the caller go on to its end.
+        let until = self.snapshot.setting().until;
+        let ops = self.snapshot.passed().lower(&Log { until, ..log.clone() }, self.snapshot.encoder())?;
         let field = |offset: usize| SHARED_ADDRESS + offset as u64;
         link.write(field(offset_of!(Shared, batch.ops)), &ops)?;
         link.write(field(offset_of!(Shared, batch.starts)) + 4, &(ops.len() as u32).to_le_bytes())?;

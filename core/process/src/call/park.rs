@@ -14,8 +14,8 @@ use super::snapshot::Facts;
 use super::{Job, Snapshot, faults, instrument};
 use crate::apply::Arguments;
 use crate::confine::filter::Profile;
-use crate::confine::{self, Inheritance, Streams, View};
-use crate::intercept::{PausedCall, Target};
+use crate::confine::{self, EditedFile, Inheritance, Streams, Twins, View};
+use crate::intercept::{Hook, PausedCall};
 use crate::launch::{Purpose, hook};
 use crate::remote::areas::setup_field;
 use crate::remote::{AddressSpace, Adopted, Link, patch};
@@ -52,18 +52,11 @@ fn park(
     host.assume_functions(&space, call.entry.function() == Entry::MAIN);
 
     map_areas(&link, job)?;
-    let inheritance = Inheritance::read(&link)?;
-    let views = privatize_files(&link, job, &inheritance, output)?;
-    confine::show_views(&link, &views)?;
+    let mut inheritance = Inheritance::read(&link)?;
+    inheritance.give_back_read_ahead(&link, &space)?;
     confine::privatize_mappings(&link, &space)?;
     grow_stack(&link, &space)?;
-    for loaded in &space.modules {
-        let is_in_it = |hook: &&Target| {
-            Rc::ptr_eq(&loaded.module, &hook.loaded.module) && loaded.addresses == hook.loaded.addresses
-        };
-        patch::unhook(&link, loaded, call.hooks.iter().filter(is_in_it).map(Target::entry))?;
-    }
-
+    let kept_hooks = keep_hooks(call, &link, &space)?;
     let is_static = !space.modules[0].module.is_dynamic;
     let malloc = if is_static { 0 } else { space.allocator_symbol("malloc")? };
     if !is_static {
@@ -78,17 +71,16 @@ fn park(
     }
     // Whatever leaves code writable for breakpoints comes after whatever patches it.
     let exits = if host.setting.has_faults() { faults::install(&link, &space, &host.setting)? } else { Vec::new() };
-    let constants = instrument::set_breakpoints(&link, &space, job, &call.target, &exits)?;
+    let constants = instrument::set_breakpoints(&link, &space, job, &call.target, &exits, &kept_hooks)?;
     describe_call(call, &link, &space, &arguments, malloc)?;
     keep_handlers(&link, &space)?;
     link.call(space.agent_symbol("retake_prepare")?, &[])?;
-    let profile = if matches!(host.purpose, Purpose::Under(_)) { Profile::Watched } else { Profile::Forked };
-    confine::restrict(&link, &space, &host.scratch(), profile)?;
 
     let facts = Facts {
         entry: call.entry.clone(),
         program: call.program.clone(),
         sides: call.sides.clone(),
+        callees: call.callees.clone(),
         had_threads,
         counts_blocks: call.target.loaded.module.counts_blocks(),
         is_public: call.is_public,
@@ -98,16 +90,46 @@ fn park(
         exits,
         inheritance,
     };
-    Ok(Snapshot {
+    let mut snapshot = Snapshot {
         target: call.target.clone(),
-        space: AddressSpace::read(link.pid, &job.modules)?,
+        space,
         facts: Arc::new(facts),
         link,
-        views,
+        views: Vec::new(),
         pinned: Vec::new(),
+        streams: Vec::new(),
+        edited_files: Vec::new(),
         _process: process,
         job: job.clone(),
-    })
+    };
+    snapshot.make_editable(host.setting.streams.clone(), output)?;
+    if !is_static {
+        stop_buffering(&snapshot.link, &snapshot.space)?;
+    }
+    let profile = if matches!(host.purpose, Purpose::Under(_)) { Profile::Watched } else { Profile::Forked };
+    confine::restrict(&snapshot.link, &snapshot.space, &host.scratch(), profile)?;
+    snapshot.space = AddressSpace::read(snapshot.link.pid, &job.modules)?;
+    Ok(snapshot)
+}
+
+/// Takes out the hooks that edited runs have no use for. Returns the entries of the others, sorted.
+fn keep_hooks(call: &PausedCall, link: &Link, space: &AddressSpace) -> Result<Vec<u64>> {
+    let setting = &call.host.setting;
+    let is_kept = |hook: &Hook| {
+        hook.hooked.as_ref().is_some_and(|hooked| setting.keeps_hooks || setting.hooked.contains(&hooked.callee.name))
+    };
+    let mut kept = Vec::new();
+    for loaded in &space.modules {
+        let is_in_it = |hook: &&Hook| {
+            Rc::ptr_eq(&loaded.module, &hook.target.loaded.module) && loaded.addresses == hook.target.loaded.addresses
+        };
+        let (stay, go): (Vec<_>, Vec<_>) = call.hooks.iter().filter(is_in_it).partition(|hook| is_kept(hook));
+        patch::unhook(link, loaded, go.iter().map(|hook| hook.target.entry()))?;
+        kept.extend(stay.iter().map(|hook| hook.target.entry()));
+    }
+    kept.sort_unstable();
+    link.write_list(setup_field!(callees), &call.callees.0.iter().map(|hooked| hooked.raw).collect::<Vec<_>>())?;
+    Ok(kept)
 }
 
 pub(super) fn privatize_files(
@@ -115,16 +137,17 @@ pub(super) fn privatize_files(
     job: &Job,
     inheritance: &Inheritance,
     output: Option<[BorrowedFd; 2]>,
-) -> Result<Vec<View>> {
+    edited: &[EditedFile],
+) -> Result<Twins> {
     let input: &[u64] = match (&job.host.input, job.host.reads_file) {
         (None, _) => &[],
         (Some(_), true) => &[INPUT_DESCRIPTOR],
         (Some(_), false) => &[INPUT_DESCRIPTOR, 0],
     };
-    let mut views = confine::privatize_files(link, inheritance, Streams { output, input }, job.scratch())?;
+    let mut twins = confine::privatize_files(link, inheritance, Streams { output, input, edited }, job.scratch())?;
     let input_file = job.host.input.as_ref().and_then(|path| path.canonicalize().ok());
-    views.extend(input_file.map(|path| View::of_descriptor(path, INPUT_DESCRIPTOR, false)));
-    Ok(views)
+    twins.views.extend(input_file.map(|path| View::of_descriptor(path, INPUT_DESCRIPTOR, false)));
+    Ok(twins)
 }
 
 fn describe_call(
@@ -150,7 +173,11 @@ fn describe_call(
         registers: paused.registers,
         function,
         malloc,
+        memset: space.symbols("__interceptor_memset").next().unwrap_or(symbol("memset")),
+        own_hook: paused.callees.at(function).map_or(0, |hooked| hooked.raw.hook.into()),
         asan: AsanFunctions {
+            locate: symbol("__asan_locate_address"),
+            unused: 0,
             description: symbol("__asan_get_report_description"),
             address: symbol("__asan_get_report_address"),
             is_write: symbol("__asan_get_report_access_type"),
@@ -250,6 +277,11 @@ fn warm_up(link: &Link, space: &AddressSpace, malloc: u64) -> Result<()> {
             link.call(free, &[block])?;
         }
     }
+    Ok(())
+}
+
+/// This flushes what the program has buffered, so it must wait until the process has files of its own.
+fn stop_buffering(link: &Link, space: &AddressSpace) -> Result<()> {
     // Unbuffered output needs no buffer, and a crash loses none of it. The program has its own copy of `stdout`
     // only if it names it.
     if let Some(stdout) = space.symbols("stdout").next().and_then(|address| link.memory().word(address)) {

@@ -7,19 +7,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use retake_agent::protocol::MAX_PROBES;
-use retake_log::{Edit, Entry, Log, Witness};
+use retake_contract::{Model, Mutant, Steering};
+use retake_log::{Entry, Log, Stream, Until, ValuePath, Witness};
 use retake_program::code::Constants;
 use zerocopy::IntoBytes;
 
 use super::faults::ExitName;
 use super::{Job, park};
-use crate::apply::{Arguments, Passed};
-use crate::confine::{Inheritance, View, show_views};
-use crate::intercept::{PausedCall, Program, SideMap, Target};
+use crate::apply::{Arguments, Encoder, Passed};
+use crate::confine::{EditedFile, Inheritance, View, show_views};
+use crate::intercept::{Callees, PausedCall, Program, SideMap, Target};
 use crate::launch::Setting;
 use crate::remote::areas::setup_field;
 use crate::remote::{AddressSpace, Adopted, Link, Memory, Modules};
-use crate::{Error, Result};
+use crate::{ApplyError, Error, Result};
 
 /// A confined copy of a process, parked at the entry of a call.
 pub struct Snapshot {
@@ -34,6 +35,9 @@ pub struct Snapshot {
     /// The paths that lead to its twins of open files, and those that are kept as they were at the call.
     pub(super) views: Vec<View>,
     pub(super) pinned: Vec<View>,
+    pub(super) streams: Vec<Stream>,
+    /// Those of the streams that are files.
+    pub(super) edited_files: Vec<EditedFile>,
     pub(super) _process: Option<Adopted>,
     pub(super) job: Rc<Job>,
 }
@@ -46,6 +50,8 @@ pub struct Facts {
     pub program: Arc<Program>,
     /// That program's sides.
     pub sides: Arc<SideMap>,
+    /// That program's public functions.
+    pub callees: Arc<Callees>,
     /// Whether the program had other threads. They do not run during edited calls.
     pub had_threads: bool,
     /// Whether the function's module counts its blocks, as `retake cc` builds do.
@@ -76,9 +82,11 @@ pub struct Handoff {
     function: u64,
     facts: Arc<Facts>,
     pinned: Vec<View>,
+    streams: Vec<Stream>,
+    edited_files: Vec<EditedFile>,
 }
 
-fn discard() -> Result<File> {
+pub(super) fn discard() -> Result<File> {
     Ok(File::options().write(true).open("/dev/null")?)
 }
 
@@ -98,19 +106,40 @@ impl Snapshot {
     pub fn hand_off(&self) -> Result<Handoff> {
         let link = self.link.copy(&self.job.host.copies)?;
         let (facts, pinned) = (self.facts.clone(), self.pinned.clone());
-        Ok(Handoff { process: Adopted(link.pid), link, function: self.target.entry(), facts, pinned })
+        Ok(Handoff {
+            process: Adopted(link.pid),
+            link,
+            function: self.target.entry(),
+            facts,
+            pinned,
+            streams: self.streams.clone(),
+            edited_files: self.edited_files.clone(),
+        })
     }
 
     /// The other end of `hand_off`.
-    pub fn adopt(Handoff { link, process, function, facts, pinned }: Handoff, job: &Rc<Job>) -> Result<Self> {
+    pub fn adopt(
+        Handoff { link, process, function, facts, pinned, streams, edited_files }: Handoff,
+        job: &Rc<Job>,
+    ) -> Result<Self> {
         let space = AddressSpace::read(link.pid, &job.modules)?;
         let null = discard()?;
         job.host.assume_functions(&space, facts.entry.function() == Entry::MAIN);
         park::map_arena(&link, job)?;
-        let views = park::privatize_files(&link, job, &facts.inheritance, Some([null.as_fd(); 2]))?;
-        show_views(&link, &[&views[..], &pinned].concat())?;
         let target = Target::at(&space, function).ok_or(Error::Replaced)?;
-        Ok(Self { target, space, facts, link, views, pinned, _process: Some(process), job: job.clone() })
+        let mut snapshot = Self {
+            target,
+            space,
+            facts,
+            link,
+            views: Vec::new(),
+            pinned,
+            streams,
+            edited_files,
+            _process: Some(process),
+            job: job.clone(),
+        };
+        snapshot.install_files(Some([null.as_fd(); 2])).map(|()| snapshot)
     }
 
     /// Keeps these files as they are now for all later calls. The real run must still be waiting.
@@ -127,6 +156,29 @@ impl Snapshot {
     /// Its arguments, to be found by their paths.
     pub fn passed(&self) -> Passed<'_> {
         Passed { target: &self.target, arguments: &self.arguments, memory: self.memory() }
+    }
+
+    /// An error if a rule of retake.toml names a value that the function does not have.
+    pub fn check_rules(&self, steering: &Steering) -> Result<()> {
+        for rule in &steering.values {
+            for path in std::iter::once(&rule.pattern).chain(&rule.length) {
+                let problem = match self.passed().locate(&ValuePath::parameter(&path.replace("[*]", "[0]")), &[]) {
+                    Ok(_) => continue,
+                    Err(ApplyError::PathGone { path, owner, part, near }) => {
+                        let hint = near.map(|near| format!(" (did you mean `{near}`?)")).unwrap_or_default();
+                        format!("`{path}` is unknown: `{owner}` has no {part}{hint}")
+                    }
+                    Err(other) => other.to_string(),
+                };
+                return Err(Error::Steering(format!("{}: {problem}", rule.origin)));
+            }
+        }
+        Ok(())
+    }
+
+    /// What turns actions into its operations.
+    pub(crate) fn encoder(&self) -> Encoder<'_> {
+        Encoder { parameters: &self.arguments.places, callees: &self.callees, streams: &self.streams }
     }
 
     /// Chooses the map of coverage in which its calls are counted, before any worker is made.
@@ -155,17 +207,17 @@ impl Snapshot {
     }
 
     /// The log of this call with these edits, but with no standard input yet.
-    pub fn log(&self, timeout_ms: u64, edits: Vec<Edit>, witness: Witness) -> Log {
+    pub fn log(&self, timeout_ms: u64, model: &Model, mutant: &Mutant, witness: Witness) -> Log {
         let mut log = Log {
             start: self.program.start.clone(),
             call: self.entry.clone(),
             signature: self.target.signature(),
             parameters: self.target.function().parameters.iter().map(|parameter| parameter.name.clone()).collect(),
             timeout_ms,
-            until: self.setting().until,
+            until: if mutant.follow > 0 { Until::Calls(mutant.follow) } else { self.setting().until },
             internal: !self.is_public,
             hook: self.setting().hooks.get(self.entry.function()).cloned(),
-            edits,
+            edits: model.edits(mutant),
             witness,
             ..Log::default()
         };

@@ -41,7 +41,7 @@ impl Snapshot {
         let stop = read(result.ending, &self.job.arena.shared().batch.stops[case])?;
         // A test that asserts the real call's result has found no bug when an edited call gives another.
         let is_callers = || stop.frames.iter().find_map(|&frame| self.sides.side_at(frame)) == Some(Side::Caller);
-        let is_assertion = result.has_returned != 0
+        let is_assertion = result.is_elsewhere != 0
             && matches!(stop.cause, Cause::Signal { signal: Signal::SIGABRT, .. })
             && is_callers();
         (!is_assertion).then_some(stop)

@@ -3,6 +3,7 @@
 
 mod descriptors;
 pub mod filter;
+mod read_ahead;
 pub mod rules;
 mod twins;
 mod views;
@@ -14,7 +15,7 @@ use std::path::Path;
 pub use descriptors::Inheritance;
 use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
 use retake_agent::protocol::*;
-pub use twins::Streams;
+pub use twins::{EditedFile, Streams, Twins};
 pub use views::{View, show_views};
 use zerocopy::IntoBytes;
 
@@ -24,12 +25,10 @@ use crate::{Error, Result};
 
 const MAX_SHARED_MAPPING_BYTES: u64 = 4 << 30;
 
-/// Gives the process its own twins of its descriptors, and `scratch` for the files that it changes. Returns the views
-/// that make paths lead to those twins.
-pub fn privatize_files(link: &Link, inheritance: &Inheritance, streams: Streams, scratch: &Path) -> Result<Vec<View>> {
+/// Gives the process its own twins of its descriptors, and `scratch` for the files that it changes.
+pub fn privatize_files(link: &Link, inheritance: &Inheritance, streams: Streams, scratch: &Path) -> Result<Twins> {
     link.write(setup_field!(files.scratch), &views::terminated(scratch))?;
-    let named = inheritance.install(link, streams)?;
-    Ok(named.into_iter().map(|(path, descriptor)| View::of_descriptor(path, descriptor, true)).collect())
+    inheritance.install(link, streams)
 }
 
 /// Puts private memory in the place of all that the process shares with others.

@@ -1,10 +1,12 @@
 //! Gives a parked process a private twin of each descriptor, and the steps that put the twins back after a call.
 
+use super::View;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use retake_agent::protocol::*;
 use zerocopy::IntoBytes;
@@ -23,6 +25,28 @@ pub struct Streams<'a> {
     pub output: Option<[BorrowedFd<'a>; 2]>,
     /// The descriptors from which an edited input is read.
     pub input: &'a [u64],
+    /// The files whose contents cases may replace.
+    pub edited: &'a [EditedFile],
+}
+
+/// A file whose contents cases may replace.
+#[derive(Clone)]
+pub struct EditedFile {
+    /// A descriptor by which the process has it open; else the call opens it by `path`.
+    pub descriptor: Option<u64>,
+    pub path: Option<PathBuf>,
+    pub contents: Arc<[u8]>,
+    /// Where the part that is replaced begins.
+    pub start: u64,
+}
+
+/// What has been put in the place of a process's files.
+#[derive(Default)]
+pub struct Twins {
+    /// They make paths lead to twins.
+    pub views: Vec<View>,
+    /// For each edited file, the agent's descriptor of its twin.
+    pub edited: Vec<u64>,
 }
 
 struct Installer<'a> {
@@ -34,8 +58,7 @@ struct Installer<'a> {
     reset: Vec<Step>,
     open_channels: Vec<Step>,
     step_data: Vec<u8>,
-    /// The paths of writable files, each with the descriptor by which its twin can be opened.
-    named: Vec<(PathBuf, u64)>,
+    twins: Twins,
 }
 
 fn step(number: i64, given: &[u64]) -> Step {
@@ -57,8 +80,20 @@ impl Descriptor {
 }
 
 impl Inheritance {
-    /// Returns the paths that must lead to twins, each with the twin's descriptor.
-    pub(super) fn install(&self, link: &Link, streams: Streams) -> Result<Vec<(PathBuf, u64)>> {
+    /// The file behind a descriptor, from its offset on or `whole`. `None` if the library may have written that itself.
+    pub(crate) fn edited(&self, number: u64, whole: bool) -> Option<EditedFile> {
+        let descriptor = self.descriptors.iter().find(|own| own.number == number)?;
+        let Object::Copied { contents, path, is_writable } = &self.objects[descriptor.object] else { return None };
+        let start = if whole { 0 } else { descriptor.offset.min(contents.len() as u64) };
+        (!is_writable || start == 0).then(|| EditedFile {
+            descriptor: Some(number),
+            path: path.clone(),
+            contents: contents[..].into(),
+            start,
+        })
+    }
+
+    pub(super) fn install(&self, link: &Link, streams: Streams) -> Result<Twins> {
         let mut installer = Installer {
             link,
             inheritance: self,
@@ -67,9 +102,17 @@ impl Inheritance {
             reset: Vec::new(),
             open_channels: Vec::new(),
             step_data: Vec::new(),
-            named: Vec::new(),
+            twins: Twins::default(),
         };
-        for (index, object) in self.objects.iter().enumerate() {
+        let mut done = Vec::new();
+        for file in streams.edited {
+            let object = self.descriptors.iter().find(|own| Some(own.number) == file.descriptor).map(|own| own.object);
+            let descriptors: Vec<_> = self.descriptors.iter().filter(|own| Some(own.object) == object).collect();
+            let live = installer.add_writable(&file.contents, file.path.clone(), &descriptors)?;
+            installer.twins.edited.push(live);
+            done.extend(object);
+        }
+        for (index, object) in self.objects.iter().enumerate().filter(|(index, _)| !done.contains(index)) {
             let is_its =
                 |descriptor: &&Descriptor| descriptor.object == index && !streams.input.contains(&descriptor.number);
             installer.add(object, &self.descriptors.iter().filter(is_its).collect::<Vec<_>>())?;
@@ -123,17 +166,11 @@ impl Installer<'_> {
     fn add(&mut self, object: &Object, descriptors: &[&Descriptor]) -> Result<()> {
         let Some(first) = descriptors.first() else { return Ok(()) };
         match object {
-            Object::Copied { contents, path, is_writable } => {
+            Object::Copied { contents, path, is_writable: true } => {
+                self.add_writable(contents, path.clone(), descriptors).map(drop)
+            }
+            Object::Copied { contents, .. } => {
                 let copy = memory_file("retake-copy", contents)?;
-                if *is_writable {
-                    let (live, pristine) =
-                        (self.reserve(&copy)?, self.reserve(&memory_file("retake-pristine", contents)?)?);
-                    let size = contents.len() as u64;
-                    self.reset.push(step(libc::SYS_ftruncate, &[live, size]));
-                    self.reset.extend([live, pristine].map(|number| step(libc::SYS_lseek, &[number])));
-                    self.reset.push(step(libc::SYS_sendfile, &[live, pristine, 0, size]));
-                    self.named.extend(path.clone().map(|path| (path, live)));
-                }
                 self.open_each(&format!("/proc/self/fd/{}", copy.as_raw_fd()), descriptors, !0)
             }
             Object::Shared => {
@@ -148,6 +185,18 @@ impl Installer<'_> {
                 Ok(())
             }
         }
+    }
+
+    /// A twin that is put back after each call. Returns the agent's descriptor of it.
+    fn add_writable(&mut self, contents: &[u8], path: Option<PathBuf>, descriptors: &[&Descriptor]) -> Result<u64> {
+        let copy = memory_file("retake-copy", contents)?;
+        let (live, pristine) = (self.reserve(&copy)?, self.reserve(&memory_file("retake-pristine", contents)?)?);
+        let size = contents.len() as u64;
+        self.reset.push(step(libc::SYS_ftruncate, &[live, size]));
+        self.reset.extend([live, pristine].map(|number| step(libc::SYS_lseek, &[number])));
+        self.reset.push(step(libc::SYS_sendfile, &[live, pristine, 0, size]));
+        self.twins.views.extend(path.map(|path| View::of_descriptor(path, live, true)));
+        self.open_each(&format!("/proc/self/fd/{}", copy.as_raw_fd()), descriptors, !0).map(|()| live)
     }
 
     fn open_each(&mut self, path: &str, descriptors: &[&Descriptor], kept_flags: i32) -> Result<()> {
@@ -220,7 +269,7 @@ impl Installer<'_> {
         }
     }
 
-    fn finish(self) -> Result<Vec<(PathBuf, u64)>> {
+    fn finish(self) -> Result<Twins> {
         if self.reset.len().max(self.open_channels.len()) > MAX_STEPS || self.step_data.len() > MAX_STEP_DATA_BYTES {
             return Err(Error::TooLarge("too much data waiting in its pipes".into()));
         }
@@ -228,6 +277,6 @@ impl Installer<'_> {
         self.link.write_list(setup_field!(files.reset), &self.reset)?;
         self.link.write_list(setup_field!(files.open_channels), &self.open_channels)?;
         self.link.write(setup_field!(files.step_data), &self.step_data)?;
-        Ok(self.named)
+        Ok(self.twins)
     }
 }

@@ -28,6 +28,11 @@ impl View {
         Self { path, real: format!("/proc/self/fd/{descriptor}").into(), is_private }
     }
 
+    /// The file that stands at this path, if this view is of that and has one.
+    pub(crate) fn stands_for(&self, path: &Path) -> Option<&Path> {
+        Some(&*self.real).filter(|real| self.path == path && !real.as_os_str().is_empty())
+    }
+
     /// Keeps a file as it is now, or missing, whatever the real run does to it later. The copy goes into `store`.
     pub fn pin(path: &Path, store: &Path) -> Option<Self> {
         let real = match path.symlink_metadata() {

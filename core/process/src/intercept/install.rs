@@ -10,14 +10,27 @@ use retake_contract::Side;
 use retake_log::Entry;
 use retake_program::Obstacle;
 
-use super::{Program, RealRun, SideMap, Started, Target};
+use super::callees::reader_shape;
+use super::{Hook, Hooked, Program, RealRun, SideMap, Started, Target};
 use crate::Result;
 use crate::launch::restart_with_asan_options;
 use crate::remote::{AddressSpace, Link, Loaded, patch};
+use retake_program::code;
 
 /// They start the program that is meant.
 const RUNNERS: [&str; 11] =
     ["sh", "dash", "bash", "env", "make", "gmake", "ctest", "cmake", "ninja", "timeout", "taskset"];
+
+/// Why a function is hooked.
+#[derive(Clone, Copy)]
+struct Why {
+    /// Its calls are reported.
+    is_chosen: bool,
+    /// Edited runs must see its calls.
+    is_public: bool,
+    is_reader: bool,
+    is_declared: bool,
+}
 
 impl RealRun {
     pub(super) fn install_hooks(&mut self, link: &Link, at_start: bool) -> Result<()> {
@@ -34,16 +47,24 @@ impl RealRun {
             self.host.assume_functions(&space, true);
         }
         let sides = SideMap::of(&space, &self.selection.sides);
-        let mut found = HashSet::new();
+        let mut wanted = Vec::new();
         for loaded in space.modules.iter().filter(|loaded| !loaded.is_agent) {
             if !self.seen_modules.iter().any(|seen| Rc::ptr_eq(seen, &loaded.module)) {
                 self.seen_modules.push(loaded.module.clone());
             }
+            wanted.push((loaded, self.targets_in(loaded, &sides)));
+        }
+        let chosen = wanted.iter().flat_map(|(_, targets)| targets).filter(|(_, why)| why.is_chosen);
+        let found: HashSet<_> = chosen.map(|(target, _)| target.function().name.clone()).collect();
+        let mut callees = Vec::new();
+        for (loaded, targets) in wanted.into_iter().filter(|_| !found.is_empty()) {
             let mut entries = Vec::new();
-            for target in self.targets_in(loaded, &sides) {
-                found.insert(target.function().name.clone());
-                if at_start || !patch::is_hooked(link, loaded, target.entry()) {
-                    entries.push((target.entry(), self.hook_id(target)));
+            for (target, why) in targets {
+                let entry = target.entry();
+                let id = self.hook_id(target, why);
+                callees.extend(self.hooks[(id & !READER_HOOK) as usize - 1].hooked.clone());
+                if at_start || !patch::is_hooked(link, loaded, entry) {
+                    entries.push((entry, id));
                 }
             }
             patch::hook(link, &space, loaded, &entries)?;
@@ -51,7 +72,10 @@ impl RealRun {
         let may_come_later =
             !self.selection.patterns.is_empty() || self.selection.names.iter().any(|name| !found.contains(name));
         if !found.is_empty() {
-            self.note_started(link, &space, found, sides, is_launched)?;
+            let started = self.started_as(link, &space, is_launched)?;
+            started.functions.extend(found);
+            started.sides = Arc::new(sides);
+            Arc::make_mut(&mut started.callees).add(callees.into_iter());
         }
         // The loader calls this empty function whenever libraries come or go.
         if at_start && may_come_later {
@@ -60,29 +84,27 @@ impl RealRun {
         Ok(())
     }
 
-    fn note_started(
-        &mut self,
-        link: &Link,
-        space: &AddressSpace,
-        functions: HashSet<String>,
-        sides: SideMap,
-        is_launched: bool,
-    ) -> Result<()> {
+    /// The record of the process's program, which is made at its first word.
+    fn started_as(&mut self, link: &Link, space: &AddressSpace, is_launched: bool) -> Result<&mut Started> {
         let lineage = space.agent_symbol("retake_lineage")?;
-        let number = link.value::<Lineage>(lineage)?.root as usize;
-        if let Some(started) = self.started.get_mut(number.wrapping_sub(1)) {
-            started.functions.extend(functions);
-            started.sides = Arc::new(sides);
-            return Ok(());
+        let mut number = link.value::<Lineage>(lineage)?.root as usize;
+        if !(1..=self.started.len()).contains(&number) {
+            let program = Arc::new(Program::read(link, space, &self.start, &self.root, is_launched));
+            self.started.push(Started {
+                program,
+                functions: HashSet::new(),
+                sides: Arc::default(),
+                callees: Arc::default(),
+            });
+            number = self.started.len();
+            link.write(lineage, &(number as u32).to_le_bytes())?;
+            patch::hook_runtime(link, space, "getenv", GETENV_HOOK)?;
+            self.input_to_give.as_ref().map_or(Ok(()), |path| redirect_input(link, path))?;
         }
-        let program = Arc::new(Program::read(link, space, &self.start, &self.root, is_launched));
-        self.started.push(Started { program, functions, sides: Arc::new(sides) });
-        link.write(lineage, &(self.started.len() as u32).to_le_bytes())?;
-        patch::hook_runtime(link, space, "getenv", GETENV_HOOK)?;
-        self.input_to_give.as_ref().map_or(Ok(()), |path| redirect_input(link, path))
+        Ok(&mut self.started[number - 1])
     }
 
-    fn targets_in(&mut self, loaded: &Loaded, sides: &SideMap) -> Vec<Target> {
+    fn targets_in(&mut self, loaded: &Loaded, sides: &SideMap) -> Vec<(Target, Why)> {
         let module = &loaded.module;
         let selection = &self.selection;
         // C++ names are not in the symbols as they are written, so the user's own modules are always read.
@@ -94,29 +116,54 @@ impl RealRun {
             let is_named = selection.is_named(&function.name);
             let standing = function.entry().and_then(|entry| sides.at(loaded.placed(entry)));
             let is_librarys = standing.is_some_and(|standing| standing.side == Side::Library);
-            let is_wanted = is_named || (is_librarys && selection.wants(function));
-            if !is_wanted {
+            let is_offered = standing.is_some_and(|standing| standing.is_offered);
+            let is_declared = standing.is_some_and(|standing| standing.is_declared);
+            let is_chosen = is_named || (is_librarys && selection.wants(function));
+            let is_watched = selection.watches_others || selection.watched.contains(&function.name);
+            let is_reader = is_watched
+                && !is_chosen
+                && !is_librarys
+                && standing.is_some()
+                && reader_shape(&debug.types, function).is_some();
+            let is_public = is_named
+                || (is_offered && (is_chosen || is_watched))
+                || (!is_reader && selection.watched.contains(&function.name));
+            if !(is_chosen || is_public || is_reader) {
                 continue;
             }
             let needs_no_parameters = is_named && (function.name == Entry::MAIN || self.host.setting.has_faults());
             let obstacle = function
                 .obstacle(module, debug)
                 .filter(|obstacle| !(*obstacle == Obstacle::NoParameters && needs_no_parameters));
-            if standing.is_some_and(|standing| standing.is_offered) && function.external {
+            if is_chosen && is_offered && function.external && (is_declared || !sides.has_declarations) {
                 self.offered.insert(function.name.clone(), obstacle.clone());
             }
-            match obstacle {
-                None => targets.push(Target { loaded: loaded.clone(), index }),
-                Some(obstacle) => _ = self.obstacles.insert(function.name.clone(), obstacle),
+            if let Some(obstacle) = obstacle.clone().filter(|_| is_chosen) {
+                self.obstacles.insert(function.name.clone(), obstacle);
+            }
+            let why = Why { is_chosen: is_chosen && obstacle.is_none(), is_public, is_reader, is_declared };
+            if obstacle.is_none()
+                || (obstacle == Some(Obstacle::NoParameters)
+                    && is_public
+                    && is_watched
+                    && code::has_room_for_jump(module, function))
+            {
+                targets.push((Target { loaded: loaded.clone(), index }, why));
             }
         }
         targets
     }
 
-    fn hook_id(&mut self, target: Target) -> u64 {
-        *self.hook_ids.entry((Rc::as_ptr(&target.loaded.module) as usize, target.entry())).or_insert_with(|| {
-            Rc::make_mut(&mut self.hooks).push(target);
-            self.hooks.len() as u64
+    fn hook_id(&mut self, target: Target, why: Why) -> u64 {
+        let key = (Rc::as_ptr(&target.loaded.module) as usize, target.entry());
+        *self.hook_ids.entry(key).or_insert_with(|| {
+            let id = (self.hooks.len() as u64 + 1) | if why.is_reader { READER_HOOK } else { 0 };
+            let hooked = (why.is_public || why.is_reader)
+                .then(|| Hooked::of(&target, id, why.is_declared))
+                .flatten()
+                .map(Arc::new);
+            Rc::make_mut(&mut self.hooks).push(Hook { target, is_chosen: why.is_chosen, hooked });
+            id
         })
     }
 }

@@ -27,7 +27,9 @@ fn failure(status: ExitStatus) -> String {
 impl RealRun {
     /// Whether some process has had the function, called or not.
     pub fn has_found(&self, function: &str) -> bool {
-        self.hooks.iter().any(|hook| wildmatch::WildMatch::new(function).matches(&hook.function().name))
+        self.hooks
+            .iter()
+            .any(|hook| hook.is_chosen && wildmatch::WildMatch::new(function).matches(&hook.target.function().name))
     }
 
     pub fn has_debug_info(&self) -> bool {
@@ -47,7 +49,7 @@ impl RealRun {
         }
         let (ending, remedy) = match ending.map(|status| (status.code(), status.signal())) {
             None => ("was stopped".to_owned(), "allow more --time, or run a test that calls it sooner"),
-            Some((Some(0), _)) if self.hooks.iter().any(|hook| !hook.loaded.module.counts_blocks()) => (
+            Some((Some(0), _)) if self.hooks.iter().any(|hook| !hook.target.loaded.module.counts_blocks()) => (
                 "finished".to_owned(),
                 "run a program or test that calls it, or rebuild with `retake cc` if the calls were inlined",
             ),

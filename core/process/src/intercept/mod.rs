@@ -1,5 +1,6 @@
 //! The real run of a command, with every process that it starts, and the calls that they make of the chosen functions.
 
+mod callees;
 mod host;
 mod install;
 mod missing;
@@ -16,12 +17,14 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub use callees::{Callees, Hooked};
 pub use host::Host;
 pub use missing::FailedRun;
 use nix::unistd::Pid;
 pub use program::Program;
 use retake_agent::protocol::*;
 use retake_contract::Side;
+use retake_contract::observed::{Callee, Role};
 use retake_log::{CallId, Entry, Start};
 use retake_program::{Module, Obstacle};
 pub use selection::Selection;
@@ -42,7 +45,9 @@ pub struct RealRun {
     root: PathBuf,
     cache: Modules,
     /// A hook's id is its index here, plus one.
-    hooks: Rc<Vec<Target>>,
+    hooks: Rc<Vec<Hook>>,
+    /// The functions that are not chosen, and of which a call has been reported all the same.
+    scouted: HashSet<String>,
     /// By the identity of the module, and the entry.
     hook_ids: HashMap<(usize, u64), u64>,
     spaces: HashMap<Pid, Rc<AddressSpace>>,
@@ -61,11 +66,21 @@ pub struct RealRun {
     pub host: Arc<Host>,
 }
 
+/// A function whose entry has been patched.
+#[derive(Clone)]
+pub(crate) struct Hook {
+    pub target: Target,
+    is_chosen: bool,
+    /// Set if it stays hooked in snapshots.
+    pub hooked: Option<Arc<Hooked>>,
+}
+
 /// A program that has started, and has one of the functions.
 struct Started {
     program: Arc<Program>,
     functions: HashSet<String>,
     sides: Arc<SideMap>,
+    callees: Arc<Callees>,
 }
 
 /// What a real run has done.
@@ -90,6 +105,10 @@ pub struct PausedCall {
     pub site_count: u64,
     /// Whether it goes from a caller into what the library offers, or the user has named its function.
     pub is_public: bool,
+    /// Whether it is reported only for what it shows of a struct that a chosen function takes.
+    pub is_scout: bool,
+    /// The program's public functions.
+    pub callees: Arc<Callees>,
     /// The program that makes it.
     pub program: Arc<Program>,
     /// That program's sides.
@@ -98,7 +117,7 @@ pub struct PausedCall {
     pub space: Rc<AddressSpace>,
     pub(crate) link: Link,
     pub(crate) registers: Registers,
-    pub(crate) hooks: Rc<Vec<Target>>,
+    pub(crate) hooks: Rc<Vec<Hook>>,
     pub(crate) host: Arc<Host>,
     pub(crate) cache: Modules,
 }
@@ -154,6 +173,7 @@ impl RealRun {
             root: launch.root.clone(),
             cache: cache.clone(),
             hooks: Rc::default(),
+            scouted: HashSet::new(),
             hook_ids: HashMap::new(),
             spaces: HashMap::new(),
             started: Vec::new(),
@@ -228,7 +248,12 @@ impl RealRun {
             self.install_hooks(&link, message.kind == event::STARTED)?;
             return Ok(None);
         }
-        let target = self.hooks.get((hook as usize).wrapping_sub(1)).ok_or(Error::Overwritten)?.clone();
+        let Hook { target, is_chosen, hooked } =
+            self.hooks.get((hook as usize).wrapping_sub(1)).ok_or(Error::Overwritten)?.clone();
+        if !is_chosen && !hooked.is_some_and(|hooked| self.is_worth_scouting(&hooked.callee)) {
+            link.send(command::RESUME, &[u64::MAX])?;
+            return Ok(None);
+        }
         let space = self.space_with(link.pid, return_address)?;
         let function = target.function().name.clone();
 
@@ -243,6 +268,9 @@ impl RealRun {
         };
         let is_offered = started.sides.at(target.entry()).is_some_and(|standing| standing.is_offered);
         let is_public = self.selection.is_named(&function) || (is_from_outside && is_offered);
+        if !is_chosen && is_public {
+            self.scouted.insert(function.clone());
+        }
         let entry = if function == Entry::MAIN && self.selection.whole_program {
             Entry::Program { process }
         } else {
@@ -257,6 +285,8 @@ impl RealRun {
             return_address,
             site_count,
             is_public,
+            is_scout: !is_chosen,
+            callees: started.callees.clone(),
             program: started.program.clone(),
             sides: started.sides.clone(),
             space,
@@ -266,6 +296,23 @@ impl RealRun {
             host: self.host.clone(),
             cache: self.cache.clone(),
         })))
+    }
+
+    /// Whether a call of a function that is not chosen may show who writes to a struct that a chosen one takes.
+    fn is_worth_scouting(&self, callee: &Callee) -> bool {
+        const MOST_SCOUTS: usize = 16;
+        let chosen = || {
+            self.hooks
+                .iter()
+                .filter(|hook| hook.is_chosen)
+                .filter_map(|hook| hook.hooked.as_ref())
+                .flat_map(|hooked| &hooked.callee.parameters)
+        };
+        let is_shared = |role: &Role| matches!(role, Role::Object(_)) && chosen().any(|(_, own)| own == role);
+        self.selection.scouts
+            && self.scouted.len() < MOST_SCOUTS
+            && !self.scouted.contains(&callee.name)
+            && callee.parameters.iter().any(|(_, role)| is_shared(role))
     }
 
     /// How often `caller` has called `function` from elsewhere than `own`, a hook's id and a return address.
@@ -282,7 +329,7 @@ impl RealRun {
         let is_counted = |site: &CallSite| {
             let target = self.hooks.get((site.hook as usize).wrapping_sub(1));
             (site.hook, site.return_address) != own
-                && target.is_some_and(|target| target.function().name == function)
+                && target.is_some_and(|hook| hook.target.function().name == function)
                 && space.caller_name(site.return_address) == caller
         };
         Ok(sites.filter(is_counted).map(|site| site.count).sum())

@@ -2,8 +2,9 @@
 
 use retake_agent::protocol::name_hash;
 use retake_contract::{SideRules, is_named_by};
-use retake_log::Entry;
+use retake_log::{Entry, Log, Stream, StreamEdit, Until};
 use retake_program::Function;
+use std::collections::BTreeSet;
 use wildmatch::WildMatch;
 
 /// Which functions are intercepted.
@@ -19,6 +20,12 @@ pub struct Selection {
     pub whole_program: bool,
     /// What tells the library from its callers.
     pub sides: SideRules,
+    /// Whether the library's other public functions, and the caller's read callbacks, are hooked too, with no report.
+    pub watches_others: bool,
+    /// These are hooked in that way, whoever's they are.
+    pub watched: Vec<String>,
+    /// Whether to report the first call of another function that takes a struct which a chosen one takes.
+    pub scouts: bool,
     /// Of the functions that patterns match, only share `k` of `n`, from 0.
     share: Option<(u64, u64)>,
 }
@@ -40,8 +47,16 @@ impl Selection {
         Self { whole_program: true, ..Self::new(&[Entry::MAIN.into()]) }
     }
 
-    /// What a replay needs to come to these entries.
-    pub fn of_entries<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Self {
+    /// What a replay needs to come to the calls of these logs, and to make their edits.
+    pub fn of_logs<'a>(logs: impl Iterator<Item = &'a Log> + Clone) -> Self {
+        let entries = logs.clone().map(|log| &log.call);
+        let callback = |edit: &'a StreamEdit| {
+            if let Stream::Callback { function, .. } = &edit.stream { Some(function) } else { None }
+        };
+        let others =
+            |log: &'a Log| log.call_edits().map(|edit| &edit.call).chain(log.stream_edits().filter_map(callback));
+        let watched: BTreeSet<_> = logs.clone().flat_map(others).cloned().collect();
+        let watches_others = logs.clone().any(|log| matches!(log.until, Until::Calls(_)));
         let mut names: Vec<_> = entries.clone().map(|entry| entry.function().to_owned()).collect();
         names.sort();
         names.dedup();
@@ -50,6 +65,8 @@ impl Selection {
             sides: SideRules { named: names.clone(), ..SideRules::default() },
             names,
             whole_program,
+            watches_others,
+            watched: watched.into_iter().collect(),
             ..Self::default()
         }
     }

@@ -15,6 +15,8 @@ pub struct SideMap {
     code: Vec<(Range<u64>, Standing)>,
     /// The library's source files.
     pub library_files: BTreeSet<PathBuf>,
+    /// Whether the callers' sources could be read.
+    pub(super) has_declarations: bool,
 }
 
 impl SideMap {
@@ -33,7 +35,11 @@ impl SideMap {
             }
         }
         code.sort_by_key(|(range, _)| range.start);
-        Self { code, library_files: sides.library_files }
+        Self {
+            has_declarations: code.iter().any(|(_, standing)| standing.is_declared),
+            code,
+            library_files: sides.library_files,
+        }
     }
 
     /// `None` for code that the user has not built.

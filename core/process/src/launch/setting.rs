@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use retake_log::{Failure, Log, Until};
+use retake_log::{Failure, How, Log, Stream, Until};
 
 /// In a command, a folder that the program may write to.
 pub const SCRATCH_PLACEHOLDER: &str = "@tmp@";
@@ -10,7 +10,14 @@ pub const INPUT_PLACEHOLDER: &str = "@@";
 
 #[derive(Clone, Default)]
 pub struct Setting {
+    /// How far a case runs that does not say.
     pub until: Until,
+    /// Whether the hooks of all public functions stay in snapshots, so that a case can follow the test.
+    pub keeps_hooks: bool,
+    /// Otherwise only those of these functions do.
+    pub hooked: Vec<String>,
+    /// The streams that are editable from the start.
+    pub streams: Vec<Stream>,
     /// Whether calls of the C library can be made to fail.
     pub fails_calls: bool,
     /// The libraries whose error exits can be forced.
@@ -24,6 +31,19 @@ pub struct Setting {
 
 impl Setting {
     pub fn of(log: &Log) -> Self {
+        let mut streams: Vec<Stream> = Vec::new();
+        for edit in log.stream_edits().filter(|edit| edit.stream != Stream::Input) {
+            if !streams.contains(&edit.stream) {
+                streams.push(edit.stream.clone());
+            }
+        }
+        let callbacks = log.stream_edits().filter_map(|edit| {
+            if let Stream::Callback { function, .. } = &edit.stream { Some(function) } else { None }
+        });
+        let changed = log
+            .call_edits()
+            .filter(|edit| matches!(edit.how, How::Change(1..) | How::Skip { ordinal: 1.., .. }))
+            .map(|edit| &edit.call);
         let exits = || {
             log.faults().filter_map(|fault| {
                 if let Failure::Exit { library, number } = &fault.how {
@@ -35,6 +55,9 @@ impl Setting {
         };
         Self {
             until: log.until,
+            keeps_hooks: matches!(log.until, Until::Calls(_)),
+            hooked: changed.chain(callbacks).cloned().collect(),
+            streams,
             fails_calls: log.faults().count() > exits().count() || !log.leak.is_empty(),
             exits_in: exits().map(|(library, ..)| library.clone()).collect(),
             only_exits: Some(exits().map(|(_, function, number)| (function.clone(), number)).collect()),
@@ -43,6 +66,16 @@ impl Setting {
         }
     }
 
+    /// For a run beneath a debugger, which should see no hook that it can do without. The caller then goes on to its end.
+    pub fn for_watching(self) -> Self {
+        Self {
+            until: if self.until == Until::Return { Until::Return } else { Until::Exit },
+            keeps_hooks: false,
+            ..self
+        }
+    }
+
+    /// Whether any call can be made to fail.
     pub fn has_faults(&self) -> bool {
         self.fails_calls || !self.exits_in.is_empty()
     }

@@ -9,6 +9,7 @@ use retake_program::code::{JUMP_BYTES, decode};
 use crate::remote::{AddressSpace, Link, Loaded};
 use crate::{Error, Result};
 
+pub const NEAR_JUMP: u8 = 0xe9;
 const STUB_BYTES: usize = 96;
 const CODE: i32 = libc::PROT_READ | libc::PROT_EXEC;
 
@@ -34,7 +35,7 @@ pub fn far_jump(target: u64) -> Vec<u8> {
 }
 
 fn near_jump(from: u64, to: u64) -> Vec<u8> {
-    [&[0xe9][..], &(to.wrapping_sub(from + JUMP_BYTES) as u32).to_le_bytes()].concat()
+    [&[NEAR_JUMP][..], &(to.wrapping_sub(from + JUMP_BYTES) as u32).to_le_bytes()].concat()
 }
 
 fn original_entry(loaded: &Loaded, entry: u64) -> Result<&[u8]> {

@@ -83,15 +83,16 @@ pub struct Stepper {
 impl Stepper {
     /// Returns with a tracee at the function's first instruction, with the edits applied.
     pub fn start(call: SingleCall) -> Result<(Self, Tracee)> {
-        let Snapshot { link, space, target, .. } = &call.snapshot;
+        let Snapshot { link, space, .. } = &call.snapshot;
         let mut ends = Vec::new();
         for (name, end) in [
             ("retake_returned", End::Returned),
+            ("retake_end", End::Returned),
             ("retake_exit", End::Exited),
             ("retake_asan_error", End::Sanitizer),
             ("retake_ubsan_error", End::Sanitizer),
         ] {
-            let goes_on = end == End::Returned && call.snapshot.setting().until == retake_log::Until::Exit;
+            let goes_on = name == "retake_returned" && call.has_other_calls;
             ends.extend(Some((space.agent_symbol(name)?, end)).filter(|_| !goes_on));
         }
         // lldb has the functions that it calls return to the program's entry.
@@ -108,8 +109,8 @@ impl Stepper {
         link.syscall("map the counting code", libc::SYS_close, &[descriptor])?;
 
         let mut first = Traced::seize(link.pid, cache.gate)?;
-        let entry = target.entry();
-        let original = link.memory().read(target.entry(), 1);
+        let entry = call.first_entry;
+        let original = link.memory().read(entry, 1);
         first.write(entry, &[emit::INT3])?;
         link.send(command::CALL, &[space.agent_symbol("retake_run_once")?])?;
         let deadline = Instant::now() + Duration::from_secs(10);

@@ -146,7 +146,16 @@ pub fn pass(syscall: &Syscall) -> i64 {
     if opened_index(descriptor).is_none() {
         note_inherited_use();
     }
+
     syscall.pass()
+}
+
+/// Tells the controller how a descriptor is read, if it wants to know.
+pub fn note_reading_of(descriptor: u64, how: u8) {
+    let LookedUp { is_noting, descriptors, .. } = &shared().looked_up;
+    if let Some(bits) = descriptors.get(descriptor as usize).filter(|_| is_noting.get() != 0) {
+        bits.set(bits.get() | how);
+    }
 }
 
 pub fn note_inherited_use() {

@@ -3,6 +3,7 @@
 
 mod diff;
 mod flow;
+pub mod leads;
 pub mod targets;
 
 use std::collections::{HashMap, HashSet};

@@ -9,6 +9,7 @@ use retake_process::call::faults::Visit;
 use retake_replay::Signatures;
 
 use super::Strategy;
+use super::values::Workbench;
 use crate::call::{GoOn, Stopped};
 use crate::error::Error;
 use crate::search::{Admission, News, Origin, Search};
@@ -147,7 +148,7 @@ impl Strategy for Faults {
         }
     }
 
-    fn turn(&mut self, search: &mut Search, most: u64, go_on: GoOn) -> Result<Option<u64>, Error> {
+    fn turn(&mut self, search: &mut Search, _: &mut Workbench, most: u64, go_on: GoOn) -> Result<Option<u64>, Error> {
         if self.waiting.is_empty() {
             return Ok(None);
         }

@@ -1,5 +1,6 @@
 //! Mutations that know a format. Each format only outlines a document; the mutations are the same for all.
 
+mod chunks;
 mod csv;
 mod jpeg;
 mod json;
@@ -15,7 +16,8 @@ use crate::random::{Draw, Random, boundary};
 
 /// Outlining a larger document would cost more than running it.
 const MOST_BYTES: usize = 256 << 10;
-const FORMATS: [&dyn Format; 6] = [&jpeg::Jpeg, &pdf::Pdf, &json::Json, &xml::Xml, &csv::Csv, &text::Text];
+const FORMATS: [&dyn Format; 7] =
+    [&jpeg::Jpeg, &chunks::Chunks, &pdf::Pdf, &json::Json, &xml::Xml, &csv::Csv, &text::Text];
 
 type Span = Range<usize>;
 
@@ -144,6 +146,10 @@ impl Outline {
         const TRIES: usize = 8;
         let room = most.saturating_sub(data.len());
         let outcome = (0..TRIES).find_map(|_| match random.below(10) {
+            // A binary format has no fields that could be changed alike, so its own mutation counts for all.
+            1.. if self.parts.texts.is_empty() && self.parts.values.is_empty() && random.one_in(2) => {
+                self.format.special(&self.parts, data, random)
+            }
             0..3 => self.change_list(data, room, random),
             3 | 4 => random.among(&self.parts.numbers).map(|span| {
                 data.splice(span.clone(), odd_number(random, &data[span.clone()]));

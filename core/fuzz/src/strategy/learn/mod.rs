@@ -12,6 +12,7 @@ use retake_contract::{Mutant, Value};
 use retake_process::call::{Comparison, Ending};
 
 use super::Strategy;
+use super::values::Workbench;
 use crate::call::{Call, GoOn};
 use crate::error::Error;
 use crate::search::{Board, Search};
@@ -35,7 +36,7 @@ pub struct Learnt {
 pub struct Learn(pub Option<Sender<Learnt>>);
 
 impl Strategy for Learn {
-    fn turn(&mut self, search: &mut Search, _most: u64, go_on: GoOn) -> Result<Option<u64>, Error> {
+    fn turn(&mut self, search: &mut Search, _: &mut Workbench, _most: u64, go_on: GoOn) -> Result<Option<u64>, Error> {
         let Some(call) = search.calls.first_mut() else { return Ok(None) };
         let Some(results) = self.0.take() else { return Ok(None) };
         let learnt = Learnt { sees_comparisons: call.executor.snapshot.counts_blocks, ..Learnt::default() };

@@ -40,7 +40,7 @@ impl Dictionary {
         if self.candidates.len() > 32 * MOST_ENTRIES {
             self.candidates.clear();
         }
-        for Comparison { kind, operands } in comparisons {
+        for Comparison { kind, operands, .. } in comparisons {
             for operand in operands {
                 if *kind != OperandKind::Integer || self.candidates.contains(operand) {
                     self.add(*kind, operand);

@@ -178,7 +178,7 @@ impl Hints {
         }
         let mut finder = Finder { random, found: Vec::new(), slot: 0, searched_bytes: 0, places: Vec::new() };
         // The last comparisons are the deepest, and the most likely to have ended the call.
-        for Comparison { kind, operands: [left, right] } in comparisons.iter().rev() {
+        for Comparison { kind, operands: [left, right], .. } in comparisons.iter().rev() {
             if finder.searched_bytes > MOST_SEARCHED_BYTES || finder.found.len() > 16 * MOST_UNTRIED {
                 break;
             }

@@ -1,8 +1,8 @@
 //! Makes a new mutant from a corpus entry. Everything here is a function of values and the seeded generator.
 
 use rand::{Rng, RngExt};
-use retake_contract::{Breach, Buffer, Form, Mutant, Scalar, SlotKind};
-use retake_log::Number;
+use retake_contract::{Bounds, Breach, Buffer, Form, Mutant, Scalar, SlotKind};
+use retake_log::{Number, ScalarType};
 
 use super::{Dictionary, Hints, bytes, numbers};
 use crate::call::Call;
@@ -20,7 +20,10 @@ pub struct Notes {
     outlined_size: usize,
 }
 
+/// Changes copies of one corpus entry.
 pub struct Mutator<'a> {
+    pub corpus: &'a Corpus,
+    pub entry: &'a Entry,
     pub random: &'a mut Random,
     pub calls: &'a [Call],
     pub dictionary: &'a Dictionary,
@@ -29,15 +32,29 @@ pub struct Mutator<'a> {
     pub has_arrived: bool,
 }
 
-impl Mutator<'_> {
-    /// Returns the slot if only one was mutated.
-    pub fn mutate(&mut self, corpus: &Corpus, parent: usize, mutant: &mut Mutant) -> Option<usize> {
-        let entry = &corpus.entries[parent];
-        let call = &self.calls[entry.call];
-        mutant.values.clone_from(&entry.mutant.values);
-        mutant.faults.clone_from(&entry.mutant.faults);
-        if self.random.one_in(2) && self.notes.hints.apply_untried(&call.plan.model, mutant, self.random) {
-            call.repair.apply(&call.plan.model, mutant);
+impl<'a> Mutator<'a> {
+    /// The entry's call.
+    pub fn call(&self) -> &'a Call {
+        &self.calls[self.entry.call]
+    }
+
+    /// Another number of this type.
+    pub fn number(&mut self, ty: &ScalarType, number: Number) -> Number {
+        numbers::mutate(self.random, ty, number, self.dictionary)
+    }
+
+    /// Changes bytes that belong to no slot.
+    pub fn bytes(&mut self, data: &mut Vec<u8>, most: usize) {
+        let buffer = Buffer { bounds: Bounds { max: most, ..Bounds::default() }, ..Buffer::of(ScalarType::BYTE) };
+        self.mutate_buffer(&buffer, data, None, 0.6);
+    }
+
+    /// Changes some of the mutant's values. Returns the slot if only one was mutated.
+    pub fn mutate(&mut self, mutant: &mut Mutant) -> Option<usize> {
+        let (call, entry, corpus) = (self.call(), self.entry, self.corpus);
+        if call.slots.is_empty()
+            || (self.random.one_in(2) && self.notes.hints.apply_untried(&call.plan.model, mutant, self.random))
+        {
             return None;
         }
         const MOST_STEPS: usize = 8;
@@ -54,7 +71,6 @@ impl Mutator<'_> {
                 Some(self.step(corpus, call, mutant))
             };
         }
-        call.repair.apply(&call.plan.model, mutant);
         slot.filter(|_| steps == 1 && !is_formatted)
     }
 
@@ -91,7 +107,7 @@ impl Mutator<'_> {
         true
     }
 
-    fn step(&mut self, corpus: &Corpus, call: &Call, mutant: &mut Mutant) -> usize {
+    fn step(&mut self, corpus: &'a Corpus, call: &Call, mutant: &mut Mutant) -> usize {
         /// Slots in elements that the array does not have now are drawn again.
         const DRAWS: usize = 8;
         let model = &call.plan.model;
@@ -118,6 +134,10 @@ impl Mutator<'_> {
                     Some(limits) if ty.kind == retake_log::ScalarKind::Float => {
                         numbers::float_within(self.random, limits)
                     }
+                    // A limit on one side leaves the number nearly free.
+                    Some(limits) if limits.end().abs_diff(*limits.start()) > 1 << 16 && !self.random.one_in(4) => {
+                        numbers::mutate(self.random, ty, value.number, self.dictionary)
+                    }
                     Some(limits) => numbers::within(self.random, value.number, limits),
                     None => numbers::mutate(self.random, ty, value.number, self.dictionary),
                 };
@@ -139,10 +159,7 @@ impl Mutator<'_> {
     }
 
     /// The contents of the same buffer in another entry, perhaps of another call.
-    fn donor<'a>(&mut self, corpus: &'a Corpus, call: &Call, slot: usize) -> Option<&'a [u8]>
-    where
-        Self: 'a,
-    {
+    fn donor(&mut self, corpus: &'a Corpus, call: &Call, slot: usize) -> Option<&'a [u8]> {
         let entry = self.random.among(&corpus.entries)?;
         let other = &self.calls[entry.call].plan.model;
         let path = &call.plan.model.slots[slot].place.path;

@@ -1,0 +1,122 @@
+//! What counts as a finding, and the bugs that one call cannot reach.
+
+use serde_json::json;
+
+use crate::project::{COMPILERS, Project};
+
+#[test]
+fn correct_libraries_have_no_finding() {
+    let cases = [
+        ("capacity_argument", "-f stack_init"),
+        ("capacity_of_structs", "--all"),
+        ("flags_edited", "-f table_last"),
+        ("format_argument", "-f path_for"),
+        ("hang_count", "-f pad --timeout 100ms"),
+        ("internal_number", "--all"),
+        ("number_as_length", "-f copy_value"),
+        ("offset_plus_length", "-f same_from"),
+        ("schema_abort", "-f schema_load"),
+        ("test_callback", "-f run_line"),
+        ("test_overstates_length", "-f pull"),
+        ("two_strings_one_block", "-f note_size"),
+        ("wrong_length", "-f label"),
+    ];
+    for (name, options) in cases {
+        for compiler in COMPILERS {
+            let ran =
+                Project::with_folder(&format!("sound/{name}"), compiler, "").search(&format!("{options} --runs 10000"));
+            assert_eq!(
+                (ran.status, &ran.json()["executions"]),
+                (0, &json!(10000)),
+                "{name} {compiler}\n{}",
+                ran.stderr
+            );
+        }
+    }
+}
+
+/// Finds the bug with no option, proves it without retake, and finds none once it is fixed.
+#[track_caller]
+fn finds(name: &str, function: &str, shown: &str) {
+    for compiler in COMPILERS {
+        let project = Project::with_folder(&format!("beyond/{name}"), compiler, "");
+        let ran = project.search("--runs 1000000 --stop-on-finding");
+        let finding = ran.findings()[0]["path"].as_str().unwrap().to_owned();
+        assert_eq!(ran.findings()[0]["function"], function);
+        project.retake(&["show", &finding]).says(shown);
+        project.retake(&["minimize", &finding]).exits(0);
+        project.retake(&["replay", &finding]).exits(1).says(function);
+        project.retake(&["debug", &finding]).says(function);
+
+        project.build_sources(compiler, "-DFIXED");
+        project.retake(&["replay", &finding]).exits(0);
+        project.search("--runs 30000 -o fixed").exits(0);
+    }
+}
+
+#[test]
+fn a_file_that_the_test_has_written_is_edited() {
+    finds("file", "palette_brightness", "<descriptor 3> = \"PAL");
+}
+
+#[test]
+fn a_read_callback_is_edited() {
+    finds("callback", "track_distance", "<callback ");
+}
+
+#[test]
+fn an_option_breaks_a_later_call() {
+    finds("option", "table_row_width", "the test goes on");
+}
+
+#[test]
+fn a_pointer_dangles_until_a_later_call() {
+    finds("later_use", "playlist_append", "playlist_");
+}
+
+#[test]
+fn a_call_is_inserted_after_the_tests_last() {
+    finds("sequence", "builder_add", "is called");
+}
+
+#[test]
+fn a_checksum_is_repaired() {
+    finds("text_checksum", "meter_fields", "Because");
+}
+
+#[test]
+fn an_assumption_is_settled_either_way() {
+    let project = Project::new();
+    project.write("table.c", "static int cells[4] = {1, 2};\nint cell(int index) { return cells[index]++; }\n");
+    project.write("test.c", "int cell(int);\nint main(void) { return cell(1) - 2; }\n");
+    project.build_sources("gcc", "");
+    let ran = project.search("--runs 5000").exits(0).says("cell assumes that index is from 0 to 3");
+    let assumption = &ran.json()["assumptions"][0];
+    project.retake(&["replay", assumption["path"].as_str().unwrap()]).exits(1);
+    project.search("--runs 5000 --break-contracts -o broken").exits(1);
+
+    project.write("retake.toml", assumption["to_report"].as_str().unwrap());
+    let bucket = project.search("--runs 5000 -o reported").exits(1).findings()[0]["bucket"].clone();
+    project
+        .write("retake.toml", format!("accept = [{bucket}, \"cell\"]\n{}", assumption["to_report"].as_str().unwrap()));
+    project.search("--runs 5000 -o reported").exits(0);
+    project.write("retake.toml", "function.cell.values.index = { range = [0, 3] }");
+    assert_eq!(project.search("--runs 5000 -o kept").exits(0).json()["assumptions"], json!([]));
+}
+
+#[test]
+fn only_functions_that_callers_can_see_are_inserted() {
+    let library = "#include <stdlib.h>\n#include \"list.h\"\nstruct list { char *cells; };\n\
+        struct list *list_new(void) { struct list *l = malloc(sizeof *l); l->cells = calloc(4, 1); return l; }\n\
+        int list_get(struct list *l, unsigned i) { return i + l->cells[3]; }\n\
+        void list_shrink(struct list *l) { free(l->cells); l->cells = calloc(1, 1); }\n";
+    let header = "struct list *list_new(void);\nint list_get(struct list *, unsigned);\n";
+    for (declaration, status) in [("/* list_shrink is private */", 0), ("void list_shrink(struct list *);", 1)] {
+        let project = Project::new();
+        project.write("list.c", library);
+        project.write("list.h", format!("{header}{declaration}\n"));
+        project.write("test.c", "#include \"list.h\"\nint main(void) { struct list *l = list_new(); return list_get(l, 2) + list_get(l, 3); }");
+        project.build_sources("gcc", "");
+        project.search("--runs 20000").exits(status);
+    }
+}
