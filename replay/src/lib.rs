@@ -6,7 +6,7 @@ mod findings;
 mod run;
 
 pub use coverage::{Counts, Coverage};
-pub use export::{Export, export, hook_skeleton};
+pub use export::{Export, Proof, export, hook_skeleton};
 pub use findings::*;
 pub use run::*;
 

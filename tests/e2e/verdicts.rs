@@ -109,9 +109,9 @@ fn only_functions_that_callers_can_see_are_inserted() {
     let library = "#include <stdlib.h>\n#include \"list.h\"\nstruct list { char *cells; };\n\
         struct list *list_new(void) { struct list *l = malloc(sizeof *l); l->cells = calloc(4, 1); return l; }\n\
         int list_get(struct list *l, unsigned i) { return i + l->cells[3]; }\n\
-        void list_shrink(struct list *l) { free(l->cells); l->cells = calloc(1, 1); }\n";
+        int list_shrink(struct list *l) { free(l->cells); return !(l->cells = calloc(1, 1)); }\n";
     let header = "struct list *list_new(void);\nint list_get(struct list *, unsigned);\n";
-    for (declaration, status) in [("/* list_shrink is private */", 0), ("void list_shrink(struct list *);", 1)] {
+    for (declaration, status) in [("/* list_shrink is private */", 0), ("int list_shrink(struct list *);", 1)] {
         let project = Project::new();
         project.write("list.c", library);
         project.write("list.h", format!("{header}{declaration}\n"));

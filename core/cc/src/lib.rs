@@ -117,7 +117,7 @@ impl Compiler {
         let for_clang = if is_clang && line.has("-shared") { DROPPED_FOR_CLANG_LIBRARIES } else { &[] };
         let mut kept = without_linker_options(&expanded, &[DROPPED_FOR_LINKER, for_clang].concat());
         kept.retain(|argument| !DROPPED.iter().any(|flag| argument == flag));
-        command.args(kept).args(ALWAYS);
+        command.args(&kept).args(ALWAYS);
         if !line.has("-r") {
             command.arg("-fsanitize=address");
         }
@@ -142,7 +142,7 @@ impl Compiler {
         if line.links() {
             objects.push(temporary_object(retake_agent::HOOKS_OBJECT)?);
             if !line.has("-shared") {
-                objects.push(temporary_object(&link_line::note(&line))?);
+                objects.push(temporary_object(&link_line::note(&line, &self.0, &kept))?);
                 command.arg("-Wl,--defsym=__lsan_default_options=__retake_leak_options");
             }
             command.args(["-x", "none"]).args(objects.iter().map(NamedTempFile::path));

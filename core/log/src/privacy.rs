@@ -138,7 +138,23 @@ impl Privacy {
         near.map_or(path.into(), tidy)
     }
 
-    /// The other way round.
+    /// Whether a path lies in the project.
+    pub fn holds(&self, path: &Path) -> bool {
+        path.starts_with(&self.root)
+    }
+
+    /// The way from a folder to a path, if both lie in the project.
+    pub fn seen_from(&self, folder: &Path, path: &Path) -> Option<PathBuf> {
+        let common = folder
+            .ancestors()
+            .take_while(|above| self.holds(above))
+            .enumerate()
+            .find(|(_, above)| path.starts_with(above));
+        let (steps, above) = common?;
+        Some(Path::new(&format!(".{}", "/..".repeat(steps))).join(path.strip_prefix(above).ok()?))
+    }
+
+    /// The other way round from `relative`.
     pub fn absolute(&self, path: &Path) -> PathBuf {
         self.root.join(path)
     }

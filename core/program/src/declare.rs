@@ -56,7 +56,7 @@ impl<'a> Declarations<'a> {
         Self { types, done: HashSet::new(), forward: String::new(), text: String::new() }
     }
 
-    pub fn finish(self) -> String {
+    pub fn finish(&self) -> String {
         format!("{}{}{}", self.forward, if self.forward.is_empty() { "" } else { "\n" }, self.text)
     }
 

@@ -27,7 +27,7 @@ pub use debug_info::{DebugInfo, Global, SourceFrame, Unit};
 pub use digest::Digests;
 pub use function::{Function, Obstacle, Parameter};
 pub use lines::{LineRow, LineTable};
-pub use link_line::LINK_LINE_SECTION;
+pub use link_line::{LINK_COMMAND_SECTION, LINK_LINE_SECTION, LinkCommand};
 pub use location::{FrameState, Storage};
 pub use module::{LoaderNeeds, Module, ModuleError, Segment, Symbol};
 pub use near_names::near_names;

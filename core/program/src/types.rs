@@ -73,6 +73,9 @@ pub struct Bits {
 pub struct Types(pub(crate) Vec<Type>);
 
 impl Types {
+    /// Every table starts with it.
+    pub const VOID: TypeId = TypeId(0);
+
     pub fn all(&self) -> impl Iterator<Item = &Type> {
         self.0.iter()
     }

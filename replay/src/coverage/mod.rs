@@ -87,7 +87,7 @@ impl Coverage {
                 _ if !go_on() => return Err(Error::Interrupted),
                 Event::Call(paused) => paused,
                 Event::Quiet if Instant::now() < deadline => continue,
-                Event::Quiet | Event::Ended(_) => break,
+                Event::Quiet | Event::Told(_) | Event::Ended(_) => break,
             };
             if let Some(own) = waiting.remove(&paused.entry) {
                 self.unused_logs += run_at(Snapshot::take(&paused, &job)?, &own, go_on)?;

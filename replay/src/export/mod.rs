@@ -1,161 +1,126 @@
-//! A log as a C test that needs no retake, and the skeleton of a hook.
+//! A log as a C program that needs no retake: the public calls that lead to its crash.
 
+mod files;
+mod functions;
+mod helpers;
+mod hook;
+mod project;
+mod proof;
+mod script;
+mod search;
+mod source;
+mod text;
 mod values;
+mod writer;
 
+use std::cell::RefCell;
 use std::fmt::Write;
-use std::path::Path;
+use std::rc::Rc;
 
-use retake_log::{Log, Until};
-use retake_process::launch::{IMPORT_PREFIX, Purpose};
-use retake_program::{DebugInfo, Declarations, Function, STANDARD_HEADERS, Type};
-use retake_trace::step::Stepper;
-use values::Values;
+use files::Files;
+use functions::Functions;
+pub use hook::hook_skeleton;
+use project::Project;
+pub use proof::Proof;
+use proof::Prover;
+use retake_log::{Log, Stream};
+use retake_process::call::SingleCall;
+use retake_process::call::transcript::Transcript;
+use retake_process::launch::Purpose;
+use search::Search;
+use text::in_comment;
+use writer::Writer;
 
-use crate::{Error, Reached, ReplayOptions, describe_call, replay};
+use crate::{Error, Paused, ReplayOptions, describe_call, pause_at, replay};
 
-const HELPERS: &str = r#"/* Like retake, the test counts neither a leak nor a malloc that fails as a bug. */
-const char *__asan_default_options(void) { return "detect_leaks=0:allocator_may_return_null=1"; }
-
-/* A heap block of exactly `size` bytes: the data, then zeros. */
-__attribute__((unused)) static void *retake_block(size_t size, const void *data, size_t length)
-{
-    return memcpy(calloc(1, size), data, length);
-}
-"#;
-
+/// A C program.
 pub struct Export {
+    /// Its text.
     pub source: String,
-    /// What the test lacks.
+    /// What it lacks.
     pub gaps: Vec<String>,
+    /// What has come of building and running it. `None` if it only starts the user's own program.
+    pub proof: Option<Proof>,
 }
 
-/// Keeps any text from ending its comment.
-fn in_comment(text: &str) -> String {
-    text.chars()
-        .map(|letter| if letter.is_control() { ' ' } else { letter })
-        .collect::<String>()
-        .replace("*/", "* /")
-        .replace("/*", "/ *")
-        .replace("??", "? ?")
-}
-
-fn includes() -> String {
-    STANDARD_HEADERS.map(|header| format!("#include <{header}>\n")).concat()
-}
-
-fn declarations_for<'a>(debug: &'a DebugInfo, function: &Function) -> Declarations<'a> {
-    let mut declarations = Declarations::new(&debug.types);
-    function
-        .parameters
-        .iter()
-        .map(|parameter| parameter.ty)
-        .chain([function.result])
-        .for_each(|ty| declarations.add(ty, true));
-    declarations
-}
-
+/// Writes the program, and tries it.
 pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
-    match () {
-        _ if log.input().is_some() => {
-            return Err(Error::NoExport("it edits the program's input, which its finding holds as the file `input`"));
-        }
-        _ if log.faults().next().is_some() => {
-            return Err(Error::NoExport("it makes library calls fail, which only `retake replay` can do"));
-        }
-        _ => {}
+    if log.faults().any(|fault| !helpers::FAILING.contains(&fault.call.as_str())) || log.faults().count() > 2 {
+        return Err(Error::NoExport(
+            "it makes more than two allocations fail, or another call, which only `retake replay` can do",
+        ));
     }
     let outcome = replay(log, options, &mut || true)?.outcome;
-    let Reached { call, run: _run } = Reached::reach(log, options, Purpose::Debug, &mut || true)?;
-    let privacy = call.snapshot.program.privacy.clone();
-    let (mut stepper, entry) = Stepper::start(call)?;
-    let dump = stepper.dump(&entry)?;
-    let debug = dump.target.debug_info();
-    let function = dump.target.function();
-    // A static function can be reached only from its own file, which then declares everything itself.
-    let source_file =
-        debug.units.get(function.unit).map(|unit| privacy.relative(&unit.path)).filter(|_| !function.external);
-    let mut values = Values::new(&dump, declarations_for(debug, function), source_file.is_some());
-    let arguments: Vec<_> = function
-        .parameters
-        .iter()
-        .zip(&dump.arguments)
-        .map(|(parameter, bytes)| values.argument(parameter, bytes))
-        .collect();
-    let (declarations, body, mut gaps) = values.finish();
-    gaps.extend(function.variadic.then(|| "the variadic arguments are left out".into()));
-    gaps.extend((log.until == Until::Exit).then(|| "what the caller does after the call is left out".into()));
-
-    let mut source = format!(
-        "/* {}\n *\n",
-        in_comment(&outcome.crash().map_or("A call that runs clean".into(), |crash| crash.title()))
-    );
-    describe_call(log).iter().for_each(|(label, text)| _ = writeln!(source, " * {label}: {}", in_comment(text)));
-    gaps.iter().for_each(|gap| _ = writeln!(source, " * Missing: {}", in_comment(gap)));
-    let others = source_file
-        .as_deref()
-        .and_then(Path::file_name)
-        .map(|name| format!(", but for that of {}", in_comment(&name.to_string_lossy())));
-    _ = writeln!(
-        source,
-        " *\n * Build it with -fsanitize=address, and link it with your objects{}.\n * Objects that `retake cc` has made need `retake cc` to link them.\n */",
-        others.unwrap_or_default()
-    );
-    let has_main = debug.functions.iter().any(|other| other.name == "main" && other.unit == function.unit);
-    match &source_file {
-        Some(path) => {
-            let path = path.to_string_lossy().replace(['"', '\n', '\\'], "");
-            _ = writeln!(
-                source,
-                "#define main retake_replaced_main\n#include \"{path}\"\n#undef main\n\n{}",
-                includes()
-            );
-        }
-        None => {
-            _ = writeln!(
-                source,
-                "{}\n{declarations}\n{};\n",
-                includes(),
-                debug.types.source_signature(function, &function.name)
-            )
-        }
+    let mut comment = vec![outcome.crash().map_or("A run that is clean".into(), |crash| crash.title()), String::new()];
+    comment.extend(describe_call(log).into_iter().map(|(label, text)| format!("{label}: {text}")));
+    if log.call.call().is_none() {
+        return Ok(Export { source: with_comment(&comment, &source::launcher(log)), gaps: Vec::new(), proof: None });
     }
-    let call = format!("{body}    {}({});\n", function.name, arguments.join(", "));
-    let entry = if has_main && source_file.is_none() {
-        format!(
-            "/* The function's own file has a main, so the test runs before that. */\n\
-             __attribute__((constructor)) static void retake_test(void)\n{{\n{call}    exit(0);\n}}\n\n\
-             __attribute__((weak)) int main(void) {{ return 0; }}"
-        )
-    } else {
-        format!("int main(void)\n{{\n{call}    return 0;\n}}")
+
+    let descriptor = |stream: &Stream| {
+        if let Stream::Descriptor(number) | Stream::Mapping(number) = stream { Some(*number) } else { None }
     };
-    Ok(Export { source: format!("{source}{HELPERS}\n{entry}"), gaps })
+    let transcript = Rc::new(RefCell::new(Transcript::default()));
+    transcript.borrow_mut().edited_descriptors =
+        log.stream_edits().filter_map(|edit| descriptor(&edit.stream)).collect();
+    let telling = ReplayOptions { transcript: Some(transcript.clone()), ..options.clone() };
+    let Paused { call, log: located, run: _run, .. } = pause_at(log, &telling, Purpose::Replay, &mut || true)?;
+    let real = call.process();
+    let edited = SingleCall::prepare(call, &located)?;
+    let (snapshot, mut transcript) = (&edited.snapshot, transcript.take());
+    transcript.inherit(real, snapshot.link.pid);
+    let looked_up = edited.transcribe(&mut transcript)?;
+    let calls = transcript.calls_of(snapshot.link.pid);
+    let own = calls
+        .iter()
+        .rfind(|call| call.is_own)
+        .or(calls.last())
+        .ok_or(Error::NoExport("retake has seen none of its calls"))?;
+
+    let test = own
+        .space
+        .module_at(own.site)
+        .and_then(|loaded| loaded.module.user_debug_info()?.units.get(loaded.function_at(own.site - 1)?.unit));
+    let (project, privacy) = (Project::of(snapshot, test), &snapshot.program.privacy);
+    let files = Files::new(&located, &looked_up, &own.dump.folder, privacy);
+    let folder = tempfile::tempdir().map_err(retake_process::Error::from)?;
+    let search =
+        Search { prover: Prover { project: &project, log: &located, crash: outcome.crash(), folder }, calls: &calls };
+    let functions = || Functions::new(&own.target.debug_info().types, &snapshot.callees, &snapshot.sides);
+    let (program, proof) = search
+        .run(|style| Writer::write(&located, &calls, functions(), files.clone(), style))
+        .ok_or(Error::NoExport("its calls cannot be written as C"))?;
+
+    let mut gaps = program.gaps;
+    gaps.extend(log.hook.as_ref().map(|_| "the hook is left out".into()));
+    gaps.retain(|_| proof != Proof::Same);
+    comment.extend(gaps.iter().map(|gap| format!("Missing: {gap}")));
+    comment.push(String::new());
+    comment.extend(match project.command("test.c", "test", &program.included) {
+        Some(words) => [
+            format!("Build it in {} with", privacy.relative(&project.folder).display()),
+            format!("    {}", words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")),
+        ],
+        None => [
+            "Build it with -fsanitize=address, and link it with the library's objects,".into(),
+            "but for those of the files that it includes.".into(),
+        ],
+    });
+    let comment: Vec<_> =
+        comment.iter().map(|line| String::from_utf8_lossy(&privacy.redact(line.as_bytes())).into_owned()).collect();
+    Ok(Export { source: with_comment(&comment, &program.text), gaps, proof: Some(proof) })
 }
 
-pub fn hook_skeleton(debug: &DebugInfo, function: &Function) -> String {
-    let types = &debug.types;
-    let name = &function.name;
-    let mut declarations = declarations_for(debug, function);
-    function
-        .parameters
-        .iter()
-        .filter_map(|parameter| types.pointee(parameter.ty))
-        .for_each(|ty| declarations.add(ty, true));
-    let names: Vec<_> = function.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
-    let result = if matches!(types.plain(function.result), Type::Void) { "" } else { "return " };
-    format!(
-        "/* Runs after the edits, in place of {name}. To use it, put this in retake.toml:\n \
-         *\n *     [function.{name}]\n *     hook = \"{name}_hook.c\"\n */\n\
-         {includes}\n{declarations}\n\
-         /* Any other function of the program, static or not, can be imported in the same way. */\n\
-         #define IMPORT(name) __asm__(\"{IMPORT_PREFIX}\" #name)\n\
-         {import} IMPORT({name});\n\n\
-         {hook}\n{{\n    /* Repair the arguments here. Buffers may be written to, also const ones. */\n    \
-         {result}{name}({arguments});\n}}",
-        includes = includes(),
-        declarations = declarations.finish(),
-        import = types.source_signature(function, &format!("(*{name})")),
-        hook = types.source_signature(function, &format!("{name}_hook")),
-        arguments = names.join(", "),
-    )
+/// An `=` means something to a shell only in a command's first word.
+fn quoted(word: &str) -> String {
+    let plain = word.replace('=', "");
+    if shell_words::quote(&plain) == plain { word.into() } else { shell_words::quote(word).into() }
+}
+
+fn with_comment(lines: &[String], text: &str) -> String {
+    let mut source = String::new();
+    for (index, line) in lines.iter().enumerate() {
+        _ = writeln!(source, "{}", format!("{} {}", if index == 0 { "/*" } else { " *" }, in_comment(line)).trim_end());
+    }
+    format!("{source} */\n{text}")
 }

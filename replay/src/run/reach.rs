@@ -1,12 +1,15 @@
 //! Starts a log's program, and stops it at the log's call, wherever in the test that has moved.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use retake_log::{CallId, Entry, Log};
 use retake_process::call::SingleCall;
+use retake_process::call::transcript::Transcript;
 use retake_process::intercept::{Event, PausedCall, RealRun, Selection};
 use retake_process::launch::{Input, Launch, Purpose, Setting};
 use retake_process::remote::Modules;
@@ -32,6 +35,8 @@ pub struct ReplayOptions {
     /// For a log that has just been made. Its call is where it says, and it gets twice the time on the clock: a call
     /// that only just misses that would hang in one replay and not in the next.
     pub is_confirming: bool,
+    /// If given, it hears of every public call.
+    pub transcript: Option<Rc<RefCell<Transcript>>>,
     /// The files that have been read already.
     pub modules: Modules,
 }
@@ -89,6 +94,9 @@ pub fn pause_at(
 ) -> Result<Paused, Error> {
     let (log, root) = located(log, options.program.as_deref())?;
     let mut launch = launch_of(&log, root, purpose)?;
+    if options.transcript.is_some() {
+        (launch.setting.tells, launch.setting.keeps_hooks) = (true, true);
+    }
     let mut wanted = log.call.clone();
     if !options.is_confirming && !log.witness.arguments.is_empty() {
         wanted = match seek(&launch, &log, None, options, go_on)? {
@@ -122,7 +130,9 @@ fn seek(
     go_on: &mut dyn FnMut() -> bool,
 ) -> Result<Sought, Error> {
     let wanted = exact.unwrap_or(&log.call);
-    let mut run = RealRun::start(launch, &Selection::of_logs([log].into_iter()), &options.modules)?;
+    let mut selection = Selection::of_logs([log].into_iter());
+    selection.watches_others |= options.transcript.is_some();
+    let mut run = RealRun::start(launch, &selection, &options.modules)?;
     let mut deadline = Instant::now() + PATIENCE;
     let mut counts = BTreeMap::new();
     let mut best: Option<(Likeness, Entry)> = None;
@@ -132,6 +142,10 @@ fn seek(
             Event::Ended(status) => break Some(status),
             _ if Instant::now() > deadline && !matches!(launch.purpose, Purpose::Under(_)) => break None,
             Event::Quiet => continue,
+            Event::Told(told) => {
+                options.transcript.iter().try_for_each(|transcript| transcript.borrow_mut().hear(&told))?;
+                continue;
+            }
             Event::Call(call) => *call,
         };
         let is_there = call.entry == *wanted;

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::protocol::*;
 use crate::state::{Mode, Private, current_case, private, setup, shared, update_result};
 use crate::sys::{self, address_of};
-use crate::{call_edits, coverage, edits, files, follow, handlers, intercept, journal, leaks, link, memory};
+use crate::{call_edits, coverage, edits, files, follow, handlers, intercept, journal, leaks, link, memory, telling};
 
 #[repr(C)]
 pub struct State {
@@ -25,6 +25,7 @@ pub struct State {
     step: Cell<usize>,
     journal_entry: Cell<u32>,
     has_edits: Cell<bool>,
+    lacked_memory_before: Cell<bool>,
     /// Whether the edited call has returned to its caller.
     has_returned: Cell<bool>,
     /// Set while the edits are applied, when a fault is theirs and not the function's.
@@ -118,7 +119,17 @@ unsafe extern "C" {
     fn retake_enter(function: u64, arguments: u64, stack_bytes: u64, registers: u64) -> !;
 }
 
+fn lacks_memory() -> bool {
+    const ENOMEM: i32 = 12;
+    unsafe extern "C" {
+        safe fn __errno_location() -> u64;
+    }
+    // In a static program, the agent's imports return 0.
+    Some(__errno_location()).is_some_and(|errno| errno != 0 && memory::read::<i32>(errno) == ENOMEM)
+}
+
 pub fn prepare() {
+    private().call.lacked_memory_before.set(lacks_memory());
     private().call.registers.set(setup().call.registers);
     intercept::hand_over_to_snapshot();
 }
@@ -146,7 +157,7 @@ extern "C" fn edit_and_enter() -> ! {
         let value: u64 = memory::read(arguments + u64::from(step.offset));
         memory::write(address_of(&state.registers) + 8 * u64::from(step.word), value);
     }
-    state.goes_on.set(u64::from(leaves_own_call() || journal::is_noting()));
+    state.goes_on.set(u64::from(leaves_own_call() || journal::is_noting() || telling::is_wanted()));
     insert_next(how::BEFORE, 0);
     enter_own()
 }
@@ -168,7 +179,12 @@ fn enter_own() -> ! {
         if call_edits::count() > 0 {
             follow::check_arguments(&journal::callee(call.own_hook), &registers);
         }
-        state.journal_entry.set(journal::enter(call.own_hook, made_by::EDITED, &registers));
+        state.journal_entry.set(journal::enter(
+            call.own_hook,
+            made_by::EDITED,
+            &registers,
+            address_of(&private().arguments),
+        ));
         if call_edits::own_result_if_skipped().is_some() {
             function = skipped as *const () as u64;
         }
@@ -198,7 +214,7 @@ fn insert_next(kind: u64, done: usize) {
         follow::check_arguments(&callee, &registers);
         state.inserted.set(registers);
         state.step.set(number);
-        state.journal_entry.set(journal::enter(edit.hook, made_by::EDITED + number as u8, &registers));
+        state.journal_entry.set(journal::enter(edit.hook, made_by::EDITED + number as u8, &registers, stack));
         private().follow.library_entry.set(registers.general[Registers::RSP]);
         // SAFETY: it is called as the edited function is, and nothing on the stack below the caller is used again.
         unsafe { retake_enter(edit.word, stack, callee.stack_bytes.into(), address_of(&state.inserted)) }
@@ -279,6 +295,7 @@ pub fn conclude(how: u8) {
     update_result(|result| {
         result.ending = if editing && how == ending::SIGNAL { ending::MISFIT } else { how };
         result.blocks = blocks;
+        result.lacked_memory = u8::from(lacks_memory() && !private().call.lacked_memory_before.get());
         result.is_elsewhere = u8::from(private().call.has_returned.get() || private().call.step.get() != 0);
     });
     if once {

@@ -8,7 +8,7 @@ use core::cell::Cell;
 
 use crate::protocol::*;
 use crate::state::{private, setup};
-use crate::{blocks, call, call_edits, coverage, journal, memory};
+use crate::{blocks, call, call_edits, coverage, journal, memory, telling};
 
 /// A stack pointer that is further than this from the edited call's is another thread's.
 pub const LARGEST_STACK: u64 = 64 << 20;
@@ -135,11 +135,14 @@ pub fn enter(hook: u64, registers: &mut Registers) {
     check_arguments(&callee, registers);
     private().follow.library_entry.set(stack);
     coverage::cut();
-    wrap(registers, callee.stack_bytes, journal::enter(hook, made_by::CALLER, registers));
+    wrap(registers, callee.stack_bytes, journal::enter(hook, made_by::CALLER, registers, stack + 8));
 }
 
 /// `stack` is the stack pointer at the call's entry.
 extern "C" fn left(journal_entry: u32, result: u64, stack: u64) {
+    if journal_entry == telling::REAL_CALL {
+        return telling::real_return(result);
+    }
     journal::leave(journal_entry, result);
     if private().follow.library_entry.get() == stack {
         leave_library();

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering::Re
 use crate::protocol::*;
 use crate::state::private;
 use crate::sys::address_of;
-use crate::{call, faults, follow, link, memory, streams, variables};
+use crate::{call, faults, follow, link, memory, streams, telling, variables};
 
 /// `protocol::CallSite`, as threads share it.
 #[repr(C)]
@@ -36,6 +36,10 @@ static LINEAGE: Descent = unsafe { core::mem::zeroed() };
 
 #[unsafe(export_name = "retake_passed")]
 static PASSED: [AtomicU8; PASSED_BITS / 8] = [const { AtomicU8::new(0) }; PASSED_BITS / 8];
+
+/// For the results of the functions that the controller calls.
+#[unsafe(export_name = "retake_scratch")]
+static SCRATCH: [AtomicU64; HEAP_FRAMES + 1] = [const { AtomicU64::new(0) }; HEAP_FRAMES + 1];
 
 static NO_ENTRY: u64 = 0;
 /// In a snapshot, it points to `follow::State::library_entry`.
@@ -165,6 +169,7 @@ extern "C" fn reached(hook: u64, registers: &mut Registers) {
     } else if hook < READER_HOOK {
         count_call(hook, registers);
         note_passed(registers);
+        telling::real_entry(hook, registers);
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::protocol::*;
 use crate::state::{setup, shared};
 use crate::sys::{self, address_of};
-use crate::{blocks, memory};
+use crate::{blocks, memory, telling};
 
 /// Stands for the entry of a call that is not noted.
 pub const NO_ENTRY: u32 = u32::MAX;
@@ -60,8 +60,9 @@ pub fn wanted_bytes(callee: &Callee, arguments: &[u64; 6]) -> u64 {
     factors.fold(1, |product: u64, &factor| product.saturating_mul((factor as u32).into()))
 }
 
-/// Returns the index of the call's entry.
-pub fn enter(hook: u64, made_by: u8, registers: &Registers) -> u32 {
+/// Returns the index of the call's entry. `stack` is where its arguments on the stack are.
+pub fn enter(hook: u64, made_by: u8, registers: &Registers, stack: u64) -> u32 {
+    telling::tell(event::ENTERED, [hook, address_of(registers), stack, made_by.into()]);
     let journal = &shared().journal;
     let index = journal.count.get();
     let Some(slot) = journal.entries.get(index as usize).filter(|_| is_noting()) else { return NO_ENTRY };
@@ -86,6 +87,7 @@ pub fn has_freed_object(hook: u64, arguments: &[u64; 6]) -> bool {
 }
 
 pub fn leave(index: u32, result: u64) {
+    telling::tell(event::LEFT, [result]);
     if let Some(slot) = shared().journal.entries.get(index as usize) {
         slot.update(|entry| JournalEntry {
             has_returned: 1,

@@ -37,6 +37,7 @@ mod stop;
 mod streams;
 mod sys;
 mod syscalls;
+mod telling;
 mod variables;
 
 #[panic_handler]

@@ -34,7 +34,7 @@ pub fn enter_reader(hook: u64, registers: &mut Registers) {
     match streams.into_iter().find(|(stream, unread)| stream.hook == hook && unread.get().0 != 0) {
         Some((stream, unread)) => deliver(stream, unread, &callee, registers),
         None if journal::is_noting() && follow::is_in_library() => {
-            follow::wrap(registers, callee.stack_bytes, journal::enter(hook, made_by::CALLER, registers))
+            follow::wrap(registers, callee.stack_bytes, journal::enter(hook, made_by::CALLER, registers, 0))
         }
         None => {}
     }

@@ -25,6 +25,11 @@ pub mod event {
     pub const DONE: u64 = 4;
     /// A single call has ended, and its result is in shared memory.
     pub const STOPPED: u64 = 5;
+    /// For a transcript, a public call begins: its hook, the addresses of its `Registers` and of its arguments on the
+    /// stack, and who has made it. In the real run, the answer is the size of those arguments, if its return is wanted.
+    pub const ENTERED: u64 = 6;
+    /// That call has returned: its result.
+    pub const LEFT: u64 = 7;
 }
 
 /// From the controller.

@@ -121,6 +121,8 @@ pub struct CaseResult {
     pub status: u8,
     /// Whether the edited call is over, or has not begun because an inserted one runs.
     pub is_elsewhere: u8,
+    /// Whether it has left `errno` at `ENOMEM`, as an allocation does that the sanitizer finds too large.
+    pub lacked_memory: u8,
     /// How many of its faults have happened.
     pub faults: u8,
     /// One more than the number of the first system call that was refused, or 0.

@@ -63,9 +63,23 @@ impl<'g> Walk<'g, '_> {
             shapes(block, data, measure).into_iter().map(|buffer| field.slot(SlotKind::Buffer(buffer))).collect()
         };
         let measured = self.choose(scope, index, self.measures(scope, index, block), as_slots);
-        let is_guess = measured
-            .as_ref()
-            .is_none_or(|(slot, _)| slot.bounds().is_some_and(|bounds| bounds.evidence == Evidence::Guessed));
+        let end = |block: &Block| block.address.map(|address| address + block.extent.bytes as u64);
+        let points_into_it = |other: &Field| {
+            other.block(self.graph).is_some_and(|other| end(other) == end(block) && other.address != block.address)
+        };
+        let is_range = block.extent.exact && field.parameter.is_some() && scope.fields.iter().any(points_into_it);
+        if is_range
+            && measured
+                .as_ref()
+                .is_none_or(|(_, measure)| measure.bounds.cursors.is_empty() && measure.bounds.lengths.is_empty())
+        {
+            self.leave(&field, "another argument points into it");
+            return None;
+        }
+        let is_guess = !is_range
+            && measured
+                .as_ref()
+                .is_none_or(|(slot, _)| slot.bounds().is_some_and(|bounds| bounds.evidence == Evidence::Guessed));
         let as_string = is_guess.then(|| self.as_string(&field, block, data)).flatten();
         let as_string = as_string.filter(|slot| {
             measured.is_none() || slot.bounds().is_some_and(|bounds| bounds.evidence > Evidence::Guessed)

@@ -77,7 +77,9 @@ pub fn controls_reach(oracle: &mut dyn Oracle, model: &Model, base: &Mutant, slo
         // Both blocks are equally large, or one more byte of room would pass for a terminator's doing.
         let untold = cut_to(model, base, slot, count + usize::from(is_terminated));
         if overruns_untold(oracle, model, slot, &untold, whole) == Some(true) {
-            if oracle.survives(model, &cut_to(model, base, slot, count)) {
+            // Nothing but a zero may as well be a length that the data states itself.
+            let is_telling = count > 0 || !is_terminated || fit == Fit::Untested;
+            if is_telling && oracle.survives(model, &cut_to(model, base, slot, count)) {
                 return Fit::Proven;
             }
             fit = Fit::Ignored;

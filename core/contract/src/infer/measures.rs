@@ -70,7 +70,7 @@ impl<'g> Walk<'g, '_> {
             inside.last().filter(|(count, _)| *count > 0 && scope.fields[index].place.form == Form::Stored)?;
         let cursor = |&(at, other): &(usize, usize)| Cursor {
             place: scope.fields[other].place.clone(),
-            position: if other == end { Position::End } else { Position::At(at) },
+            position: if at == count { Position::End } else { Position::At(at) },
         };
         let prior = if count == block.count() || Some(count) == block.string_length() || end == index + 1 {
             Evidence::Guessed
@@ -114,6 +114,7 @@ impl<'g> Walk<'g, '_> {
                 _ if is_whole && count > 1 && is_beside && field.suggests_size() && !field.context.is_member => {
                     Evidence::Matched
                 }
+                _ if is_text_with_end && !is_whole => Evidence::None,
                 _ if field.suggests_size() && (is_beside || is_whole) && (count > 0 || !field.context.is_member) => {
                     Evidence::Guessed
                 }

@@ -15,6 +15,7 @@ impl<'g> Walk<'g, '_> {
         let Node::Record(record) = field.node else { return self.scope(vec![field]) };
         let mut members = self.callers_members(&field, record, holder);
         if record.has_variant {
+            self.model.has_untyped = true;
             // Some number says which pointer is in use, and only the library knows which.
             for tag in members.extract_if(.., |member| {
                 member.number().is_some_and(|(ty, _)| ty.kind != ScalarKind::Float && ty.bytes <= 4)
@@ -114,12 +115,14 @@ impl<'g> Walk<'g, '_> {
         if let Some(block) = field.block(self.graph).filter(|block| block.extent.exact && !field.context.is_added)
             && let Some(start) = block.address
         {
+            // Whoever passes an array answers for its length, wherever they have got it from.
+            let is_input_array = field.parameter.is_some() && block.is_const && block.count() > 1;
             let addresses = start..start + block.extent.bytes as u64;
             self.model.regions.push(Region {
                 path: field.place.path.clone(),
                 addresses,
                 is_state: false,
-                is_librarys: block.is_librarys,
+                is_librarys: block.is_librarys && !is_input_array,
             });
         }
     }

@@ -44,7 +44,7 @@ pub struct Region {
     pub addresses: Range<u64>,
     /// Whether the library keeps its state in it, wherever the caller has put it.
     pub is_state: bool,
-    /// Whether the library has allocated it, or defines it.
+    /// Whether the library answers for its size.
     pub is_librarys: bool,
 }
 

@@ -84,6 +84,13 @@ pub struct SeenArgument {
     pub after: Vec<u8>,
 }
 
+impl Callee {
+    /// Whether it takes one object and gives nothing back, as functions do that tear an object down.
+    pub fn may_be_teardown(&self) -> bool {
+        self.result.is_none() && matches!(self.parameters[..], [(_, Role::Object(_))])
+    }
+}
+
 impl Role {
     /// Whether it is an address.
     pub fn is_pointer(&self) -> bool {

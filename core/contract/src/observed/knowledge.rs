@@ -106,6 +106,11 @@ impl Knowledge {
         self.successors.get(function).is_some_and(|next| next.iter().any(|next| !self.starters.contains(next)))
     }
 
+    /// Whether some test calls `next` on an object right after `function`.
+    pub(crate) fn is_followed_by(&self, function: &str, next: &str) -> bool {
+        self.successors.get(function).is_some_and(|successors| successors.contains(next))
+    }
+
     /// Whether the function sets a struct of the caller's up.
     pub fn is_starter(&self, function: &str) -> bool {
         self.starters.contains(function)

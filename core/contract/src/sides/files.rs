@@ -106,7 +106,11 @@ pub fn divide(files: &[SourceFile], rules: &SideRules) -> Vec<Option<Side>> {
     let is_test = |index: usize| {
         let (folders, stem) = &words[index];
         let starts_so = files[index].linked != Linked::Packed && stem.iter().any(|word| word.starts_with("test"));
-        is_among(folders, &TEST_WORDS) || is_among(stem, &TEST_WORDS) || starts_so
+        // A framework that a project brings along has a folder of its own, named after what it does.
+        let is_framework = folders
+            .iter()
+            .any(|folder| folder.ends_with("test") && !["latest", "attest", "contest"].contains(&folder.as_str()));
+        is_framework || is_among(folders, &TEST_WORDS) || is_among(stem, &TEST_WORDS) || starts_so
     };
     let is_packed_library =
         |index: usize| files[index].linked == Linked::Packed && !is_test(index) && !files[index].has_main;

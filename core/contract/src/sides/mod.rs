@@ -3,9 +3,10 @@
 mod declared;
 mod files;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+pub use declared::Visible;
 use files::{Linked, SourceFile};
 pub use files::{common_folder, is_named_by};
 use retake_log::Entry;
@@ -81,7 +82,7 @@ fn source_files(modules: &[(&Module, &DebugInfo)]) -> Vec<SourceFile> {
 }
 
 /// The names that the units with a caller's function in them can see.
-fn declared_names(modules: &[(&Module, &DebugInfo)], has_callers: impl Fn(&Path) -> bool) -> HashSet<Vec<u8>> {
+fn declared_names(modules: &[(&Module, &DebugInfo)], has_callers: impl Fn(&Path) -> bool) -> Visible {
     let own_files = |unit: &'_ Unit| -> Vec<PathBuf> {
         unit.files.iter().filter(|file| !is_system_header(file)).cloned().collect()
     };
@@ -94,7 +95,7 @@ fn declared_names(modules: &[(&Module, &DebugInfo)], has_callers: impl Fn(&Path)
         callers.extend(units.into_iter().filter_map(|unit| debug.units.get(unit)).flat_map(own_files));
         known.extend(debug.units.iter().flat_map(own_files));
     }
-    declared::names_in(callers.iter().map(PathBuf::as_path), &known.iter().map(PathBuf::as_path).collect())
+    Visible::from(callers.iter().map(PathBuf::as_path), &known.iter().map(PathBuf::as_path).collect())
 }
 
 /// `first`, and each function that is reached from those by `edges`, as far as `may_enter` allows.
@@ -166,7 +167,7 @@ impl Sides {
                 Standing {
                     side,
                     is_offered: side == Side::Library && is_visible,
-                    is_declared: declared.contains(function.name.as_bytes()),
+                    is_declared: declared.has(&function.name),
                 }
             };
             functions.iter().enumerate().map(standing).collect()

@@ -159,7 +159,11 @@ impl Trial<'_> {
                 }
                 None => whole.edit(model, slot).number = own.original_count() as Number,
             }
-            if self.oracle.survives(model, &whole) && controls_reach(self.oracle, model, &whole, slot) != Fit::Proven {
+            let is_upheld = match self.oracle.survives(model, &whole) {
+                true => controls_reach(self.oracle, model, &whole, slot) == Fit::Proven,
+                false => self.stops_soon_after_its_end(slot),
+            };
+            if !is_upheld {
                 return self.mend(slot, &rule, restraint);
             }
         }
@@ -182,6 +186,22 @@ impl Trial<'_> {
             }
         }
         self.check_positions(slot)
+    }
+
+    /// Whether some more bytes behind the stated end are enough. A call that takes it for a string goes on through them.
+    fn stops_soon_after_its_end(&mut self, slot: usize) -> bool {
+        const PADDING: usize = 64;
+        let (model, own, count) = (self.model, &self.model.slots[slot], self.count(slot));
+        let Some(buffer) = own.buffer().filter(|buffer| !buffer.bounds.lengths.is_empty()) else { return true };
+        let mut padded = self.mutant.clone();
+        padded.edit(model, slot).bytes.resize((count + PADDING) * buffer.element.bytes, b'a');
+        let told = buffer.bounds.lengths.iter().map(|length| {
+            Action::Store(
+                &length.place,
+                Store::Set { ty: &length.ty, number: (count * length.per_element + length.extra) as Number },
+            )
+        });
+        self.oracle.run(model, &padded, &told.collect::<Vec<_>>()).is_some_and(|run| !run.crashes_like(&self.crash))
     }
 
     /// A number that the test passes, and that lies past the block's new end, may be a position in it or a factor.

@@ -87,8 +87,10 @@ impl Trial<'_> {
     /// Whether the overrun block is one that the crashing call is passed as a buffer. The caller has then sized it,
     /// even if the library has allocated it.
     fn is_callers_data(&self, call: &SeenCall) -> bool {
-        call.roles()
-            .any(|(argument, role)| matches!(role, Role::Data { .. }) && self.crash.object.contains(&argument.word))
+        call.roles().any(|(argument, role)| {
+            matches!(role, Role::Data { .. })
+                && (self.crash.object.start..=self.crash.object.end.max(self.crash.address)).contains(&argument.word)
+        })
     }
 
     /// Whether the block is one that the edited call was passed with its size, which the caller cannot have changed since.
@@ -105,9 +107,12 @@ impl Trial<'_> {
             return true;
         }
         let is_held = journal.iter().flat_map(SeenCall::addresses).any(|address| self.crash.object.contains(&address));
+        let (knowledge, name) = (self.subject.knowledge, &call.callee.name);
         let may_tear_down = !is_same_call
             && call.objects().next().is_some()
-            && !self.subject.knowledge.leaves_object_alive(&call.callee.name);
+            && (!knowledge.leaves_object_alive(name)
+                || (call.callee.may_be_teardown()
+                    && !knowledge.is_followed_by(name, &journal[journal.len() - 1].callee.name)));
         let has_torn_down = !is_same_call && call.has_freed_object;
         self.is_librarys_memory() && !is_held && !has_torn_down && !(may_tear_down && self.reordering().is_some())
     }

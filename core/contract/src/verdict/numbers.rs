@@ -7,7 +7,7 @@ use retake_log::{Argument, Number, ScalarKind, ScalarType, float_number, number_
 use super::{Assumption, Objection, Trial, Verdict, range_rule};
 use crate::model::{Mutant, Restraint, Scalar};
 use crate::observed::Role;
-use crate::oracle::CrashKind;
+use crate::oracle::{Crash, CrashKind, Run};
 
 /// Larger values fail for want of memory, or wrap around, and so look refused when they are not.
 const FURTHEST: Number = 1 << 24;
@@ -68,19 +68,18 @@ impl Trial<'_> {
     }
 
     pub(super) fn treatment(&mut self, knob: &Knob) -> Treatment {
-        let mut is_same_access = true;
+        /// A wild index may read something that sends the call another way, but not most of the time.
+        const FURTHEST_VALUES: usize = 4;
         let beyond = knob.beyond();
-        for &value in &beyond {
-            let Some(run) = self.run_with(|mutant| (knob.set)(mutant, value)) else { return Treatment::Trusted };
-            match &run.crash {
-                None if !run.was_refused && !run.goes_as_far_as(&self.run) => return Treatment::Checked,
-                crash => {
-                    is_same_access &= crash
-                        .as_ref()
-                        .is_some_and(|crash| (crash.place, crash.address) == (self.crash.place, self.crash.address))
-                }
-            }
+        let runs = beyond.iter().map(|&value| self.run_with(|mutant| (knob.set)(mutant, value)));
+        let Some(runs) = runs.collect::<Option<Vec<_>>>() else { return Treatment::Trusted };
+        let is_turned_away = |run: &Run| run.crash.is_none() && !run.was_refused && !run.goes_as_far_as(&self.run);
+        let far_crashes = runs.iter().rev().take(FURTHEST_VALUES).filter(|run| run.crash.is_some()).count();
+        if runs.iter().any(is_turned_away) && 2 * far_crashes < FURTHEST_VALUES {
+            return Treatment::Checked;
         }
+        let is_the_same = |crash: &Crash| (crash.place, crash.address) == (self.crash.place, self.crash.address);
+        let is_same_access = runs.iter().all(|run| run.crash.as_ref().is_some_and(is_the_same));
         let switches =
             is_same_access && (!beyond.is_empty() || self.is_memory_error()) && !self.neighbour_goes_the_same_way(knob);
         if switches { Treatment::Switches } else { Treatment::Trusted }
@@ -213,15 +212,20 @@ impl Trial<'_> {
                 if is_length || passed.contains(&value) || !ty.is_integer() {
                     continue;
                 }
-                let original = passed.into_iter().min_by_key(|passed| passed.abs_diff(value)).unwrap_or(0);
                 let set = |mutant: &mut Mutant, number| {
                     mutant.calls[index].arguments[position] = Argument::Number(ty.to_json(number))
                 };
-                if original == value
-                    || self.run_with(|mutant| set(mutant, original)).is_some_and(|run| run.crashes_like(&self.crash))
-                {
+                // Where no test passes anything, any ordinary value that does not crash stands for the usual one.
+                let nearest = passed.into_iter().min_by_key(|passed| passed.abs_diff(value));
+                let mut usual = nearest
+                    .map_or(vec![1, 0, 4, 64], |nearest| vec![nearest])
+                    .into_iter()
+                    .filter(|&other| other != value);
+                let Some(original) = usual.find(|&other| {
+                    !self.run_with(|mutant| set(mutant, other)).is_some_and(|run| run.crashes_like(&self.crash))
+                }) else {
                     continue;
-                }
+                };
                 let knob = Knob { ty, original, value, set: &set };
                 match self.excuse(&knob, &format!("{name} of {}", edit.call), false, false) {
                     Some(reason) => self.reasons.push(reason),

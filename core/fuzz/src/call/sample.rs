@@ -95,20 +95,25 @@ impl Sample {
     /// By its types alone, for a function that no test calls.
     pub fn guessed(callee: &Callee) -> Self {
         const ROOM: usize = 256;
+        let is_length = |role: &Role| matches!(role, Role::Number(ty) if ty.is_integer() && ty.bytes == 8);
         let mut fillings = Vec::new();
         for (index, (_, role)) in callee.parameters.iter().enumerate() {
             let follows_block =
                 index > 0 && matches!(callee.parameters[index - 1].1, Role::Data { element_bytes: 0 | 1, .. });
             fillings.push(match role {
-                Role::Number(ty) if follows_block && ty.is_integer() && ty.bytes == 8 => {
-                    Filling::Length { of: index - 1, per_bytes: [1, 1], extra: 0 }
-                }
+                _ if follows_block && is_length(role) => Filling::Length { of: index - 1, per_bytes: [1, 1], extra: 0 },
                 Role::Number(_) => Filling::Number(0, true),
                 Role::Data { is_const: true, is_text: true, element_bytes: 1 } => {
                     Filling::Block { data: b"a".into(), zeros: 1, is_free: true }
                 }
-                Role::Data { element_bytes: 1..=8, .. } => {
-                    Filling::Block { data: vec![0; ROOM], zeros: ROOM, is_free: false }
+                // Nothing is known of the size and the form of other data, unless a length follows.
+                Role::Data { element_bytes: 0 | 1, .. }
+                    if callee.parameters.get(index + 1).is_some_and(|(_, next)| is_length(next)) =>
+                {
+                    Filling::Block { data: vec![0; ROOM], zeros: 1, is_free: true }
+                }
+                Role::Data { element_bytes: 2..=8, is_const: false, .. } => {
+                    Filling::Block { data: Vec::new(), zeros: ROOM, is_free: false }
                 }
                 _ => Filling::Object(None),
             });

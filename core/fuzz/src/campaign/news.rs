@@ -66,7 +66,12 @@ impl Wave<'_, '_> {
                 let log = with_shared_stdin(*draft, self.run, furthest, &self.results.folder, &mut self.shared_stdin)?;
                 self.results.add_arrival(target, outcome, &log, when)?;
             }
-            News::Suspect { key, draft, refused, when } => {
+            News::Suspect { key, is_local: true, .. }
+                if self.results.has_finding_in_line_of(key.signature.report()) =>
+            {
+                search.board.triage().settle(key, true);
+            }
+            News::Suspect { key, draft, refused, when, .. } => {
                 let direct = draft.program.direct.clone();
                 let log = with_own_stdin(*draft, self.run, furthest)?;
                 let direct = direct.map(|direct| started_directly(&log, direct));

@@ -152,6 +152,16 @@ impl<'a> Results<'a> {
         }
     }
 
+    /// Whether some finding is a crash of the same kind in the same line.
+    pub fn has_finding_in_line_of(&self, report: &Report) -> bool {
+        let line = |report: &Report| {
+            Ignored::default().own(&report.stack).next().and_then(|frame| Some((frame.plain_function()?, frame.line?)))
+        };
+        let is_like =
+            |known: &Report| known.title() == report.title() && line(known).is_some() && line(known) == line(report);
+        self.watch.outcome.findings.iter().any(|(finding, _)| is_like(&finding.crash.report))
+    }
+
     /// Keeps one log for each value.
     pub fn add_assumption(&mut self, assumption: Assumption, log: &Log) -> io::Result<()> {
         let name = format!("{} {}", assumption.function, assumption.value);

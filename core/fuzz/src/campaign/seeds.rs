@@ -33,7 +33,7 @@ struct Quota {
 }
 
 const NAMED: Quota = Quota { always: 24, kept: 192, looked_at: usize::MAX };
-const PUBLIC: Quota = Quota { always: 6, kept: 24, looked_at: 64 };
+const PUBLIC: Quota = Quota { always: 4, kept: 24, looked_at: 64 };
 const INTERNAL: Quota = Quota { always: 1, kept: 3, looked_at: 3 };
 
 /// The count at which a call site is to report again.
@@ -50,6 +50,8 @@ pub struct Sampled {
     pub function: String,
     pub is_public: bool,
     looks: usize,
+    /// How many of the latest looks have shown nothing new.
+    idle_looks: u64,
     kept: usize,
 }
 
@@ -101,7 +103,7 @@ impl Seeds {
                 return None;
             }
             self.numbers.insert(key.clone(), self.subjects.len());
-            self.subjects.push(Sampled { function: key.0.clone(), is_public: key.1, looks: 0, kept: 0 });
+            self.subjects.push(Sampled { function: key.0.clone(), is_public: key.1, looks: 0, idle_looks: 0, kept: 0 });
         }
         Some(self.numbers[&key])
     }
@@ -130,12 +132,19 @@ impl Seeds {
         };
         let Some(subject) = self.subject_of(paused, options) else { return Ok(Look::Enough) };
         let room = MOST_FURTHER_CALLS.saturating_sub(self.further_calls) / if is_named { 1 } else { SHARE };
-        let Sampled { looks, kept, .. } = &mut self.subjects[subject];
+        // A parser's later calls may well bring something new; a getter's do not.
+        let patience = 2 + job.arena.edges_in_map(subject) / 12;
+        let Sampled { looks, idle_looks, kept, .. } = &mut self.subjects[subject];
         let may_reach = is_named || self.aiming.may_reach(paused.target.entry(), &paused.target.loaded);
-        if *looks >= quota.looked_at || *kept >= quota.kept || *kept > room || !may_reach {
+        if *looks >= quota.looked_at
+            || *kept >= quota.kept
+            || *kept > room
+            || !may_reach
+            || (*idle_looks >= patience && !is_named)
+        {
             return Ok(Look::Enough);
         }
-        *looks += 1;
+        (*looks, *idle_looks) = (*looks + 1, *idle_looks + 1);
         let is_wanted = *kept < quota.always || (is_named && paused.site_count == 1);
         match self.examine(paused, subject, is_wanted, job, options, watch) {
             Err(error) if error.is_of_one_call() => Ok(self.drop_call(paused, error.to_string(), options, watch)),
@@ -214,6 +223,9 @@ impl Seeds {
         };
         if let Some(reason) = reason {
             return Ok(self.drop_call(paused, reason.into(), options, watch));
+        }
+        if unmutated.found_new_coverage() || is_wanted {
+            self.subjects[subject].idle_looks = 0;
         }
         if !is_wanted && !unmutated.found_new_coverage() {
             return Ok(Look::Dropped);

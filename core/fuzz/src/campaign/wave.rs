@@ -49,6 +49,7 @@ impl Wave<'_, '_> {
         self.await_calls()?;
         while self.go_on() && !board.has_run_enough() {
             let turn = Instant::now();
+
             let was_idle = self.ending.is_some() && self.jobs.is_idle();
             let has_worked = self.work(started)?;
             let patience = Duration::from_millis(if has_worked { 0 } else { 2 });
@@ -154,7 +155,7 @@ impl Wave<'_, '_> {
                 self.ending = Some(status);
                 self.options.config.check_functions(self.run.modules(), |name| self.options.selection.matches(name))?;
             }
-            Event::Quiet => {}
+            Event::Quiet | Event::Told(_) => {}
         }
         Ok(false)
     }

@@ -74,6 +74,8 @@ pub enum News {
         key: Key,
         draft: Box<Draft>,
         refused: Option<String>,
+        /// Whether the function in which it crashes is to blame, whoever calls that.
+        is_local: bool,
         when: Moment,
     },
     /// A crash that only breaks this rule.

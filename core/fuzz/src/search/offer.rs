@@ -8,7 +8,7 @@ use retake_log::Until;
 use super::{Draft, Lead, Moment, News, Search};
 use crate::call::{GoOn, Stopped};
 use crate::error::Error;
-use crate::triage::{Key, minimize, verdict_on, witness_of_crash};
+use crate::triage::{Key, is_local, minimize, verdict_on, witness_of_crash};
 
 impl Search<'_> {
     /// Minimises and judges a crash or hang, unless it is known, and tells the campaign. This cannot fail.
@@ -48,12 +48,13 @@ impl Search<'_> {
             Some(Verdict::Finding(because)) => {
                 let mut draft = self.draft_of_crash(index, &mutant, stopped, go_on);
                 draft.log.because = Some(because).filter(|text| !text.is_empty());
-                self.news.push(News::Suspect { key, draft, refused, when });
+                let is_local = is_local(&mut self.calls[index], &mutant, stopped, go_on);
+                self.news.push(News::Suspect { key, draft, refused, is_local, when });
             }
             Some(Verdict::Assumption(assumption)) if is_public && self.board.options.break_contracts => {
                 let mut draft = self.draft_of_crash(index, &mutant, stopped, go_on);
                 draft.log.breaks = Some(assumption.says);
-                self.news.push(News::Suspect { key, draft, refused, when });
+                self.news.push(News::Suspect { key, draft, refused, is_local: false, when });
             }
             verdict => {
                 self.dismiss(index, &mutant, verdict);

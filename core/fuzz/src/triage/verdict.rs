@@ -1,7 +1,9 @@
 //! Gets the verdict on a crash that has been minimised.
 
+use std::collections::HashSet;
+
 use retake_contract::observed::Knowledge;
-use retake_contract::{Mutant, Subject, Verdict, judge};
+use retake_contract::{Crash, CrashKind, Mutant, Oracle, Owner, Subject, Verdict, judge};
 use retake_process::call::Experiments;
 
 use super::minimize::Trials;
@@ -28,4 +30,31 @@ pub fn verdict_on(
         knowledge,
     };
     judge(&subject, &mut Experiments::new(&mut call.executor, limits, BUDGET, go_on))
+}
+
+/// Whether a function that does real work overruns the edited data, or follows a NULL. A small helper only does what
+/// its callers say, so each of those has a bug of its own; a lexer that misses the end of its input has one bug.
+pub fn is_local(call: &mut Call, mutant: &Mutant, stopped: &Stopped, go_on: GoOn) -> bool {
+    const MOST_LINES_OF_HELPER: usize = 16;
+    let (limits, plan) = (Trials::new(call, mutant, stopped, go_on).limits, call.plan.clone());
+    let crash =
+        Experiments::new(&mut call.executor, limits, 0, go_on).run(&plan.model, mutant, &[]).and_then(|run| run.crash);
+    let is_about_input = |crash: &Crash| {
+        crash.kind == CrashKind::Null || (crash.kind == CrashKind::OverRead && matches!(crash.owner, Owner::Edit(_)))
+    };
+    let lines = |crash: Crash| {
+        let loaded = call.executor.snapshot.space.module_at(crash.place)?;
+        let (table, function) = (loaded.module.user_debug_info()?.line_table(), loaded.function_at(crash.place)?);
+        Some(
+            function
+                .ranges
+                .iter()
+                .flat_map(|range| table.rows_in(range))
+                .map(|row| row.line)
+                .collect::<HashSet<_>>()
+                .len(),
+        )
+    };
+    mutant.faults.is_empty()
+        && crash.filter(is_about_input).and_then(lines).is_some_and(|lines| lines > MOST_LINES_OF_HELPER)
 }

@@ -98,6 +98,7 @@ impl Executor {
     /// `Unfinished`, and when `go_on`, which is asked now and then, says no.
     pub fn run(&mut self, cases: Range<usize>, limits: &Limits, go_on: &mut dyn FnMut() -> bool) -> Result<usize> {
         limits.apply(&self.arena().shared().batch, QUICK_FRAMES);
+
         let (mut next, mut fork_one) = (cases.start, false);
         while next < cases.end {
             if self.isolation == Isolation::Rewind && self.worker.is_none() && !fork_one {
@@ -214,6 +215,7 @@ impl Executor {
         let worker = Worker { _process: Adopted(link.pid), link };
         let start = || {
             let link = &worker.link;
+
             link.syscall("tie it to retake", libc::SYS_prctl, &[libc::PR_SET_PDEATHSIG as u64, libc::SIGKILL as u64])?;
             link.write_list(setup_field!(regions), &regions(space)?)?;
             filter::install(link, space, filter::Profile::Rewound)?;

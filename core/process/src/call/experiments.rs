@@ -45,7 +45,12 @@ impl Oracle for Experiments<'_> {
             _ => executor.stop(0).map(|stop| executor.snapshot.crash(&stop)),
         };
         let edges = executor.arena().last_edges().into_iter().collect();
-        Some(Run { edges, path: execution.path(), was_refused: execution.was_refused(), crash })
+        Some(Run {
+            edges,
+            path: execution.path(),
+            was_refused: execution.was_refused() || execution.0.lacked_memory != 0,
+            crash,
+        })
     }
 
     fn journal(&mut self, model: &Model, mutant: &Mutant, watched: u64) -> Vec<SeenCall> {
@@ -97,12 +102,15 @@ impl Snapshot {
             .unwrap_or(0);
         let place = stop.frames.get(own).copied().unwrap_or(0);
         let [start, size] = record.object.get();
+        let around = self.surroundings();
         let side = match &stop.cause {
             Cause::Asan(bad) => (bad.frame_owner.and_then(|function| self.sides.side_at(function)))
-                .or_else(|| self.is_ordered_by_caller(&bad.allocated, &stop.frames).then_some(Side::Caller))
-                .or_else(|| self.side_of_allocation(&bad.allocated))
-                .or_else(|| self.side_of_global(start))
-                .or_else(|| self.side_of_literal(start, size)),
+                .or_else(|| {
+                    around.is_ordered_by_caller(&self.callees, &bad.allocated, &stop.frames).then_some(Side::Caller)
+                })
+                .or_else(|| around.side_of_allocation(&bad.allocated))
+                .or_else(|| around.side_of_global(start))
+                .or_else(|| around.side_of_literal(start, size)),
             _ => None,
         };
         let is_printing = |&frame: &u64| {

@@ -11,6 +11,7 @@ mod once;
 mod park;
 mod read;
 mod streams;
+pub mod transcript;
 
 mod snapshot;
 mod stop;
@@ -21,7 +22,7 @@ pub use experiments::Experiments;
 pub use job::Job;
 pub use journal::Journal;
 pub use once::{Finished, SingleCall};
-pub use read::{Dump, Object};
+
 pub use streams::ReadStream;
 
 pub use retake_agent::protocol::{MAX_CALL_EDITS, MAX_CASES, MAX_MAPS, MAX_PROBES, MAX_WATCHED_SITES};

@@ -1,9 +1,11 @@
 //! Makes the one call that a log describes, and collects what it leaves behind.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::mem::offset_of;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -11,10 +13,11 @@ use retake_agent::protocol::*;
 use retake_log::{How, Log};
 use zerocopy::IntoBytes;
 
-use super::park;
+use super::transcript::Transcript;
+use super::{Facts, park};
 use crate::call::execute::supervise;
 use crate::call::{Ending, Job, Limits, Snapshot};
-use crate::intercept::PausedCall;
+use crate::intercept::{PausedCall, Told};
 use crate::launch::Purpose;
 use crate::launch::streams::MAX_OUTPUT_BYTES;
 use crate::remote::areas::setup_field;
@@ -142,6 +145,29 @@ impl SingleCall {
             variables,
             output,
             sanitizer_text,
+        })
+    }
+
+    /// Runs it for a transcript. Returns the paths that it has looked up.
+    pub fn transcribe(&self, transcript: &mut Transcript) -> Result<BTreeSet<PathBuf>> {
+        let Snapshot { link, job, space, .. } = &self.snapshot;
+        job.arena.note_paths(|| {
+            link.send(command::CALL, &[space.agent_symbol("retake_run_once")?])?;
+            while let Ok(Some(message @ Message { kind: event::ENTERED | event::LEFT, .. })) =
+                link.receive(self.limits.wall)
+            {
+                let Facts { callees, sides, program, .. } = &*self.snapshot.facts;
+                let (callees, sides, program) = (callees.clone(), sides.clone(), program.clone());
+                transcript.hear(&Told {
+                    link: link.try_clone()?,
+                    message,
+                    callees,
+                    sides,
+                    program,
+                    cache: job.modules.clone(),
+                })?;
+            }
+            Ok(())
         })
     }
 

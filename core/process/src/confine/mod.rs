@@ -14,6 +14,7 @@ use std::path::Path;
 
 pub use descriptors::Inheritance;
 use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
+pub use read_ahead::stdio_position;
 use retake_agent::protocol::*;
 pub use twins::{EditedFile, Streams, Twins};
 pub use views::{View, show_views};

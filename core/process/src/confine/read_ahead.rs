@@ -5,7 +5,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::Inheritance;
 use super::descriptors::Object;
 use crate::Result;
-use crate::remote::{AddressSpace, Link};
+use crate::remote::{AddressSpace, Link, Memory};
 
 /// The start of glibc's `struct _IO_FILE`, which is part of its ABI.
 #[repr(C)]
@@ -58,4 +58,11 @@ impl Inheritance {
         }
         Ok(())
     }
+}
+
+/// If there is a `FILE` at an address: its descriptor, and how much it has read ahead.
+pub fn stdio_position(memory: Memory, address: u64) -> Option<(u32, u64)> {
+    const MAGIC: u32 = 0xfbad;
+    let file = memory.value::<StdioFile>(address).filter(|file| file.flags as u32 >> 16 == MAGIC)?;
+    Some((file.descriptor, file.read_end.saturating_sub(file.read_pointer)))
 }

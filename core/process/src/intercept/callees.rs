@@ -118,6 +118,11 @@ impl Hooked {
         Some(Self { callee, entry: target.entry(), raw, words })
     }
 
+    /// For a read callback: the index of its buffer's parameter, and how many sizes follow that.
+    pub fn reader_parameters(&self) -> Option<(usize, usize)> {
+        self.is_reader().then_some((self.raw.buffer.into(), self.raw.factors.into()))
+    }
+
     /// Whether it is one of the caller's.
     pub fn is_reader(&self) -> bool {
         self.raw.factors != 0

@@ -46,7 +46,11 @@ impl RealRun {
         if self.selection.is_named(Entry::MAIN) && is_meant {
             self.host.assume_functions(&space, true);
         }
-        let sides = SideMap::of(&space, &self.selection.sides);
+        // A suite may start one program thousands of times.
+        let layout =
+            space.modules.iter().map(|loaded| (Rc::as_ptr(&loaded.module) as usize, loaded.addresses.start)).collect();
+        let sides =
+            self.sides.entry(layout).or_insert_with(|| Arc::new(SideMap::of(&space, &self.selection.sides))).clone();
         let mut wanted = Vec::new();
         for loaded in space.modules.iter().filter(|loaded| !loaded.is_agent) {
             if !self.seen_modules.iter().any(|seen| Rc::ptr_eq(seen, &loaded.module)) {
@@ -74,7 +78,7 @@ impl RealRun {
         if !found.is_empty() {
             let started = self.started_as(link, &space, is_launched)?;
             started.functions.extend(found);
-            started.sides = Arc::new(sides);
+            started.sides = sides;
             Arc::make_mut(&mut started.callees).add(callees.into_iter());
         }
         // The loader calls this empty function whenever libraries come or go.
@@ -98,6 +102,7 @@ impl RealRun {
             });
             number = self.started.len();
             link.write(lineage, &(number as u32).to_le_bytes())?;
+            link.write(space.agent_symbol("retake_tells")?, &[self.host.setting.tells.into()])?;
             patch::hook_runtime(link, space, "getenv", GETENV_HOOK)?;
             self.input_to_give.as_ref().map_or(Ok(()), |path| redirect_input(link, path))?;
         }

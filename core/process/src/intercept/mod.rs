@@ -8,6 +8,7 @@ mod program;
 mod selection;
 mod sides;
 mod target;
+mod told;
 mod witness;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -30,6 +31,7 @@ use retake_program::{Module, Obstacle};
 pub use selection::Selection;
 pub use sides::SideMap;
 pub use target::Target;
+pub use told::Told;
 use zerocopy::FromBytes;
 
 use crate::launch::{Group, Input, Launch, Launched, Purpose};
@@ -51,6 +53,8 @@ pub struct RealRun {
     /// By the identity of the module, and the entry.
     hook_ids: HashMap<(usize, u64), u64>,
     spaces: HashMap<Pid, Rc<AddressSpace>>,
+    /// By the identity and the address of each module.
+    sides: HashMap<Vec<(usize, u64)>, Arc<SideMap>>,
     started: Vec<Started>,
     /// For explaining why a function was not found.
     seen_modules: Vec<Rc<Module>>,
@@ -87,6 +91,8 @@ struct Started {
 pub enum Event {
     /// It waits at a call.
     Call(Box<PausedCall>),
+    /// It tells of a public call, and waits.
+    Told(Box<Told>),
     /// It is over.
     Ended(ExitStatus),
     /// Nothing happened in the time given.
@@ -133,6 +139,11 @@ impl PausedCall {
         self.program.direct.is_none()
     }
 
+    /// Its process.
+    pub fn process(&self) -> Pid {
+        self.link.pid
+    }
+
     /// Its process's memory.
     pub fn memory(&self) -> Memory {
         self.link.memory()
@@ -159,6 +170,7 @@ impl RealRun {
         let launched = launch.spawn(&group, &name, cache)?;
         let host = Host {
             copies: Mutex::new(copies),
+
             purpose: launch.purpose.clone(),
             setting: launch.setting.clone(),
             input: launch.input_path(&group),
@@ -176,6 +188,7 @@ impl RealRun {
             scouted: HashSet::new(),
             hook_ids: HashMap::new(),
             spaces: HashMap::new(),
+            sides: HashMap::new(),
             started: Vec::new(),
             seen_modules: Vec::new(),
             obstacles: HashMap::new(),
@@ -226,6 +239,9 @@ impl RealRun {
             let ending = self.launched.ending()?;
             let wait = if ending.is_some() { Duration::ZERO } else { SLICE.min(timeout) };
             match (self.events.accept(wait)?, ending) {
+                (Some((link, message)), _) if matches!(message.kind, event::ENTERED | event::LEFT) => {
+                    return Ok(Event::Told(Box::new(self.told(link, message)?)));
+                }
                 (Some((link, message)), _) => match self.handle(link, &message) {
                     Ok(Some(call)) => return Ok(Event::Call(call)),
                     // A process of the program's may be killed at any moment, or run wild.
@@ -356,7 +372,7 @@ impl RealRun {
             match self.next_event(Duration::from_secs(1))? {
                 Event::Call(call) => call.resume(u64::MAX),
                 Event::Ended(_) => return self.launched.wait(),
-                Event::Quiet => {}
+                Event::Quiet | Event::Told(_) => {}
             }
         }
     }

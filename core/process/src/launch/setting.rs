@@ -14,7 +14,9 @@ pub struct Setting {
     pub until: Until,
     /// Whether the hooks of all public functions stay in snapshots, so that a case can follow the test.
     pub keeps_hooks: bool,
-    /// Otherwise only those of these functions do.
+    /// Whether each public call is told of, for a transcript.
+    pub tells: bool,
+    /// Without `keeps_hooks`, only the hooks of these functions stay.
     pub hooked: Vec<String>,
     /// The streams that are editable from the start.
     pub streams: Vec<Stream>,
@@ -56,6 +58,7 @@ impl Setting {
         Self {
             until: log.until,
             keeps_hooks: matches!(log.until, Until::Calls(_)),
+            tells: false,
             hooked: changed.chain(callbacks).cloned().collect(),
             streams,
             fails_calls: log.faults().count() > exits().count() || !log.leak.is_empty(),

@@ -22,10 +22,9 @@ use cache::Cache;
 pub use effect::Effect;
 use nix::sys::signal::Signal;
 use retake_agent::protocol::command;
-use retake_process::ApplyError;
-use retake_process::call::{Dump, SingleCall, Snapshot};
+use retake_process::call::{SingleCall, Snapshot};
 use retake_process::remote::{AddressSpace, Traced};
-use retake_process::{Error, Result};
+use retake_process::{ApplyError, Error, Result};
 pub use run::Branch;
 pub use tracee::Tracee;
 pub use undo::Undo;
@@ -133,12 +132,6 @@ impl Stepper {
 
     pub fn snapshot(&self) -> &Snapshot {
         &self.call.snapshot
-    }
-
-    /// Everything that the arguments lead to, for a tracee at the function's entry.
-    pub fn dump(&mut self, tracee: &Tracee) -> Result<Dump> {
-        let space = self.address_space(tracee)?;
-        self.call.snapshot.dump(tracee, space)
     }
 
     pub fn address_space(&self, tracee: &Tracee) -> Result<AddressSpace> {

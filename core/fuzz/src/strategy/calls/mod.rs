@@ -32,6 +32,7 @@ fn is_harmless(callee: &Callee, call: &Call, is_tested: bool, knowledge: &Knowle
     }
     // The end of an object that the library has allocated shows, and ends the run.
     !is_tested
+        && !callee.may_be_teardown()
         && objects.all(|name| call.plan.objects.iter().any(|object| object.type_name == *name && object.is_librarys))
 }
 
@@ -101,7 +102,12 @@ fn later_edit(mutator: &mut Mutator, mutant: &Mutant, board: &Board) -> Option<C
             other.callee.name == *name
                 && other.objects().next().map(|(own, _)| own.word) == chosen.objects().next().map(|(own, _)| own.word)
         };
-        let is_optional = usual.iter().filter(is_same).count() > 1 && !board.knowledge().is_starter(name);
+        // What it would have stored through a pointer, the test goes on to use.
+        let has_output = chosen.roles().any(|(_, role)| matches!(role, Role::Data { is_const: false, .. }));
+        let is_optional = chosen.objects().next().is_some()
+            && !has_output
+            && usual.iter().filter(is_same).count() > 1
+            && !board.knowledge().is_starter(name);
         let result = chosen.callee.result.as_ref().map_or(Some(0), |role| role.integer(chosen.result?))?;
         return is_optional.then(|| CallEdit {
             call: name.clone(),

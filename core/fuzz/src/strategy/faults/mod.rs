@@ -97,7 +97,13 @@ impl Faults {
         if search.board.triage().take(&key, call.plan.subject) {
             let mut draft = search.draft(index, mutant);
             draft.log.leak = leak;
-            search.news.push(News::Suspect { key, draft, refused: execution.refused(), when: search.board.now() });
+            search.news.push(News::Suspect {
+                key,
+                draft,
+                refused: execution.refused(),
+                is_local: false,
+                when: search.board.now(),
+            });
         }
     }
 

@@ -2,19 +2,19 @@
 //!
 //! It goes breadth first, so when a limit ends it, what is nearest to the arguments has been read.
 
-mod dump;
 mod extent;
 mod surroundings;
 mod types;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-pub use dump::{Dump, Object};
-use extent::MAX_BLOCK_BYTES;
+pub(super) use extent::MAX_BLOCK_BYTES;
 use retake_contract::Form;
 use retake_contract::observed::{Block, Data, Elements, Extent, Graph, Member, Node, Record};
 use retake_log::{ScalarKind, ScalarType};
 use retake_program::{MAX_TYPE_DEPTH, Type, TypeId, Types};
+pub(super) use surroundings::Surroundings;
+pub(super) use types::is_handle;
 
 use crate::apply::{element_type, is_flexible, parameter_type, scalar_type};
 use crate::call::Snapshot;
@@ -99,7 +99,10 @@ impl Reader<'_> {
     fn number(&self, declared: TypeId, value: retake_log::Number, ty: ScalarType) -> Node {
         match () {
             _ if self.types.typedef_names(declared).any(types::is_system_type) => opaque("a handle"),
-            _ if ty.bytes == 8 && ty.kind != ScalarKind::Float && self.snapshot.looks_like_address(value as u64) => {
+            _ if ty.bytes == 8
+                && ty.kind != ScalarKind::Float
+                && self.snapshot.surroundings().looks_like_address(value as u64) =>
+            {
                 opaque("it holds an address")
             }
             _ => Node::Number { value, ty, is_size: types::is_size(self.types, declared) },
@@ -109,7 +112,7 @@ impl Reader<'_> {
     fn is_handle(&self, ty: TypeId) -> bool {
         let is_complete = self.types.record(ty).is_some_and(|record| record.size.is_some())
             && !self.types.names_of(ty).any(types::is_system_type);
-        let is_own_unit = self.snapshot.callers_unit().is_some_and(|unit| {
+        let is_own_unit = self.snapshot.surroundings().callers_unit().is_some_and(|unit| {
             self.snapshot
                 .target
                 .debug_info()
@@ -118,7 +121,7 @@ impl Reader<'_> {
                 .is_some_and(|own| std::ptr::eq(own, unit))
         });
         !((self.opens_types || is_own_unit) && is_complete)
-            && types::is_handle(self.types, ty, self.snapshot.callers_unit())
+            && types::is_handle(self.types, ty, self.snapshot.surroundings().callers_unit())
     }
 
     /// `bytes` start with the value.
@@ -194,7 +197,7 @@ impl Reader<'_> {
     fn flexible(&mut self, ty: TypeId, address: u64, offset: u32) -> Option<Node> {
         let Type::Array { element, .. } = self.types.plain(ty) else { return None };
         let element_bytes = self.types.size(*element).filter(|&size| size > 0)? as usize;
-        let whole = self.snapshot.extent(address, usize::MAX).filter(|whole| whole.writable)?;
+        let whole = self.snapshot.surroundings().extent(address, usize::MAX).filter(|whole| whole.writable)?;
         let extent = Extent { bytes: whole.bytes.checked_sub(offset as usize)?, ..whole };
         let index = self.add_block(Some(address + u64::from(offset)), extent, *element, element_bytes);
         self.queue.push_back((index, *element));
@@ -213,13 +216,13 @@ impl Reader<'_> {
         if let Some(&index) = self.known.get(&(address, element)) {
             return Node::Block(index);
         }
-        let Some(extent) = self.snapshot.extent(address, element_bytes) else {
+        let Some(extent) = self.snapshot.surroundings().extent(address, element_bytes) else {
             return opaque("it points to no memory");
         };
         let index = self.add_block(Some(address), extent, element, element_bytes);
-        self.blocks[index].is_librarys = self.snapshot.is_librarys(address, &extent);
+        self.blocks[index].is_librarys = self.snapshot.surroundings().is_librarys(address, &extent);
         self.blocks[index].was_passed_before =
-            self.types.record(element).is_some() && self.snapshot.was_passed_before(address);
+            self.types.record(element).is_some() && self.snapshot.surroundings().was_passed_before(address);
         self.known.insert((address, element), index);
         self.queue.push_back((index, element));
         Node::Block(index)
@@ -267,7 +270,8 @@ impl Reader<'_> {
             && if extent.exact && extent.at_start { extent.bytes == element_bytes } else { is_size };
         if let Some(ty) = element_type(types, element).filter(|_| !is_alone) {
             const SEARCHED_BYTES: usize = 16 << 10;
-            let is_address = |word: &[u8; 8]| self.snapshot.looks_like_address(u64::from_le_bytes(*word));
+            let is_address =
+                |word: &[u8; 8]| self.snapshot.surroundings().looks_like_address(u64::from_le_bytes(*word));
             let misaligned = (address.unwrap_or(0).wrapping_neg() % 8) as usize;
             let searched = bytes.get(misaligned..bytes.len().min(SEARCHED_BYTES)).unwrap_or_default();
             let first_address = searched.as_chunks().0.iter().position(is_address).map(|word| misaligned + 8 * word);

@@ -1,0 +1,101 @@
+//! Builds an exported program with the project's own compiler, and runs it, confined, to see how it ends.
+
+use std::process::{Command, Stdio};
+
+use retake_dedup::{Frame, Ignored};
+use retake_log::{Bytes, Log, Source, Start, Stdin};
+
+use super::project::Project;
+use super::source::Program;
+use crate::{Crash, ReplayOptions, replay};
+
+/// What has come of building and running a program.
+#[derive(Clone, PartialEq)]
+pub enum Proof {
+    /// It crashes as the log does, or runs clean as that does.
+    Same,
+    /// It ends otherwise, in these words.
+    Other(String),
+    /// It could not be built, for this reason.
+    Unbuilt(String),
+}
+
+pub struct Prover<'a> {
+    pub project: &'a Project,
+    /// As it runs here.
+    pub log: &'a Log,
+    pub crash: Option<&'a Crash>,
+    pub folder: tempfile::TempDir,
+}
+
+/// What was done to which memory, and in which line. The program has on the heap what the test has had elsewhere.
+fn essence(crash: &Crash) -> (String, Option<String>, Option<u32>) {
+    let kind = &crash.report.kind;
+    let kind = if kind.ends_with("buffer-overflow") || kind.ends_with("buffer-underflow") || kind == "unknown-crash" {
+        "overrun"
+    } else {
+        kind
+    };
+    let is_stand_in = |frame: &&Frame| frame.plain_function().is_some_and(|name| name.starts_with("retake_"));
+    let ignored = Ignored::default();
+    let place = ignored.own(&crash.report.stack).find(|frame| !is_stand_in(frame));
+    (
+        kind.into(),
+        place.and_then(|frame| frame.plain_function()),
+        place.and_then(|frame| frame.line).filter(|_| !["hang", "stack-overflow"].contains(&kind)),
+    )
+}
+
+impl Prover<'_> {
+    /// Returns the warnings about the program, by the names of their options.
+    pub fn build(&self, program: &Program) -> Result<Vec<String>, Proof> {
+        let [source, output] =
+            ["test.c", "test"].map(|name| self.folder.path().join(name).to_string_lossy().into_owned());
+        let unbuilt = |reason: &dyn ToString| Proof::Unbuilt(reason.to_string());
+        let words = self
+            .project
+            .command(&source, &output, &program.included)
+            .ok_or_else(|| unbuilt(&"`retake cc` has not linked the test"))?;
+        std::fs::write(&source, &program.text).map_err(|error| unbuilt(&error))?;
+        let mut compiler = Command::new(&words[0]);
+        compiler.args(&words[1..]).args(["-Wall", "-Wextra", "-fdiagnostics-color=never"]).env("LC_ALL", "C");
+        let built = compiler
+            .current_dir(&self.project.folder)
+            .stdin(Stdio::null())
+            .output()
+            .map_err(|error| unbuilt(&format!("{}: {error}", words[0])))?;
+        let messages = String::from_utf8_lossy(&built.stderr);
+        if !built.status.success() {
+            let first = messages
+                .lines()
+                .find(|line| ["error", "undefined", "multiple", "relocation"].iter().any(|word| line.contains(word)));
+            return Err(unbuilt(&first.unwrap_or("the compiler has failed").replace(&source, "test.c")));
+        }
+        let option = |line: &str| {
+            Some(line.strip_suffix(']')?.rsplit_once('[')?.1.trim_end_matches('=').to_owned())
+                .filter(|name| name.starts_with("-W"))
+        };
+        let is_own = |line: &&str| line.starts_with(&source) || !program.included.is_empty();
+        Ok(messages.lines().filter(is_own).filter_map(option).collect())
+    }
+
+    pub fn prove(&self, program: &Program) -> Proof {
+        if let Err(unbuilt) = self.build(program) {
+            return unbuilt;
+        }
+        let command = vec![Bytes::of(self.folder.path().join("test"))];
+        let start = Start {
+            command,
+            stdin: Stdin::Bytes(Bytes(self.log.stdin().unwrap_or_default())),
+            ..self.log.start.clone()
+        };
+        let run = Log { start, timeout_ms: self.log.timeout_ms.max(1000), source: Source(None), ..Log::default() };
+        match replay(&run, &ReplayOptions::default(), &mut || true) {
+            Ok(again) if again.outcome.crash().map(essence) == self.crash.map(essence) => Proof::Same,
+            Ok(again) => Proof::Other(
+                again.outcome.crash().map_or("it runs clean".into(), |crash| format!("it ends in {}", crash.title())),
+            ),
+            Err(error) => Proof::Other(error.to_string()),
+        }
+    }
+}
