@@ -5,7 +5,7 @@ mod export;
 mod findings;
 mod run;
 
-pub use coverage::{Counts, Coverage};
+pub use coverage::{Branch, Counts, Coverage, Gain};
 pub use export::{Export, Proof, export, hook_skeleton};
 pub use findings::*;
 pub use run::*;

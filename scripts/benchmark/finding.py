@@ -47,8 +47,8 @@ def clean(bench: Bench, plan: Plan) -> None:
 
 
 def everything(bench: Bench, plan: Plan) -> None:
-    """--all: the known bug's place in the list, and findings of public functions on the fixed version"""
-    heading("Library", "Place of the known bug", "Public findings on the fixed version", "Internal ones")
+    """--all: the known bug's place in the list, and findings on the fixed version"""
+    heading("Library", "Place of the known bug", "Findings on the fixed version", "Leads")
     seconds = str(plan.seconds or 20)
     for library in plan.with_bugs:
         places = []
@@ -56,9 +56,9 @@ def everything(bench: Bench, plan: Plan) -> None:
             found = bench.retake(bench.driver(library, "old"), "*", "--seed", str(seed), "--time", seconds)["findings"]
             names = [finding["function"] for finding in found]
             places.append(str(1 + names.index(library.bug["function"])) if library.bug["function"] in names else "none")
-        found = bench.retake(bench.driver(library, "fixed"), "*", "--seed", "1", "--time", seconds)["findings"]
-        public = [f"{finding['kind']} by `{finding['fuzzed']}`" for finding in found if not finding["internal"]]
-        row(library.name, ", ".join(places), ", ".join(public) or "none", len(found) - len(public))
+        fixed = bench.retake(bench.driver(library, "fixed"), None, "--all", "--seed", "1", "--time", seconds)
+        public = [f"{finding['kind']} by `{finding['fuzzed']}`" for finding in fixed["findings"]]
+        row(library.name, ", ".join(places), ", ".join(public) or "none", len(fixed["leads"]))
 
 
 def export(bench: Bench, plan: Plan) -> None:

@@ -49,7 +49,14 @@ def archives_from_debian(spec: Spec, scratch: Path) -> Iterable[Path]:
     apt = ["apt-get", "-q", *(f"-oDir::{key}={scratch / name}" for key, name in places.items())]
     run([*apt, "update"], scratch)
     run([*apt, "source", "--download-only", "--only-source", "--tar-only", spec["package"]], scratch)
-    return scratch.glob(f"{spec['package']}_{spec['version']}.orig.tar.*")
+    return scratch.glob(f"{spec['package']}_{spec['version']}*.tar.*")
+
+
+def pinned_archive(spec: Spec, found: Iterable[Path]) -> Path:
+    archive = next((path for path in found if hashlib.sha256(path.read_bytes()).hexdigest() == spec["sha256"]), None)
+    if archive is None:
+        raise SystemExit(f"found no {spec['package']} {spec['version']} with the pinned checksum")
+    return archive
 
 
 def fetch(spec: Spec) -> Path:
@@ -60,12 +67,7 @@ def fetch(spec: Spec) -> Path:
     with tempfile.TemporaryDirectory(dir=CACHE) as name:
         scratch = Path(name)
         found = {"cargo": archives_from_cargo, "debian": archives_from_debian}[spec["registry"]](spec, scratch)
-        archive = next(
-            (path for path in found if hashlib.sha256(path.read_bytes()).hexdigest() == spec["sha256"]), None
-        )
-        if archive is None:
-            raise SystemExit(f"{spec['registry']} has no {tree.name} with the pinned checksum")
-        with tarfile.open(archive) as members:
+        with tarfile.open(pinned_archive(spec, found)) as members:
             for member in members:
                 parts = Path(member.name).parts[1:]
                 contents = members.extractfile(member) if member.isfile() else None

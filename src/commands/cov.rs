@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, ensure};
 use retake_log::Log;
 use retake_log::storage::write_output;
-use retake_replay::{Counts, Coverage, OutputFolder, ReplayOptions};
+use retake_replay::{Branch, Counts, Coverage, Gain, OutputFolder, ReplayOptions};
 use serde_json::json;
 
 use crate::Status;
@@ -29,6 +29,35 @@ pub struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+}
+
+const MOST_BRANCHES: usize = 10;
+
+fn print_functions(coverage: &Coverage) {
+    let (mut fuzzed, others): (Vec<_>, Vec<_>) = coverage.functions.iter().partition(|(_, gain)| gain.logs > 0);
+    fuzzed.sort_by_key(|(_, gain)| std::cmp::Reverse(gain.lines));
+    terminal::print("   LOGS  +FUZZING  FUNCTION");
+    for (name, gain) in fuzzed {
+        terminal::print(&harmless(&format!("{:>7}  {:>8}  {name}", gain.logs, gain.lines)));
+    }
+    if !others.is_empty() {
+        let names: Vec<_> = others.into_iter().map(|(name, _)| name.as_str()).collect();
+        terminal::print(&harmless(&format!("      not fuzzed:  {}", names.join(", "))));
+    }
+    terminal::print("");
+}
+
+fn print_branches(coverage: &Coverage, here: &Path) {
+    let branches = coverage.branches();
+    if branches.is_empty() {
+        return;
+    }
+    terminal::print("UNREACHED  BEHIND THE BRANCH AT");
+    for Branch { file, line, function, unreached } in branches.into_iter().take(MOST_BRANCHES) {
+        let file = file.strip_prefix(here).unwrap_or(file).display();
+        terminal::print(&harmless(&format!("{unreached:>9}  {file}:{line}, in {function}")));
+    }
+    terminal::print("");
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
@@ -63,9 +92,19 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         };
         let files: serde_json::Map<_, _> =
             coverage.counts().map(|(path, counts)| (path.to_string_lossy().into_owned(), entry(counts))).collect();
-        terminal::print(&json!({"total": entry(coverage.total()), "files": files}).to_string());
+        let function =
+            |(name, gain): (&String, &Gain)| json!({"name": name, "logs": gain.logs, "only_by_fuzzing": gain.lines});
+        let branch = |branch: &Branch| json!({"at": format!("{}:{}", branch.file.display(), branch.line), "function": branch.function, "unreached": branch.unreached});
+        let functions: Vec<_> = coverage.functions.iter().map(function).collect();
+        let branches: Vec<_> = coverage.branches().iter().take(MOST_BRANCHES).map(branch).collect();
+        terminal::print(
+            &json!({"total": entry(coverage.total()), "files": files, "functions": functions, "branches": branches})
+                .to_string(),
+        );
     } else {
         let here = std::env::current_dir()?;
+        print_functions(&coverage);
+        print_branches(&coverage, &here);
         terminal::print("  LINES  OWN RUN  +FUZZING  REACHED  FILE");
         for (path, counts) in coverage.counts().chain([(Path::new("total"), coverage.total())]) {
             let file = path.strip_prefix(&here).unwrap_or(path).display();

@@ -49,6 +49,9 @@ pub struct Log {
     /// For a finding, why a correct caller can cause it. Replay ignores it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub because: Option<String>,
+    /// For a crash that takes several public calls, the last of those, for people to read. Replay ignores them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<String>,
     /// What a replay must find unchanged to count.
     #[serde(default)]
     pub witness: Witness,

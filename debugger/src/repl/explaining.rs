@@ -103,6 +103,10 @@ fn show_edits(repl: &mut Repl) -> Outcome {
         say(format!("Edit {}{}", index + 1, if session.switched_off.contains(&index) { " (off)" } else { "" }));
         diff_edits(std::slice::from_ref(edit)).iter().for_each(|line| print_styled(&format!("  {line}")));
     }
+    if !session.log.calls.is_empty() {
+        say("Calls");
+        session.log.calls.iter().for_each(|call| say(format!("  {call}")));
+    }
     Ok(())
 }
 

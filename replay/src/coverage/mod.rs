@@ -1,13 +1,15 @@
 //! Which lines a corpus reaches, and which of them the program's own run does not.
 
+mod frontier;
 mod output;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use frontier::Branch;
 pub use output::Counts;
-use retake_contract::common_folder;
+use retake_contract::{Model, Mutant, common_folder};
 use retake_log::{Entry, Log, Stream, Until};
 use retake_process::call::{Executor, Isolation, Job, Limits, Snapshot};
 use retake_process::intercept::{Event, RealRun, Selection};
@@ -27,8 +29,24 @@ pub enum Reach {
     ByProgram,
 }
 
+/// What fuzzing one public function has brought.
+#[derive(Clone, Copy, Default)]
+pub struct Gain {
+    /// How many logs of the corpus edit its calls.
+    pub logs: usize,
+    /// The lines that those are the first to reach.
+    pub lines: usize,
+}
+
+/// Which lines have been reached, and how.
 #[derive(Default)]
 pub struct Coverage {
+    /// Each public function.
+    pub functions: BTreeMap<String, Gain>,
+    outlines: BTreeMap<String, frontier::Outline>,
+    library_files: BTreeSet<PathBuf>,
+    /// The builds whose lines are known.
+    known_modules: HashSet<PathBuf>,
     /// Each line that has code.
     pub files: BTreeMap<PathBuf, BTreeMap<u32, Reach>>,
     /// Logs whose call is gone, or whose edits no longer fit.
@@ -79,7 +97,9 @@ impl Coverage {
     ) -> Result<(), Error> {
         let mut waiting = HashMap::<&Entry, Vec<&Log>>::new();
         logs.iter().for_each(|log| waiting.entry(&log.call).or_default().push(log));
-        let mut run = RealRun::start(launch, &Selection::of_logs(logs.iter()), &options.modules)?;
+        let mut selection = Selection::of_logs(logs.iter());
+        selection.watches_others = true;
+        let mut run = RealRun::start(launch, &selection, &options.modules)?;
         let job = Job::new(run.host.clone(), options.modules.clone())?;
         let deadline = Instant::now() + LONGEST_OWN_RUN;
         while !waiting.is_empty() {
@@ -91,6 +111,17 @@ impl Coverage {
             };
             if let Some(own) = waiting.remove(&paused.entry) {
                 self.unused_logs += run_at(Snapshot::take(&paused, &job)?, &own, go_on)?;
+                let modules = paused.space.modules.iter().filter(|loaded| loaded.is_users());
+                let lines = modules
+                    .map(|loaded| self.add_fuzzed(&loaded.module, job.arena.reached_lines(&loaded.module)))
+                    .sum::<usize>();
+                let gain = self.functions.entry(paused.entry.function().into()).or_default();
+                (gain.logs, gain.lines) = (gain.logs + own.len(), gain.lines + lines);
+                let public = (0..paused.callees.count()).filter_map(|index| paused.callees.public_at(index));
+                public
+                    .filter(|callee| callee.is_declared)
+                    .for_each(|callee| _ = self.functions.entry(callee.name.clone()).or_default());
+                self.library_files.extend(paused.sides.library_files.iter().cloned());
             }
             let is_later = |entry: &&Entry| {
                 entry.call().zip(paused.entry.call()).is_some_and(|(wanted, now)| {
@@ -101,15 +132,34 @@ impl Coverage {
             paused.resume(next_report);
         }
         self.unused_logs += waiting.values().map(Vec::len).sum::<usize>();
-        for module in run.modules().iter().filter(|module| !module.is_installed()) {
-            let reached = job.arena.reached_lines(module);
-            self.add(module, Reach::OnlyByFuzzing, |line| reached.binary_search(&line).is_ok());
-        }
         Ok(())
+    }
+
+    /// Returns how many of the lines at these addresses are new.
+    fn add_fuzzed(&mut self, module: &Module, reached: Vec<u64>) -> usize {
+        if !self.known_modules.contains(&module.path) {
+            self.add(module, Reach::Never, |_| false);
+        }
+        let Some(table) = module.debug_info().map(|debug| debug.line_table()) else { return 0 };
+        let mut new = 0;
+        for address in reached {
+            let rows = table.rows[table.rows.partition_point(|row| row.addresses.start < address)..].iter();
+            for row in rows.take_while(|row| row.addresses.start == address).filter(|row| row.is_statement) {
+                if let Some(reach @ Reach::Never) =
+                    self.files.get_mut(&table.files[row.file]).and_then(|lines| lines.get_mut(&row.line))
+                {
+                    *reach = Reach::OnlyByFuzzing;
+                    new += 1;
+                }
+            }
+        }
+        new
     }
 
     fn add(&mut self, module: &Module, reach: Reach, is_reached: impl Fn(u64) -> bool) {
         let Some(table) = module.debug_info().map(|debug| debug.line_table()) else { return };
+        self.known_modules.insert(module.path.clone());
+        frontier::outline(module, &mut self.outlines);
         self.units.extend(module.debug_info().iter().flat_map(|debug| &debug.units).map(|unit| unit.path.clone()));
         let mut by_file = vec![Vec::new(); table.files.len()];
         table.rows.iter().filter(|row| row.is_statement && row.line != 0).for_each(|row| by_file[row.file].push(row));
@@ -157,6 +207,7 @@ fn groups(logs: Vec<Log>) -> impl Iterator<Item = Vec<Log>> {
 fn run_at(mut snapshot: Snapshot, logs: &[&Log], go_on: &mut dyn FnMut() -> bool) -> Result<usize, Error> {
     /// Starting a worker costs about as much as so many forks.
     const FORKS_PER_WORKER: usize = 6;
+    const LEAST_MEMORY: u64 = 32 << 20;
     let mut streams: Vec<Stream> = Vec::new();
     for edit in logs.iter().flat_map(|log| log.stream_edits()).filter(|edit| edit.stream != Stream::Input) {
         if !streams.contains(&edit.stream) {
@@ -168,9 +219,13 @@ fn run_at(mut snapshot: Snapshot, logs: &[&Log], go_on: &mut dyn FnMut() -> bool
     let mut executor =
         Executor::new(snapshot, if logs.len() > FORKS_PER_WORKER { Isolation::Rewind } else { Isolation::Fork });
     let job = executor.job();
+    let full = Limits::for_timeout(Duration::from_millis(logs[0].timeout_ms), true);
+    // As in the search, a log that asks for far more memory than the test does is refused it, which is much faster.
+    executor.store(0, &Model::default(), &Mutant::default());
+    executor.run(0..1, &full, go_on)?;
+    let limits = Limits { memory_bytes: LEAST_MEMORY + 4 * job.arena.execution(0).mapped_bytes(), ..full };
     let mut misfits = 0;
     for log in logs {
-        let limits = Limits::for_timeout(Duration::from_millis(log.timeout_ms), true);
         match executor.store_log(log) {
             Ok(()) => _ = job.arena.remembering(|| executor.run(0..1, &limits, go_on))?,
             Err(_) => misfits += 1,

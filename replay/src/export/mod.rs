@@ -52,7 +52,11 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
     }
     let outcome = replay(log, options, &mut || true)?.outcome;
     let mut comment = vec![outcome.crash().map_or("A run that is clean".into(), |crash| crash.title()), String::new()];
-    comment.extend(describe_call(log).into_iter().map(|(label, text)| format!("{label}: {text}")));
+    comment.extend(
+        describe_call(&Log { calls: Vec::new(), ..log.clone() })
+            .into_iter()
+            .map(|(label, text)| format!("{label}: {text}")),
+    );
     if log.call.call().is_none() {
         return Ok(Export { source: with_comment(&comment, &source::launcher(log)), gaps: Vec::new(), proof: None });
     }

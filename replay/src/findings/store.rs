@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use retake_dedup::{Ignored, is_same_bug};
-use retake_log::Log;
 use retake_log::storage::write_atomically;
+use retake_log::{Log, Stream};
 
 use super::folder::FINDINGS;
 use super::{Confirmation, OutputFolder};
@@ -110,6 +110,11 @@ pub fn write_beside_log(
         ("input", log.input()),
         (REPORT_FILE, outcome.crash().map(|crash| crash.text.as_bytes())),
     ];
+    for (number, edit) in (1..).zip(log.stream_edits().filter(|edit| edit.stream != Stream::Input)) {
+        let ending = if let Stream::File { path, .. } = &edit.stream { path.path().extension() } else { None };
+        let name = PathBuf::from(if number == 1 { "stream".into() } else { format!("stream-{number}") });
+        write_atomically(&folder.join(name.with_extension(ending.unwrap_or_default())), &edit.data.0)?;
+    }
     files.into_iter().try_for_each(|(name, contents)| {
         contents.map_or(Ok(()), |contents| write_atomically(&folder.join(name), contents))
     })

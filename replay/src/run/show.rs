@@ -28,6 +28,9 @@ pub fn describe_call(log: &Log) -> Vec<(&'static str, String)> {
     if let Until::Calls(calls) = log.until {
         lines.push(("Then", format!("the test goes on, for up to {calls} more public calls")));
     }
+    lines.extend(
+        log.calls.iter().enumerate().map(|(index, call)| (if index == 0 { "Calls" } else { "" }, call.clone())),
+    );
     lines.extend(log.because.clone().map(|reason| ("Because", reason)));
     lines.extend(log.broken_contracts().into_iter().map(|contract| ("Breaks", contract)));
     lines

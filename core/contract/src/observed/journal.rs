@@ -1,5 +1,6 @@
 //! The public calls of one run.
 
+use std::fmt;
 use std::sync::Arc;
 
 use retake_log::{Number, ScalarType};
@@ -134,5 +135,26 @@ impl SeenCall {
             Some(role) if role.is_pointer() => (word != 0).into(),
             role => role.as_ref().and_then(|role| role.integer(word)).unwrap_or(0).signum(),
         })
+    }
+}
+
+/// `table_set_padding(table, 22)  // inserted`. Pointers are shown by their parameters' names.
+impl fmt::Display for SeenCall {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let shown = |(index, (name, role)): (usize, &(String, Role))| {
+            let word = self.arguments.iter().find(|argument| argument.parameter == index).map(|argument| argument.word);
+            match word.and_then(|word| role.integer(word)) {
+                Some(number) => number.to_string(),
+                None if word == Some(0) && role.is_pointer() => "NULL".into(),
+                None => name.clone(),
+            }
+        };
+        let arguments: Vec<_> = self.callee.parameters.iter().enumerate().map(shown).collect();
+        let note = match self.made_by {
+            MadeBy::Edited => "  // the log's call",
+            MadeBy::Inserted(_) => "  // inserted",
+            MadeBy::Caller | MadeBy::Library => "",
+        };
+        write!(formatter, "{}({}){note}", self.callee.name, arguments.join(", "))
     }
 }

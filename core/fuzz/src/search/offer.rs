@@ -8,7 +8,7 @@ use retake_log::Until;
 use super::{Draft, Lead, Moment, News, Search};
 use crate::call::{GoOn, Stopped};
 use crate::error::Error;
-use crate::triage::{Key, is_local, minimize, verdict_on, witness_of_crash};
+use crate::triage::{Key, calls_of, is_local, minimize, verdict_on, witness_of_crash};
 
 impl Search<'_> {
     /// Minimises and judges a crash or hang, unless it is known, and tells the campaign. This cannot fail.
@@ -72,6 +72,7 @@ impl Search<'_> {
 
         let mut draft = self.draft(index, mutant);
         draft.log.witness = witness;
+        draft.log.calls = calls_of(&mut self.calls[index], mutant, stopped, go_on);
         if let Until::Calls(calls) = &mut draft.log.until {
             *calls += SPARE_CALLS;
         }

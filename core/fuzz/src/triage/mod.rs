@@ -10,4 +10,4 @@ pub use known::{Key, Triage};
 pub use minimize::minimize;
 pub use needs::witness_of_crash;
 pub use shrink::shrink;
-pub use verdict::{is_local, verdict_on};
+pub use verdict::{calls_of, is_local, verdict_on};

@@ -10,7 +10,7 @@ use retake_process::call::{Ending, Isolation, Snapshot};
 use retake_process::launch::Purpose;
 use retake_replay::{Crash, Paused, ReplayOptions, Replayed, pause_at, replay};
 
-use super::{minimize, witness_of_crash};
+use super::{calls_of, minimize, witness_of_crash};
 use crate::call::Call;
 use crate::error::Error;
 
@@ -39,7 +39,12 @@ fn within_contracts(log: &Log, options: &ReplayOptions, steering: Steering) -> R
         Until::Calls(_) if smaller.follow == 0 => Until::Return,
         until => until,
     };
-    let mut shrunk = Log { edits: plan.model.edits(&smaller), until, ..log.clone() };
+    let mut shrunk = Log {
+        edits: plan.model.edits(&smaller),
+        until,
+        calls: calls_of(&mut call, &smaller, &stopped, go_on),
+        ..log.clone()
+    };
     call.executor.snapshot.program.privacy.conceal_edits(&mut shrunk);
     // A value that is no longer edited may be one that the crash needs.
     let seen = witness_of_crash(&mut call, &smaller, &stopped, go_on);

@@ -58,3 +58,18 @@ pub fn is_local(call: &mut Call, mutant: &Mutant, stopped: &Stopped, go_on: GoOn
     mutant.faults.is_empty()
         && crash.filter(is_about_input).and_then(lines).is_some_and(|lines| lines > MOST_LINES_OF_HELPER)
 }
+
+/// The public calls of a crashing run, as C, if there is more than one.
+pub fn calls_of(call: &mut Call, mutant: &Mutant, stopped: &Stopped, go_on: GoOn) -> Vec<String> {
+    const MOST_AT_EACH_END: usize = 6;
+    if !mutant.has_other_calls() {
+        return Vec::new();
+    }
+    let (limits, plan) = (Trials::new(call, mutant, stopped, go_on).limits, call.plan.clone());
+    let journal = Experiments::new(&mut call.executor, limits, 0, go_on).journal(&plan.model, mutant, 0);
+    let mut calls: Vec<_> = journal.iter().map(ToString::to_string).collect();
+    if let Some(hidden @ 2..) = calls.len().checked_sub(2 * MOST_AT_EACH_END) {
+        calls.splice(MOST_AT_EACH_END..MOST_AT_EACH_END + hidden, [format!("[{hidden} more]")]);
+    }
+    calls
+}
