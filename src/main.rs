@@ -66,8 +66,11 @@ enum Command {
 /// How a command ends.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
+    /// The work was done, and nothing was wrong.
     NothingFound = 0,
+    /// There are findings, or the log has crashed.
     Found = 1,
+    /// retake could not do the job.
     Failed = 2,
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use iced_x86::{FlowControl, Instruction};
 use retake_log::Log;
+use retake_program::FileAddr;
 use retake_program::code::instructions;
 use retake_trace::step::{Branch, Traps};
 use retake_trace::timeline::{Arrival, Direction, Timeline};
@@ -37,7 +38,7 @@ fn own_branches(timeline: &Timeline) -> BTreeSet<u64> {
             *reporters.entry((loaded.bias, call.near_branch_target(), call.memory_displacement64())).or_insert_with(
                 || {
                     let placed =
-                        crate::machine_code::instruction_at(timeline.tracee(), call.ip().wrapping_add(loaded.bias));
+                        crate::machine_code::instruction_at(timeline.tracee(), loaded.placed(FileAddr(call.ip())));
                     placed
                         .and_then(|call| callee(timeline.tracee(), &space, &call))
                         .is_some_and(|name| name.starts_with("__asan_report"))
@@ -69,7 +70,7 @@ fn own_branches(timeline: &Timeline) -> BTreeSet<u64> {
             FlowControl::ConditionalBranch => !is_check(found),
             flow => matches!(flow, FlowControl::IndirectBranch | FlowControl::IndirectCall),
         });
-        branches.extend(chosen.map(|found| found.ip().wrapping_add(loaded.bias)));
+        branches.extend(chosen.map(|found| loaded.placed(FileAddr(found.ip()))));
     }
     branches
 }
@@ -101,7 +102,7 @@ impl<'a> Path<'a> {
         let space = self.timeline.space();
         branch.map(|branch| {
             [branch.from, branch.to]
-                .map(|address| space.module_at(address).map_or(address, |loaded| loaded.file_address(address)))
+                .map(|address| space.module_at(address).map_or(address, |loaded| loaded.file_address(address).0))
         })
     }
 

@@ -2,6 +2,7 @@
 
 use iced_x86::{Formatter, GasFormatter, Instruction, InstructionInfoFactory, Mnemonic, OpAccess};
 use retake_process::remote::{AddressSpace, Registers};
+use retake_program::FileAddr;
 use retake_program::STACK_POINTER;
 use retake_program::code::decode;
 use retake_trace::step::Tracee;
@@ -29,8 +30,8 @@ pub fn function_around(tracee: &Tracee, space: &AddressSpace, address: u64) -> O
     };
     let ranges =
         loaded.function_at(address).map(|function| function.ranges.clone()).or_else(|| Some(vec![by_symbol()?]))?;
-    let read = |range: std::ops::Range<u64>| {
-        let start = range.start.wrapping_add(loaded.bias);
+    let read = |range: std::ops::Range<FileAddr>| {
+        let start = loaded.placed(range.start);
         decode(&tracee.memory().read(start, (range.end - range.start).min(16 << 20) as usize), start)
             .collect::<Vec<_>>()
     };

@@ -49,9 +49,7 @@ fn statements<'a>(loaded: &'a Loaded, function: &'a Function) -> impl Iterator<I
             .map(|row| (row.file, row.line));
         let rows = function.ranges.iter().flat_map(|range| table.rows_in(range));
         let body = rows.filter(move |row| row.is_statement && row.line != 0 && Some((row.file, row.line)) != opening);
-        body.map(|row| row.addresses.start)
-            .chain(table.after_prologue(function))
-            .map(|address| address.wrapping_add(loaded.bias))
+        body.map(|row| row.addresses.start).chain(table.after_prologue(function)).map(|address| loaded.placed(address))
     })
 }
 

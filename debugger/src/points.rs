@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, bail, ensure};
 use retake_process::remote::{AddressSpace, Loaded};
-use retake_program::{DebugInfo, near_names};
+use retake_program::{DebugInfo, FileAddr, near_names};
 use retake_trace::step::{Tracee, Traps, Watch};
 
 use crate::expression::{Expression, Scope};
@@ -90,7 +90,7 @@ pub fn function_addresses(space: &AddressSpace, name: &str) -> anyhow::Result<Ve
             .iter()
             .filter(|function| function.name == name)
             .filter_map(|f| debug.line_table().after_prologue(f));
-        addresses.extend(bodies.map(|address| address.wrapping_add(loaded.bias)));
+        addresses.extend(bodies.map(|address| loaded.placed(address)));
     }
     if addresses.is_empty() {
         addresses.extend(space.symbols(name).next());
@@ -122,14 +122,11 @@ pub fn line_addresses(space: &AddressSpace, file: &str, line: u32) -> anyhow::Re
         .min_by_key(|((line, _), ..)| *line)
         .with_context(|| format!("`{file}` has no code at or after line {line}"))?;
     addresses.dedup_by_key(|address| debug.function_at(*address).map(|function| function.entry()));
-    let past_prologue = |address: u64| {
+    let past_prologue = |address: FileAddr| {
         debug
             .function_at(address)
             .filter(|function| function.entry() == Some(address))
             .and_then(|function| debug.line_table().after_prologue(function))
     };
-    Ok(addresses
-        .into_iter()
-        .map(|address| past_prologue(address).unwrap_or(address).wrapping_add(loaded.bias))
-        .collect())
+    Ok(addresses.into_iter().map(|address| loaded.placed(past_prologue(address).unwrap_or(address))).collect())
 }

@@ -14,7 +14,9 @@ use crate::points::Points;
 /// Asked now and then during a long move.
 pub type GoOn = Rc<dyn Fn() -> bool>;
 
+/// A log that is being debugged.
 pub struct Session {
+    /// Its recorded run.
     pub timeline: Timeline,
     /// How the log ends in an ordinary replay.
     pub outcome: Outcome,
@@ -31,6 +33,7 @@ fn open_timeline(log: &Log, options: &ReplayOptions, go_on: GoOn) -> Result<(Tim
 }
 
 impl Session {
+    /// Reads a log and records its run.
     pub fn open(path: &Path, options: &ReplayOptions, go_on: GoOn) -> Result<Self, Error> {
         let log = Log::read(path)?;
         let (timeline, outcome) = open_timeline(&log, options, go_on.clone())?;
@@ -66,6 +69,7 @@ impl Session {
         }
     }
 
+    /// The file of the program that runs.
     pub fn program(&self) -> PathBuf {
         self.timeline.space().modules[0].module.path.clone()
     }
@@ -75,6 +79,7 @@ impl Session {
         self.timeline.tracee().memory().word(address).map(|word| word as i32)
     }
 
+    /// The text of the crash report.
     pub fn report(&self) -> &str {
         self.outcome.crash().map_or("The call runs clean, so there is no report.", |crash| crash.without_shadow_map())
     }

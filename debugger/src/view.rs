@@ -4,7 +4,7 @@ use std::fmt;
 
 use retake_process::remote::AddressSpace;
 use retake_process::remote::stack::{Frame, frames};
-use retake_program::{DebugInfo, LineRow, SourceFrame, Variable};
+use retake_program::{Bias, DebugInfo, LineRow, SourceFrame, Variable};
 use retake_trace::step::Tracee;
 
 #[derive(Clone)]
@@ -18,13 +18,13 @@ pub struct Level<'a> {
 /// A line in one module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Line {
-    pub bias: u64,
+    pub bias: Bias,
     pub file: usize,
     pub number: u32,
 }
 
 /// Of several rows at one address, the statement is the one to show.
-fn row_at(space: &AddressSpace, address: u64) -> Option<(u64, &DebugInfo, &LineRow)> {
+fn row_at(space: &AddressSpace, address: u64) -> Option<(Bias, &DebugInfo, &LineRow)> {
     let loaded = space.module_at(address)?;
     let debug = loaded.module.user_debug_info()?;
     let at = loaded.file_address(address);

@@ -26,6 +26,7 @@ pub struct Earlier {
     landmarks: Landmarks,
 }
 
+/// The buckets of an earlier grouping.
 #[derive(Deserialize)]
 pub struct Baseline {
     buckets: Vec<Earlier>,
@@ -38,13 +39,16 @@ pub struct BaselineError {
     cause: String,
 }
 
+/// How a grouping differs from a baseline.
 pub struct Changes {
     /// For each bucket.
     pub is_new: Vec<bool>,
+    /// The baseline's buckets that have no report any more.
     pub gone: Vec<Earlier>,
 }
 
 impl Baseline {
+    /// From the output of `dedup --json`.
     pub fn read(path: &Path) -> Result<Self, BaselineError> {
         let error = |cause: String| BaselineError { path: path.into(), cause };
         let file = std::fs::File::open(path).map_err(|cause| error(cause.to_string()))?;
@@ -52,6 +56,7 @@ impl Baseline {
             .map_err(|cause| error(cause.to_string()))
     }
 
+    /// Tells which buckets are new, and which are gone.
     pub fn compare(&self, grouping: &Grouping) -> Changes {
         let mut by_id = HashMap::new();
         let mut by_loose_id = HashMap::<&str, Vec<usize>>::new();

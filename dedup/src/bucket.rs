@@ -10,14 +10,19 @@ use crate::{Frame, Identity, Ignored, Rating, Report};
 /// What a representative keeps of each stack.
 const KEPT_FRAMES: usize = 32;
 
+/// The reports of one bug.
 pub struct Bucket {
+    /// A digest of its identity.
     pub id: String,
+    /// What its reports have in common.
     pub identity: Identity,
     /// The ids and loose ids of the buckets that were merged into this one.
     pub merged: Vec<(String, String)>,
     /// The worst among its reports.
     pub rating: Rating,
+    /// The best of them to show.
     pub report: Report,
+    /// The name of that one's file.
     pub representative: Rc<str>,
     /// Sorted, and each once.
     pub members: Vec<Rc<str>>,
@@ -31,15 +36,20 @@ pub struct Skipped {
     pub reason: String,
 }
 
+/// The result of `dedup`.
 pub struct Grouping {
     /// Worst first.
     pub buckets: Vec<Bucket>,
+    /// The files that held no report.
     pub skipped: Vec<Skipped>,
+    /// The frames that were not to count.
     pub ignored: Ignored,
 }
 
+/// Sorts reports into buckets as they come.
 #[derive(Default)]
 pub struct Collector {
+    /// The frames that do not count.
     pub ignored: Ignored,
     buckets: Vec<Bucket>,
     /// Nearly always one bucket has the id.
@@ -85,14 +95,17 @@ fn trimmed(mut report: Report, buckets: usize, ignored: &Ignored) -> Report {
 }
 
 impl Collector {
+    /// With no report yet.
     pub fn new(ignored: Ignored) -> Self {
         Self { ignored, ..Self::default() }
     }
 
+    /// Notes a file that holds no report.
     pub fn skip(&mut self, path: &str, reason: impl ToString) {
         self.skipped.push(Skipped { path: path.into(), reason: reason.to_string() });
     }
 
+    /// Adds a report from the file called `member`.
     pub fn add(&mut self, member: &Rc<str>, report: Report) {
         let identity = report.identity(&self.ignored);
         let id = identity.id_with_owner();
@@ -138,6 +151,7 @@ impl Collector {
         }
     }
 
+    /// Merges the buckets that are one bug, and sorts them.
     pub fn finish(mut self) -> Grouping {
         let mut buckets = merge(self.buckets);
         let mut sharing = HashMap::new();

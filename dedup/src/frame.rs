@@ -9,14 +9,20 @@ pub const CALL_MARKER: &str = "<retake>";
 /// Starts the line of retake's own reports that names the innermost functions which cannot return.
 pub const NEVER_RETURN: &str = "These never return: ";
 
+/// One line of a stack trace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Frame {
+    /// As the report spells it.
     pub function: Option<String>,
+    /// The path of the source file.
     pub file: Option<String>,
+    /// From 1.
     pub line: Option<u32>,
+    /// The path of the binary.
     pub module: Option<String>,
     /// Within the module.
     pub offset: Option<u64>,
+    /// That binary's build id, in hex.
     pub build_id: Option<String>,
     /// Whether its code has been seen to have no way back to its caller.
     pub never_returns: bool,
@@ -151,6 +157,7 @@ impl Frame {
         name.split('.').next().map(str::to_owned)
     }
 
+    /// The last part of `file`.
     pub fn file_name(&self) -> Option<&str> {
         self.file.as_deref().map(base_name)
     }
@@ -171,10 +178,12 @@ impl Frame {
             .find(|path| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_BYTES))
     }
 
+    /// The last part of `module`.
     pub fn module_name(&self) -> Option<&str> {
         self.module.as_deref().map(base_name)
     }
 
+    /// Whether it is where retake has made the edited call.
     pub fn is_marker(&self) -> bool {
         self.function.as_deref() == Some(CALL_MARKER)
     }
@@ -211,6 +220,7 @@ impl Frame {
 }
 
 impl Ignored {
+    /// Whether the user has said that this frame does not count.
     pub fn covers(&self, frame: &Frame) -> bool {
         if self.0.is_empty() {
             return false;

@@ -15,12 +15,14 @@ const ABORTING: &[&str] = &["abort", "assert", "die", "fail", "fatal", "panic"];
 /// A harness or a test's `main` tells how the code was entered, not where it is wrong.
 const ENTRY_POINTS: &[&str] = &["main", "LLVMFuzzerTestOneInput"];
 
+/// What makes two reports the same crash.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     /// Kinds that one bug can show as are one class.
     pub class: String,
     /// Which of the report's stacks the frames come from.
     pub basis: &'static str,
+    /// The frames that name the bug, innermost first.
     pub frames: Vec<Frame>,
     /// A variable, where that names the bug better than any frame.
     pub object: Option<String>,
@@ -242,6 +244,7 @@ impl Identity {
         hasher.finalize().to_hex()[..12].to_owned()
     }
 
+    /// A short digest, which is a bucket's name.
     pub fn id(&self) -> String {
         self.hash(site)
     }

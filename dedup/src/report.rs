@@ -2,9 +2,12 @@
 
 use crate::Frame;
 
+/// What was done with memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
+    /// It was read.
     Read,
+    /// It was written.
     Write,
     /// A jump to a bad address.
     Execute,
@@ -13,34 +16,45 @@ pub enum Access {
 /// The stack or global variable that an access was meant for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Variable {
+    /// As in the source.
     pub name: String,
     /// Where it is declared.
     pub line: Option<u32>,
+    /// False for one on the stack.
     pub is_global: bool,
 }
 
+/// One crash, whichever tool has reported it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Report {
     /// The sanitizer's name for the error, a signal such as `SEGV`, or `hang`.
     pub kind: String,
     /// The report's own first line.
     pub headline: String,
+    /// What was tried.
     pub access: Option<Access>,
+    /// The address that it was tried at.
     pub address: Option<u64>,
     /// Every stack is innermost first.
     pub stack: Vec<Frame>,
+    /// Where the memory was freed.
     pub freed: Vec<Frame>,
     /// Where the memory was allocated, or the uninitialised value created.
     pub allocated: Vec<Frame>,
     /// The other access of a race, or the function whose frame holds the variable.
     pub other: Vec<Frame>,
+    /// The variable that was overrun, if the report names one.
     pub variable: Option<Variable>,
 }
 
 impl Report {
+    /// The kind of a run that has not finished.
     pub const HANG: &str = "hang";
+    /// That of an error of UndefinedBehaviorSanitizer's.
     pub const UNDEFINED: &str = "undefined-behavior";
+    /// That of a full stack.
     pub const STACK_OVERFLOW: &str = "stack-overflow";
+    /// That of a leak.
     pub const LEAK: &str = "memory-leaks";
 
     /// `heap-buffer-overflow (read)`
@@ -66,6 +80,7 @@ impl Report {
         all.into_iter().map(|(title, frames)| (title, &frames[..])).filter(|(_, frames)| !frames.is_empty())
     }
 
+    /// All of its stacks, also the empty ones.
     pub fn stacks_mut(&mut self) -> [&mut Vec<Frame>; 4] {
         [&mut self.stack, &mut self.freed, &mut self.allocated, &mut self.other]
     }

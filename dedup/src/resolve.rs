@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 
+use retake_program::FileAddr;
 use retake_program::Module;
 
 use crate::{Frame, Report};
@@ -11,6 +12,7 @@ use crate::{Frame, Report};
 /// A module's path and build id, as a report gives them.
 type ModuleName = (String, Option<String>);
 
+/// Finds the source of frames that have only a binary and an offset.
 #[derive(Default)]
 pub struct Resolver {
     named: Vec<Rc<Module>>,
@@ -26,6 +28,7 @@ fn build_id(module: &Module) -> Option<String> {
 }
 
 impl Resolver {
+    /// `named` are the binaries that the user has given.
     pub fn new(named: Vec<Module>, is_fresh: bool) -> Self {
         Self { named: named.into_iter().map(Rc::new).collect(), is_fresh, ..Self::default() }
     }
@@ -65,8 +68,8 @@ impl Resolver {
             self.modules.insert(name.clone(), module);
         }
         let module = self.modules[&name].as_ref()?;
-        let never_returns = is_abort && module.never_returns(offset);
-        let sources = module.frames_at(offset).into_iter();
+        let never_returns = is_abort && module.never_returns(FileAddr(offset));
+        let sources = module.frames_at(FileAddr(offset)).into_iter();
         Some(
             sources
                 .map(|source| Frame {
@@ -80,6 +83,7 @@ impl Resolver {
         )
     }
 
+    /// Fills in what the binaries tell of the report's frames.
     pub fn resolve(&mut self, report: &mut Report) {
         let is_abort = report.is_abort();
         for stack in report.stacks_mut() {

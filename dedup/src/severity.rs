@@ -6,17 +6,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Access, Report};
 
+/// CASR's three classes, mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Severity {
+    /// `NOT_EXPLOITABLE`
     NotExploitable,
+    /// `PROBABLY_EXPLOITABLE`
     ProbablyExploitable,
+    /// `EXPLOITABLE`
     Exploitable,
 }
 
+/// How bad a crash is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rating {
+    /// Its class.
     pub severity: Severity,
+    /// Why, in a few words.
     pub reason: &'static str,
 }
 
@@ -42,6 +49,7 @@ impl Report {
         matches!(self.kind.as_str(), "SEGV" | "BUS")
     }
 
+    /// By its kind, its access and its address.
     pub fn rating(&self) -> Rating {
         use Severity::*;
         let kind = self.kind.as_str();

@@ -10,7 +10,9 @@ pub use export::{Export, Proof, export, hook_skeleton};
 pub use findings::*;
 pub use run::*;
 
+/// Why a log could not be run, or shows nothing.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "its message describes each variant")]
 pub enum Error {
     #[error(transparent)]
     Log(#[from] retake_log::LogError),

@@ -90,7 +90,7 @@ def formats(bench: Bench, plan: Plan) -> None:
     run([str(ROOT / "scripts/require"), "djpeg:libjpeg-turbo-progs", "qpdf"])
     for ending, (name, parse) in PARSERS.items():
         folder, accepted = bench.fresh(), 0
-        example = ["cargo", "run", "--package", "retake-fuzz", "--example", "well_formed_mutants"]
+        example = ["cargo", "run", "--package", "retake-formats", "--example", "well_formed_mutants"]
         run([*example, str(ROOT / f"tests/documents/seed.{ending}"), str(folder), str(MUTANTS)], ROOT)
         for path in folder.iterdir():
             try:

@@ -8,11 +8,12 @@ fn an_exported_test_crashes_the_old_code_and_passes_on_the_fixed() {
         let project = Project::new();
         let library = source("export/shapes");
         project.cc(compiler, &["-O1", &library, &source("export/test_shapes"), "-o", "program"]);
-        let exported = project.retake(&["export", &project.find("")]).exits(0).says("`log` points to a handle");
+        let exported =
+            project.retake(&["export", &project.find("")]).exits(0).says("Proved").says("#include \"shapes.h\"");
         project.write("test.c", exported.stdout);
         let run = |flags| {
             project
-                .shell(&format!("{compiler} -Wall -Werror -fsanitize=address {flags} test.c {library} -o test; ./test"))
+                .shell(&format!("{compiler} -Wall -Werror -fsanitize=address {flags} -I$(dirname {library}) test.c {library} -o test; ./test"))
         };
         run("").exits(1).says("heap-buffer-overflow").says("in target");
         run("-DFIXED").exits(0);
@@ -21,15 +22,32 @@ fn an_exported_test_crashes_the_old_code_and_passes_on_the_fixed() {
 
 #[test]
 fn every_kind_of_type_is_rebuilt() {
-    // A variadic tail has no types to rebuild it by.
-    for name in sources_in("types").iter().filter(|name| !name.ends_with("variadic")) {
-        let project = Project::with(name, "gcc");
+    for name in sources_in("types") {
+        let project = Project::with(&name, "gcc");
         let finding = project.fuzz("--runs 2000000 --stop-on-finding").findings()[0].clone();
-        let test = project.retake(&["export", finding["path"].as_str().unwrap()]).exits(0).stdout;
-        project.write("test.c", &test);
-        let own = if test.contains("retake_replaced_main") { String::new() } else { source(name) };
-        let ran =
-            project.shell(&format!("gcc -fsanitize=address test.c {own} -o test; ASAN_OPTIONS=symbolize=0 ./test"));
-        assert!(ran.stderr.contains(finding["kind"].as_str().unwrap()), "{name}\n{test}\n{}", ran.stderr);
+        project.export(finding["path"].as_str().unwrap()).says(finding["kind"].as_str().unwrap());
     }
+}
+
+#[test]
+fn an_allocation_that_fails_does_so_in_the_export_too() {
+    let project = Project::new();
+    project.write("text.h", "char *target(const char *text);\n");
+    project.write(
+        "text.c",
+        "#include <stdlib.h>\n#include <string.h>\n\
+         char *target(const char *text) { char *copy = malloc(strlen(text) + 1); copy[0] = text[0]; return copy; }\n",
+    );
+    project.write("test.c", "#include <stdlib.h>\n#include \"text.h\"\nint main(void) { free(target(\"abc\")); }\n");
+    project.build_sources("gcc", "");
+    project.export(&project.find("--faults")).says("SEGV").says("in target");
+}
+
+#[test]
+fn the_export_of_an_input_starts_the_program_with_it() {
+    let project = Project::with("input/four_branches", "gcc");
+    project.write("seed", "some words\n");
+    let finding = project.search("--input seed --runs 3000000 --stop-on-finding").finding();
+    project.write("start.c", project.retake(&["export", &finding]).exits(0).stdout);
+    project.shell("gcc -Wall -Wextra -Werror start.c -o start; ./start").says("AddressSanitizer");
 }

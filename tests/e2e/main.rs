@@ -12,6 +12,7 @@ mod export;
 mod faults;
 mod input;
 mod isolation;
+mod layout;
 mod logs;
 mod many_functions;
 mod output_folder;

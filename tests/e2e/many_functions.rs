@@ -105,3 +105,26 @@ fn a_tests_own_function_is_not_public() {
 fn a_run_that_ends_before_the_program_says_so() {
     Project::with("calls/never_ends", "gcc").search("--all --time 2s").says("the program has not ended");
 }
+
+#[test]
+fn crashes_late_in_a_slow_test_share_one_run_of_it() {
+    let project = Project::new();
+    let function =
+        |name| format!("int {name}(const char *p, unsigned long n) {{ return n && *p == 35 ? p[n] : 0; }}\n");
+    project.write("library.c", function("one") + &function("two"));
+    project.write(
+        "test.c",
+        "#include <stdio.h>\n#include <time.h>\nint one(const char *, unsigned long), two(const char *, unsigned long);\n\
+         int main(void) { fputs(\"x\", fopen(\"starts\", \"a\")); fflush(0);\n\
+         while (clock() < 2.2 * CLOCKS_PER_SEC); return one(\"abc\", 3) + two(\"abc\", 3); }\n",
+    );
+    project.build_sources("gcc", "");
+    let mut fuzzing = project.command(crate::project::RETAKE).args(["fuzz", "-j1", "--", "./program"]).spawn().unwrap();
+    crate::project::wait_until("the test starts again", || {
+        std::fs::read(project.path("starts")).is_ok_and(|starts| starts.len() == 2)
+    });
+    crate::project::wait_until("both are confirmed", || project.names_in("retake-out/findings").len() == 2);
+    fuzzing.kill().unwrap();
+    fuzzing.wait().unwrap();
+    assert_eq!(project.read("starts"), "xx");
+}

@@ -210,6 +210,17 @@ impl Project {
         "log.json".into()
     }
 
+    /// Exports a finding, builds that with the command in its comment and no warning, and runs it.
+    #[track_caller]
+    pub fn export(&self, finding: &str) -> Ran {
+        let program = self.retake(&["export", finding]).exits(0).says("Proved").stdout;
+        let command = program.lines().skip_while(|line| !line.contains("Build it in")).nth(1).unwrap();
+        let command = command.trim_start_matches([' ', '*']).replace(" test.c ", " exported.c ");
+        self.write("exported.c", &program);
+        self.shell(&format!("{command} -Wall -Wextra")).exits(0);
+        self.shell("./test").exits(1)
+    }
+
     /// Fuzzes until the first finding, checks that it replays, and returns its path.
     #[track_caller]
     pub fn find(&self, options: &str) -> String {

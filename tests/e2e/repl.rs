@@ -152,3 +152,18 @@ fn a_length_follows_a_buffer_that_the_log_had_left_alone() {
     let ran = project.shell("printf 'edits set data \"a\"\\nprint len\\ncontinue' | retake debug log.json 2>&1");
     ran.exits(0).says_in_order(&["= 1", "has returned"]);
 }
+
+#[test]
+fn a_capacity_follows_its_buffer_without_inventing_a_crash() {
+    let project = Project::new();
+    project.write(
+        "test.c",
+        "#include <string.h>\n\
+         int target(char *text, size_t room, int mode) { memset(text + strlen(text), 0, room - strlen(text)); return mode; }\n\
+         int main(void) { char text[32] = \"abc\"; return target(text, sizeof text, 0); }\n",
+    );
+    project.build_sources("gcc", "");
+    let log = project.log_with("mode", 1);
+    let ran = project.shell(&format!("printf 'edits set text \"abcdefghijkl\"\\ncontinue' | retake debug {log} 2>&1"));
+    assert!(!ran.exits(0).says_in_order(&["abcdefghijkl", "has returned"]).stdout.contains("crashes"));
+}

@@ -67,7 +67,10 @@ fn a_library_that_plain_gcc_has_linked_finds_the_programs_hooks() {
 #[test]
 fn an_export_of_old_code_compiles_as_old_and_new_c() {
     let project = Project::new();
-    project.cc("gcc", &["-std=gnu17", &source("toolchains/before_c23"), "-o", "program"]);
+    project.cc(
+        "gcc",
+        &["-std=gnu17", &source("toolchains/before_c23"), &source("toolchains/test_before_c23"), "-o", "program"],
+    );
     project.write("test.c", project.retake(&["export", &project.find("")]).exits(0).stdout);
     for standard in ["-std=gnu99", "-std=gnu23"] {
         Ran::of(project.command(NEWEST_CLANG).args([standard, "-Werror", "-fsyntax-only", "test.c"])).exits(0);

@@ -47,6 +47,11 @@ fn finds(name: &str, function: &str, shown: &str) {
         project.retake(&["minimize", &finding]).exits(0);
         project.retake(&["replay", &finding]).exits(1).says(function);
         project.retake(&["debug", &finding]).says(function);
+        project.export(&finding).says(function);
+        for standard in ["c99", "c23"] {
+            project.shell(&format!("clang-22 -std={standard} -Wall -Wextra -Werror -fsyntax-only exported.c")).exits(0);
+        }
+        project.shell("rm exported.c").exits(0);
 
         project.build_sources(compiler, "-DFIXED");
         project.retake(&["replay", &finding]).exits(0);

@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 
 /// Why the compiler did not run.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "its message describes each variant")]
 pub enum Error {
     #[error("cannot start {program}: {cause}")]
     CannotStart { program: String, cause: std::io::Error },

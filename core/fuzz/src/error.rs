@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 /// Why fuzzing could not be done.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "its message describes each variant")]
 pub enum Error {
     #[error(transparent)]
     Process(#[from] retake_process::Error),

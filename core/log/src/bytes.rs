@@ -42,11 +42,14 @@ impl From<Bytes> for String {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a string with well-formed escapes, or a list of numbers")]
 pub enum Elements {
+    /// Bytes, written as text.
     Bytes(Bytes),
+    /// Wider elements, each written as a number.
     Numbers(Vec<Json>),
 }
 
 impl Elements {
+    /// From their bytes in memory.
     pub fn new(element: &ScalarType, data: &[u8]) -> Self {
         if element.is_byte() {
             return Self::Bytes(Bytes(data.to_vec()));
@@ -54,6 +57,7 @@ impl Elements {
         Self::Numbers(data.chunks(element.bytes).map(|bytes| element.to_json(element.decode(bytes))).collect())
     }
 
+    /// How many there are.
     pub fn length(&self) -> usize {
         match self {
             Self::Bytes(bytes) => bytes.0.len(),

@@ -12,6 +12,7 @@ fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
+/// What an edit does to a value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum Change {
@@ -21,14 +22,19 @@ pub enum Change {
     Fill(Elements),
     /// Gives a pointer or a flexible member a new heap block: exactly these elements, then so many zero elements.
     Replace {
+        /// What it starts with.
         data: Elements,
+        /// How many zero elements follow.
         #[serde(default, skip_serializing_if = "is_zero")]
         zeros: u32,
     },
     /// Gives a pointer a new heap block of `to` elements that repeat its first `from`, then so many zero elements.
     Resize {
+        /// How many of the old elements are repeated.
         from: u32,
+        /// How many that gives.
         to: u32,
+        /// How many zero elements follow.
         #[serde(default, skip_serializing_if = "is_zero")]
         zeros: u32,
     },
@@ -36,10 +42,13 @@ pub enum Change {
     Point(Option<Pointee>),
 }
 
+/// A place inside what another pointer leads to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pointee {
+    /// That pointer.
     pub into: ValuePath,
+    /// How far inside.
     pub bytes: u32,
 }
 
@@ -56,10 +65,13 @@ impl fmt::Display for Change {
     }
 }
 
+/// An edit of one value that a call is passed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ValueEdit {
+    /// Which value.
     pub path: ValuePath,
+    /// What happens to it.
     #[serde(flatten)]
     pub change: Change,
     /// The value in the real call, for people to read. Replay ignores it.

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CallId {
+    /// What is called.
     pub function: String,
+    /// The function that calls it.
     pub caller: String,
     /// Which of the caller's calls of the function, from 1.
     pub ordinal: u64,

@@ -4,11 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// One call that is made to fail.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fault {
     /// The function of the C library; or, for an error exit, the function that has it.
     pub call: String,
+    /// In which way it does.
     pub how: Failure,
     /// The functions that lead there, innermost first.
     pub stack: Vec<String>,
@@ -19,6 +21,7 @@ pub struct Fault {
     pub at: String,
 }
 
+/// A way to fail.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum Failure {
@@ -27,7 +30,13 @@ pub enum Failure {
     /// It reads or writes half of what it is asked to.
     Short,
     /// The library takes the function's error exit of this number, from 1.
-    Exit { library: String, number: u32 },
+    /// It takes an error exit of its own.
+    Exit {
+        /// The library that has the function.
+        library: String,
+        /// Which of the function's exits, in the order of their addresses.
+        number: u32,
+    },
 }
 
 /// `malloc fails with ENOMEM at xmalloc.c:9, in xmalloc < parse (time 2)`

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::storage::content_name;
-use crate::{Bytes, CallEdit, Edit, Entry, Fault, Stream, StreamEdit, Until, ValueEdit, Witness, version1};
+use crate::{Bytes, CallEdit, Edit, Entry, Fault, How, Stream, StreamEdit, Until, ValueEdit, Witness, version1};
 
 /// The version of the format that is written. Every earlier one is read.
 pub const FORMAT_VERSION: u64 = 2;
@@ -118,6 +118,7 @@ impl Default for Stdin {
 
 /// Why a log cannot be read.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "its message describes each variant")]
 pub enum LogError {
     #[error("cannot read {path}: {cause}; name a log file or a finding's folder")]
     Unreadable { path: PathBuf, cause: std::io::Error },
@@ -237,6 +238,11 @@ impl Log {
     /// The edits of the calls around its own.
     pub fn call_edits(&self) -> impl Iterator<Item = &CallEdit> {
         self.edits.iter().filter_map(Edit::call)
+    }
+
+    /// Whether its own call is left out.
+    pub fn skips_own_call(&self) -> bool {
+        self.call_edits().any(|edit| matches!(edit.how, How::Skip { ordinal: 0, .. }))
     }
 
     /// The edits of what it reads.

@@ -4,18 +4,22 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// A value as C names it, from a parameter: `cfg->items[2].len`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ValuePath(String);
 
+/// One part of a path after its parameter.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step<'a> {
     /// `.name` or `->name`; the types tell which.
     Field(&'a str),
+    /// An element.
     Index(u64),
 }
 
 impl ValuePath {
+    /// The path of a parameter itself.
     pub fn parameter(name: &str) -> Self {
         Self(name.to_owned())
     }
@@ -25,14 +29,17 @@ impl ValuePath {
         &self.0
     }
 
+    /// That of a member of this struct.
     pub fn field(&self, name: &str) -> Self {
         Self(format!("{self}.{name}"))
     }
 
+    /// That of a member of what this points to.
     pub fn arrow(&self, name: &str) -> Self {
         Self(format!("{self}->{name}"))
     }
 
+    /// That of an element.
     pub fn index(&self, index: usize) -> Self {
         Self(format!("{self}[{index}]"))
     }

@@ -9,38 +9,52 @@ use serde_json::Value as Json;
 /// Integers of every width are themselves; `unsigned __int128` wraps. Floats hold the bits of an `f64`.
 pub type Number = i128;
 
+/// What a number's bits mean.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ScalarKind {
+    /// An integer in two's complement.
     Signed,
+    /// An integer with no sign.
     Unsigned,
+    /// 0 or 1.
     Bool,
+    /// An integer with named values.
     Enum {
+        /// Whether it has a sign.
         signed: bool,
+        /// Each name with its value.
         enumerators: Arc<[(String, Number)]>,
     },
     /// `float`, `double`, or at 16 bytes `long double`.
     Float,
 }
 
+/// The type of a number.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScalarType {
+    /// What its bits mean.
     pub kind: ScalarKind,
+    /// How much memory it takes.
     pub bytes: usize,
     /// Fewer than the bytes hold, for a bitfield.
     pub bits: u32,
 }
 
+/// A float in the form of a [`Number`].
 pub fn float_number(value: f64) -> Number {
     value.to_bits().into()
 }
 
+/// The float that such a number stands for.
 pub fn number_float(number: Number) -> f64 {
     f64::from_bits(number as u64)
 }
 
 impl ScalarType {
+    /// `unsigned char`
     pub const BYTE: Self = Self { kind: ScalarKind::Unsigned, bytes: 1, bits: 8 };
 
+    /// Whether it is a plain integer.
     pub fn is_integer(&self) -> bool {
         matches!(self.kind, ScalarKind::Signed | ScalarKind::Unsigned)
     }
@@ -50,6 +64,7 @@ impl ScalarType {
         self.bytes == 1 && self.is_integer()
     }
 
+    /// Whether its top bit is a sign.
     pub fn is_signed(&self) -> bool {
         matches!(self.kind, ScalarKind::Signed | ScalarKind::Enum { signed: true, .. })
     }
@@ -103,6 +118,7 @@ impl ScalarType {
         }
     }
 
+    /// The number that these bytes of memory hold.
     pub fn decode(&self, bytes: &[u8]) -> Number {
         let mut padded = [0; 16];
         let length = bytes.len().min(self.bytes);

@@ -1,12 +1,8 @@
-//! The controller's side of a target. Each folder uses only those before it:
-//! `remote`, `launch`, `confine`, `intercept`, `apply`, `call`.
+//! The controller's side of a target's calls. Each folder uses only those before it: `intercept`, `apply`, `call`.
 
 pub mod apply;
 pub mod call;
-pub mod confine;
-mod error;
 pub mod intercept;
-pub mod launch;
-pub mod remote;
+mod scalars;
 
-pub use error::{ApplyError, Error, Fate, Result};
+pub use retake_system::{ApplyError, Error, Fate, Result, confine, launch, remote};

@@ -12,21 +12,28 @@ pub const MAX_STACK_BYTES: u64 = 512 << 10;
 pub enum Eightbyte {
     /// An index into rdi, rsi, rdx, rcx, r8, r9.
     Integer(usize),
+    /// The low half of this xmm register.
     VectorLow(usize),
+    /// Its high half.
     VectorHigh(usize),
     /// They hold only padding.
     Nowhere,
 }
 
+/// How one parameter is passed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
+    /// In registers, eight bytes at a time.
     Registers(Vec<Eightbyte>),
     /// An offset from the word above the return address.
     Stack(u64),
 }
 
+/// How a function's parameters are passed.
 pub struct Locations {
+    /// In their order.
     pub parameters: Vec<Location>,
+    /// How much of the stack they take.
     pub stack_bytes: u64,
 }
 
@@ -53,6 +60,7 @@ impl Class {
     }
 }
 
+/// By the System V calling convention for x86-64.
 pub fn locate(types: &Types, function: &Function) -> Result<Locations, Obstacle> {
     let mut integers = usize::from(returns_in_memory(types, function.result));
     let mut vectors = 0;

@@ -5,16 +5,16 @@ use std::ops::Range;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 use iced_x86::{Mnemonic, Register};
 
-use crate::{Function, Module, TypeId, code};
+use crate::{FileAddr, Function, Module, TypeId, code};
 
 /// `main`, and where glibc starts it from. The start-up code passes the one to the other.
-fn start_up(module: &Module) -> Option<(u64, u64)> {
+fn start_up(module: &Module) -> Option<(FileAddr, FileAddr)> {
     let mut main = None;
-    for instruction in code::decode(module.bytes_at(module.entry)?, module.entry).take(32) {
+    for instruction in code::decode(module.bytes_at(module.entry)?, module.entry.0).take(32) {
         match (instruction.mnemonic(), instruction.op0_register().full_register()) {
             (Mnemonic::Lea, Register::RDI) => main = Some(instruction.ip_rel_memory_address()),
             (Mnemonic::Mov, Register::RDI) => main = instruction.try_immediate(1).ok(),
-            (Mnemonic::Call, _) => return Some((main?, instruction.near_branch_target())),
+            (Mnemonic::Call, _) => return Some((FileAddr(main?), FileAddr(instruction.near_branch_target()))),
             _ => {}
         }
     }
@@ -23,30 +23,30 @@ fn start_up(module: &Module) -> Option<(u64, u64)> {
 
 impl Module {
     /// In a static program, the part that is not the C library: the linker puts the user's objects first.
-    pub fn own_code(&self) -> Option<Range<u64>> {
+    pub fn own_code(&self) -> Option<Range<FileAddr>> {
         let (main, libc) = start_up(self).filter(|_| !self.is_dynamic)?;
         // Its helper comes just before `__libc_start_main`.
         let helper = self.unwound_ranges().into_iter().map(|range| range.start).filter(|&start| start < libc).max();
         Some(main.min(self.entry)..helper.filter(|&helper| helper > main.max(self.entry)).unwrap_or(libc))
     }
 
-    fn unwound_ranges(&self) -> Vec<Range<u64>> {
+    fn unwound_ranges(&self) -> Vec<Range<FileAddr>> {
         let Some((address, data)) = self.section(".eh_frame") else { return Vec::new() };
         let frames = EhFrame::new(data, LittleEndian);
-        let bases = BaseAddresses::default().set_eh_frame(address);
+        let bases = BaseAddresses::default().set_eh_frame(address.0);
         let mut entries = frames.entries(&bases);
         let described = std::iter::from_fn(|| entries.next().ok()?).filter_map(|entry| match entry {
             CieOrFde::Fde(partial) => partial.parse(EhFrame::cie_from_offset).ok(),
             CieOrFde::Cie(_) => None,
         });
-        described.map(|entry| entry.initial_address()..entry.end_address()).collect()
+        described.map(|entry| FileAddr(entry.initial_address())..FileAddr(entry.end_address())).collect()
     }
 
     pub(crate) fn assumed_functions(&self) -> Vec<Function> {
         let text = self.section(".text").map(|(address, bytes)| address..address + bytes.len() as u64);
-        let own = self.own_code().or(text).unwrap_or(0..u64::MAX);
+        let own = self.own_code().or(text).unwrap_or(FileAddr(0).span(u64::MAX));
         let main = start_up(self).map(|(main, _)| main);
-        let function = |range: Range<u64>| {
+        let function = |range: Range<FileAddr>| {
             let named = self.symbol_at(range.start).map(|symbol| symbol.name.clone());
             Function {
                 name: if Some(range.start) == main {

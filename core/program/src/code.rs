@@ -4,55 +4,58 @@ use std::collections::BTreeSet;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 
-use crate::{Function, Module};
+use crate::{FileAddr, Function, Module};
 
 /// The size of `jmp rel32`.
 pub const JUMP_BYTES: u64 = 5;
 
+/// The instructions in these bytes, which start at `address`, up to the first that is invalid.
 pub fn decode(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
     Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).into_iter().take_while(|found| !found.is_invalid())
 }
 
+/// Those of a function, as its file has them.
 pub fn instructions<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<Item = Instruction> + 'a {
     function.ranges.iter().flat_map(|range| {
         let bytes = module.bytes_at(range.start).unwrap_or_default();
-        decode(&bytes[..bytes.len().min((range.end - range.start) as usize)], range.start)
+        decode(&bytes[..bytes.len().min((range.end - range.start) as usize)], range.start.0)
     })
 }
 
-fn jump_target(instruction: &Instruction) -> Option<u64> {
+fn jump_target(instruction: &Instruction) -> Option<FileAddr> {
     matches!(instruction.flow_control(), FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch)
-        .then(|| instruction.near_branch_target())
+        .then(|| FileAddr(instruction.near_branch_target()))
 }
 
-pub fn calls(module: &Module, function: &Function, callee: u64) -> bool {
+/// Whether the function calls this address directly.
+pub fn calls(module: &Module, function: &Function, callee: FileAddr) -> bool {
     callees(module, function).any(|address| address == callee)
 }
 
 /// An address that the instruction takes as a value.
-pub fn mention(instruction: &Instruction) -> Option<u64> {
+pub fn mention(instruction: &Instruction) -> Option<FileAddr> {
     if instruction.mnemonic() == Mnemonic::Lea && instruction.is_ip_rel_memory_operand() {
-        Some(instruction.ip_rel_memory_address())
+        Some(FileAddr(instruction.ip_rel_memory_address()))
     } else {
-        instruction.try_immediate(1).ok()
+        instruction.try_immediate(1).ok().map(FileAddr)
     }
 }
 
 /// The addresses that the function takes as values, its own aside.
-pub fn mentions<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<Item = u64> + 'a {
+pub fn mentions<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<Item = FileAddr> + 'a {
     instructions(module, function)
         .filter_map(|found| mention(&found))
         .filter(|&address| Some(address) != function.entry())
 }
 
 /// The addresses that the function calls directly.
-pub fn callees<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<Item = u64> + 'a {
-    instructions(module, function).filter(Instruction::is_call_near).map(|call| call.near_branch_target())
+pub fn callees<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<Item = FileAddr> + 'a {
+    instructions(module, function).filter(Instruction::is_call_near).map(|call| FileAddr(call.near_branch_target()))
 }
 
 /// Whether no way leads out of the function but through a call, as with one that aborts.
 pub(crate) fn never_returns(module: &Module, function: &Function) -> bool {
-    let is_own = |address: u64| function.ranges.iter().any(|range| range.contains(&address));
+    let is_own = |address: FileAddr| function.ranges.iter().any(|range| range.contains(&address));
     let leaves = |found: Instruction| {
         matches!(found.flow_control(), FlowControl::Return | FlowControl::IndirectBranch)
             || jump_target(&found).is_some_and(|target| !is_own(target))
@@ -79,17 +82,17 @@ pub fn follows_pointers(module: &Module, function: &Function) -> bool {
 pub fn has_room_for_jump(module: &Module, function: &Function) -> bool {
     let Some(first) = function.ranges.first() else { return false };
     let bytes = module.bytes_at(first.start).unwrap_or_default();
-    let mut replaced = decode(bytes, first.start).take_while(|found| found.ip() - first.start < JUMP_BYTES);
+    let mut replaced = decode(bytes, first.start.0).take_while(|found| FileAddr(found.ip()) - first.start < JUMP_BYTES);
     let is_padding = |found: &Instruction| matches!(found.mnemonic(), Mnemonic::Nop | Mnemonic::Int3);
     !bytes.is_empty()
-        && replaced.all(|found| found.ip() < first.end || is_padding(&found))
+        && replaced.all(|found| FileAddr(found.ip()) < first.end || is_padding(&found))
         && !instructions(module, function)
             .filter_map(|found| jump_target(&found))
-            .any(|target| target.wrapping_sub(first.start) < JUMP_BYTES)
+            .any(|target| target - first.start < JUMP_BYTES)
 }
 
 /// The first address of each basic block.
-pub fn block_starts(module: &Module, function: &Function) -> Vec<u64> {
+pub fn block_starts(module: &Module, function: &Function) -> Vec<FileAddr> {
     let mut starts = BTreeSet::from_iter(function.entry());
     let mut boundaries = BTreeSet::new();
     let mut after_branch = false;
@@ -97,11 +100,11 @@ pub fn block_starts(module: &Module, function: &Function) -> Vec<u64> {
         if instruction.mnemonic() == Mnemonic::Int3 {
             continue;
         }
-        boundaries.insert(instruction.ip());
+        boundaries.insert(FileAddr(instruction.ip()));
         starts.extend(jump_target(&instruction));
         // What follows a jump is a block even when only a jump table leads to it, but not before the padding ends.
         if after_branch {
-            starts.insert(instruction.ip());
+            starts.insert(FileAddr(instruction.ip()));
         }
         after_branch = match instruction.flow_control() {
             FlowControl::Next => after_branch && instruction.mnemonic() == Mnemonic::Nop,
@@ -116,7 +119,8 @@ pub fn block_starts(module: &Module, function: &Function) -> Vec<u64> {
 #[derive(Default)]
 pub struct Survey {
     /// Sorted.
-    pub blocks: Vec<u64>,
+    pub blocks: Vec<FileAddr>,
+    /// What those functions may compare with.
     pub constants: Constants,
 }
 
@@ -136,7 +140,9 @@ impl Survey {
 /// What a function may compare its input with: the only such knowledge for code without comparison callbacks.
 #[derive(Default)]
 pub struct Constants {
+    /// Immediate operands.
     pub numbers: BTreeSet<i64>,
+    /// Short texts that the code points to.
     pub strings: BTreeSet<Vec<u8>>,
 }
 
@@ -160,7 +166,7 @@ impl Constants {
                 Mnemonic::Mov => immediate.filter(|&value| value > 0xffff),
                 _ => None,
             };
-            let bytes = address.and_then(|address| module.bytes_at(address)).unwrap_or_default();
+            let bytes = address.and_then(|address| module.bytes_at(FileAddr(address))).unwrap_or_default();
             let length = bytes.iter().take(64).take_while(|byte| byte.is_ascii_graphic() || **byte == b' ').count();
             if STRING_LENGTHS.contains(&length) && bytes.get(length) == Some(&0) {
                 self.strings.insert(bytes[..length].to_vec());

@@ -13,8 +13,9 @@ use object::{Object, ObjectSection};
 use crate::lines::{file_path, tidy};
 use crate::module::Elf;
 use crate::read_types::{Entry, EntryKey, Source, TypeReader, number};
-use crate::{Function, LineTable, Parameter, Reader, Type, TypeId, Types};
+use crate::{FileAddr, Function, LineTable, Parameter, Reader, Type, TypeId, Types};
 
+/// A compilation unit.
 pub struct Unit {
     /// The source file that was compiled into it.
     pub path: PathBuf,
@@ -22,22 +23,33 @@ pub struct Unit {
     pub files: Vec<PathBuf>,
     /// For each struct and union that the unit names, whether it has the definition.
     pub records: HashMap<String, bool>,
+    /// Where its entries are.
     pub header: gimli::UnitHeader<Reader>,
     pub(crate) supplement: bool,
 }
 
+/// A variable with a fixed address.
 pub struct Global {
+    /// As in the source.
     pub name: String,
-    pub address: u64,
+    /// Where it is.
+    pub address: FileAddr,
+    /// Its type.
     pub ty: TypeId,
+    /// An index into `DebugInfo::units`.
     pub unit: usize,
 }
 
+/// What is known of the source of an instruction.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceFrame {
+    /// The function that it is in.
     pub function: Option<String>,
+    /// The path of the source file.
     pub file: Option<String>,
+    /// From 1.
     pub line: Option<u32>,
+    /// From 1.
     pub column: Option<u32>,
 }
 
@@ -48,17 +60,23 @@ impl SourceFrame {
     }
 }
 
+/// What a module's DWARF says.
 pub struct DebugInfo {
+    /// Every type.
     pub types: Types,
+    /// Every compilation unit.
     pub units: Vec<Unit>,
+    /// Every function, also those that were only inlined.
     pub functions: Vec<Function>,
     /// Sorted by address.
     pub globals: Vec<Global>,
+    /// The sections themselves.
     pub dwarf: Arc<gimli::Dwarf<Reader>>,
+    /// Finds the source of an address.
     pub lines: addr2line::Context<Reader>,
     pub(crate) type_ids: HashMap<EntryKey, TypeId>,
     /// Every range of code, sorted, with the index of its function.
-    code: Vec<(Range<u64>, usize)>,
+    code: Vec<(Range<FileAddr>, usize)>,
     line_table: OnceCell<LineTable>,
 }
 
@@ -109,29 +127,31 @@ impl DebugInfo {
         })
     }
 
+    /// It is read when it is first asked for.
     pub fn line_table(&self) -> &LineTable {
         self.line_table.get_or_init(|| LineTable::read(self))
     }
 
     /// The index of the function that has the code at this address.
-    pub fn index_at(&self, address: u64) -> Option<usize> {
+    pub fn index_at(&self, address: FileAddr) -> Option<usize> {
         let (range, index) = self.code[..self.code.partition_point(|(range, _)| range.start <= address)].last()?;
         range.contains(&address).then_some(*index)
     }
 
     /// The function that has the code at this address.
-    pub fn function_at(&self, address: u64) -> Option<&Function> {
+    pub fn function_at(&self, address: FileAddr) -> Option<&Function> {
         self.index_at(address).map(|index| &self.functions[index])
     }
 
-    pub fn global_at(&self, address: u64) -> Option<&Global> {
+    /// The global that covers an address.
+    pub fn global_at(&self, address: FileAddr) -> Option<&Global> {
         let global = self.globals[..self.globals.partition_point(|global| global.address <= address)].last()?;
         (address - global.address < self.types.size(global.ty)?).then_some(global)
     }
 
     /// The source position of an instruction: innermost first, with one more frame for each inlined call.
-    pub fn frames_at(&self, address: u64) -> Vec<SourceFrame> {
-        let Ok(mut frames) = self.lines.find_frames(address).skip_all_loads() else { return Vec::new() };
+    pub fn frames_at(&self, address: FileAddr) -> Vec<SourceFrame> {
+        let Ok(mut frames) = self.lines.find_frames(address.0).skip_all_loads() else { return Vec::new() };
         std::iter::from_fn(|| frames.next().ok()?)
             .map(|frame| SourceFrame {
                 function: frame.function.and_then(|name| Some(name.raw_name().ok()?.into_owned())),
@@ -224,7 +244,9 @@ impl UnitReader {
         let mut listed = source.unit.die_ranges(entry)?;
         while let Some(range) = listed.next()? {
             // The linker leaves address 0 for a function that it dropped.
-            ranges.extend((range.begin != 0 && range.begin < range.end).then_some(range.begin..range.end));
+            ranges.extend(
+                (range.begin != 0 && range.begin < range.end).then_some(FileAddr(range.begin)..FileAddr(range.end)),
+            );
         }
         let children = source.children(entry)?;
         let named: Vec<_> = children.iter().filter(|child| child.tag() == dw::DW_TAG_formal_parameter).collect();
@@ -267,6 +289,7 @@ impl UnitReader {
             gimli::Operation::AddressIndex { index } => source.unit.address(index).ok()?,
             _ => return None,
         };
+        let address = FileAddr(address);
         let declared = source.reference(entry, dw::DW_AT_specification).and_then(|key| self.declared_globals.get(&key));
         let name = source.name(entry).or_else(|| Some(declared?.0.clone()))?;
         let ty = if entry.has_attr(dw::DW_AT_type) { self.types.type_of(source, entry) } else { declared?.1 };

@@ -43,6 +43,7 @@ fn is_standard(name: &str) -> bool {
         || name.starts_with("pthread_")
 }
 
+/// Gathers the C declarations that some types need, each after those that it uses.
 pub struct Declarations<'a> {
     types: &'a Types,
     /// Each unit has its own copy of a type, so they are told apart by name.
@@ -52,10 +53,12 @@ pub struct Declarations<'a> {
 }
 
 impl<'a> Declarations<'a> {
+    /// With none yet.
     pub fn new(types: &'a Types) -> Self {
         Self { types, done: HashSet::new(), forward: String::new(), text: String::new() }
     }
 
+    /// Their text.
     pub fn finish(&self) -> String {
         format!("{}{}{}", self.forward, if self.forward.is_empty() { "" } else { "\n" }, self.text)
     }

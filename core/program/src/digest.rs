@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 
 use iced_x86::{Instruction, OpKind, Register};
 
-use crate::{DebugInfo, Function, Module, code};
+use crate::{DebugInfo, FileAddr, Function, Module, code};
 
 /// A constant that code points to counts up to its first zero, but no further than this.
 const CONSTANT_BYTES: usize = 256;
@@ -52,13 +52,13 @@ fn add_operand(
     match instruction.op_kind(operand) {
         OpKind::Register => instruction.op_register(operand).hash(hasher),
         OpKind::NearBranch64 if instruction.is_call_near() => {
-            module.symbol_at(instruction.near_branch_target()).map(|symbol| &symbol.name).hash(hasher)
+            module.symbol_at(FileAddr(instruction.near_branch_target())).map(|symbol| &symbol.name).hash(hasher)
         }
         OpKind::NearBranch64 => {
-            instruction.near_branch_target().wrapping_sub(function.entry().unwrap_or(0)).hash(hasher)
+            (FileAddr(instruction.near_branch_target()) - function.entry().unwrap_or_default()).hash(hasher)
         }
         OpKind::Memory if instruction.memory_base() == Register::RIP => {
-            let address = instruction.ip_rel_memory_address();
+            let address = FileAddr(instruction.ip_rel_memory_address());
             let is_constant = module
                 .segments
                 .iter()

@@ -15,8 +15,11 @@ const PARAMETERS: [Register; 6] =
 /// They end the program over a broken invariant, which is no error that a caller could handle.
 const IMPOSSIBLE: [&str; 5] = ["abort", "__assert", "__stack_chk_fail", "__asan_report", "__ubsan"];
 
+/// A conditional branch, of which one way leads only to an error.
 pub struct ErrorExit {
+    /// The instruction.
     pub branch: Instruction,
+    /// Where that way starts, in the file.
     pub to_error: u64,
 }
 
@@ -242,7 +245,7 @@ pub fn error_exits(module: &Module, debug: &DebugInfo, function: &Function) -> V
     };
     let analysis =
         Analysis { module, code, is_error: &|value| (value == 0 && zero_is_error) || (value < 0 && may_be_negative) };
-    let states = analysis.states(function.entry().unwrap_or(0));
+    let states = analysis.states(function.entry().unwrap_or_default().0);
     let exit = |branch: &Instruction| {
         let state = states
             .get(&branch.ip())

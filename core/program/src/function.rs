@@ -4,27 +4,37 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::{DebugInfo, Module, TypeId, abi, code};
+use crate::{DebugInfo, FileAddr, Module, TypeId, abi, code};
 
+/// One of a function's parameters.
 #[derive(Clone, Debug)]
 pub struct Parameter {
+    /// As in the source, or `arg1` and so on.
     pub name: String,
+    /// Its type.
     pub ty: TypeId,
 }
 
+/// A function that the debug info describes.
 #[derive(Clone, Debug)]
 pub struct Function {
+    /// As in the source.
     pub name: String,
     /// The first range starts at the entry. Empty if the compiler kept only inlined copies.
-    pub ranges: Vec<Range<u64>>,
+    pub ranges: Vec<Range<FileAddr>>,
+    /// The type that it returns.
     pub result: TypeId,
+    /// In their order.
     pub parameters: Vec<Parameter>,
+    /// Whether `...` follows those.
     pub variadic: bool,
     /// A definition in the old style receives its `float`s as `double`s.
     pub prototyped: bool,
+    /// Whether other units can call it.
     pub external: bool,
     /// The file that defines it.
     pub source: Option<Rc<Path>>,
+    /// Where it is declared in its file.
     pub line: Option<u64>,
     /// An index into `DebugInfo::units`.
     pub unit: usize,
@@ -36,6 +46,7 @@ pub struct Function {
 
 /// Why a function cannot be fuzzed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "its message describes each variant")]
 pub enum Obstacle {
     #[error("it was inlined into every caller; rebuild with `retake cc`, or with -O0")]
     Inlined,
@@ -55,10 +66,12 @@ impl Function {
         self.source.as_ref()?.file_name()?.to_str()
     }
 
-    pub fn entry(&self) -> Option<u64> {
+    /// Where it starts, if it has code.
+    pub fn entry(&self) -> Option<FileAddr> {
         self.ranges.first().map(|range| range.start)
     }
 
+    /// Why it cannot be fuzzed, if it cannot.
     pub fn obstacle(&self, module: &Module, debug: &DebugInfo) -> Option<Obstacle> {
         let Some(entry) = self.entry() else { return Some(Obstacle::Inlined) };
         let is_clone = module.symbol_at(entry).is_some_and(|symbol| {

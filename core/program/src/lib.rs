@@ -1,8 +1,10 @@
 //! What a binary says of itself: ELF, DWARF types, calling convention, lines and control flow.
 //!
-//! Every address in this crate is as the file gives it, before the load bias is added.
+//! Its addresses are [`FileAddr`]s. So are those in the instructions that it decodes from a file, though iced has them
+//! as plain numbers.
 
 pub mod abi;
+mod address;
 mod assumed;
 pub mod code;
 mod debug_info;
@@ -23,6 +25,7 @@ mod types;
 mod unwind;
 mod variables;
 
+pub use address::{Bias, FileAddr};
 pub use debug_info::{DebugInfo, Global, SourceFrame, Unit};
 pub use digest::Digests;
 pub use function::{Function, Obstacle, Parameter};

@@ -6,23 +6,27 @@ use std::path::{Component, Path, PathBuf};
 
 use gimli::Reader as _;
 
-use crate::{DebugInfo, Function, Reader};
+use crate::{DebugInfo, FileAddr, Function, Reader};
 
 /// A stretch of code that belongs to one line.
 #[derive(Clone, Debug)]
 pub struct LineRow {
-    pub addresses: Range<u64>,
+    /// Where it is.
+    pub addresses: Range<FileAddr>,
     /// An index into `LineTable::files`.
     pub file: usize,
     /// 0 for code that the compiler made up.
     pub line: u32,
     /// Whether the compiler recommends its start as a place to stop.
     pub is_statement: bool,
+    /// Whether the compiler marks it as the end of a function's prologue.
     pub ends_prologue: bool,
 }
 
+/// Which code belongs to which line, for a whole module.
 #[derive(Default)]
 pub struct LineTable {
+    /// The whole path of each source file.
     pub files: Vec<PathBuf>,
     /// Sorted by address. Several statements may start at one, and all but the last are then empty.
     pub rows: Vec<LineRow>,
@@ -50,8 +54,9 @@ impl LineTable {
         let mut files = HashMap::new();
         let mut open = None::<LineRow>;
         while let Some((_, row)) = rows.next_row()? {
-            self.rows
-                .extend(open.take().map(|open| LineRow { addresses: open.addresses.start..row.address(), ..open }));
+            self.rows.extend(
+                open.take().map(|open| LineRow { addresses: open.addresses.start..FileAddr(row.address()), ..open }),
+            );
             if row.end_sequence() {
                 continue;
             }
@@ -63,7 +68,7 @@ impl LineTable {
                 })
             });
             open = Some(LineRow {
-                addresses: row.address()..row.address(),
+                addresses: FileAddr(row.address())..FileAddr(row.address()),
                 file,
                 line: row.line().map_or(0, |line| line.get() as u32),
                 is_statement: row.is_stmt(),
@@ -73,12 +78,14 @@ impl LineTable {
         Ok(())
     }
 
-    pub fn row_at(&self, address: u64) -> Option<&LineRow> {
+    /// The row that covers an address.
+    pub fn row_at(&self, address: FileAddr) -> Option<&LineRow> {
         let before = &self.rows[..self.rows.partition_point(|row| row.addresses.start <= address)];
         before.last().filter(|row| row.addresses.contains(&address))
     }
 
-    pub fn rows_in(&self, addresses: &Range<u64>) -> &[LineRow] {
+    /// The rows that start in a range.
+    pub fn rows_in(&self, addresses: &Range<FileAddr>) -> &[LineRow] {
         let index = |address| self.rows.partition_point(|row| row.addresses.start < address);
         &self.rows[index(addresses.start)..index(addresses.end).max(index(addresses.start))]
     }
@@ -92,7 +99,7 @@ impl LineTable {
     }
 
     /// The statements of a line, or of the next that has code. `None` if there is no such file, or no such line.
-    pub fn statements_from(&self, file: &Path, line: u32) -> Option<(u32, Vec<u64>)> {
+    pub fn statements_from(&self, file: &Path, line: u32) -> Option<(u32, Vec<FileAddr>)> {
         let files = self.files_named(file);
         let later =
             || self.rows.iter().filter(|row| row.is_statement && row.line >= line.max(1) && files.contains(&row.file));
@@ -101,7 +108,7 @@ impl LineTable {
     }
 
     /// The first address at which the parameters can be read. For gcc it is where gdb breaks.
-    pub fn prologue_end(&self, function: &Function) -> Option<u64> {
+    pub fn prologue_end(&self, function: &Function) -> Option<FileAddr> {
         let rows = self.rows_in(function.ranges.first()?);
         // clang's mark comes too soon in instrumented code: at the coverage call, before the parameters are stored.
         if rows.iter().any(|row| row.ends_prologue) {
@@ -112,7 +119,7 @@ impl LineTable {
     }
 
     /// The first statement of the body.
-    pub fn after_prologue(&self, function: &Function) -> Option<u64> {
+    pub fn after_prologue(&self, function: &Function) -> Option<FileAddr> {
         let first = function.ranges.first()?;
         let rows = self.rows_in(first);
         let opening = rows.first().map(|row| (row.file, row.line));

@@ -2,19 +2,26 @@
 
 use gimli::{EvaluationResult as Needs, Location, Value};
 
+use crate::{Bias, FileAddr};
+
 /// One frame of a stopped process. Unlike elsewhere in this crate, its addresses are those at run time.
 pub trait FrameState {
     /// By DWARF's number. `None` for one that a callee may have overwritten.
     fn register(&self, number: u16) -> Option<u128>;
+    /// As many of the bytes as can be read.
     fn read(&self, address: u64, length: usize) -> Vec<u8>;
     /// The stack pointer before the call that made the frame.
     fn frame_address(&self) -> Option<u64>;
-    fn bias(&self) -> u64;
+    /// That of the module which has the frame's code.
+    fn bias(&self) -> Bias;
 }
 
+/// Where a value is at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Storage {
+    /// At this address.
     Memory(u64),
+    /// In the register of this DWARF number.
     Register(u16),
     /// It is computed, or put together from pieces.
     Bytes(Vec<u8>),
@@ -51,10 +58,13 @@ pub(crate) fn evaluate<R: gimli::Reader>(
             Needs::RequiresFrameBase => evaluation.resume_with_frame_base(frame_base?),
             Needs::RequiresCallFrameCfa => evaluation.resume_with_call_frame_cfa(frame.frame_address()?),
             Needs::RequiresRelocatedAddress(address) => {
-                evaluation.resume_with_relocated_address(address.wrapping_add(frame.bias()))
+                evaluation.resume_with_relocated_address(frame.bias().placed(FileAddr(address)))
             }
-            Needs::RequiresIndexedAddress { index, relocate } => evaluation
-                .resume_with_indexed_address(indexed(index)?.wrapping_add(if relocate { frame.bias() } else { 0 })),
+            Needs::RequiresIndexedAddress { index, relocate } => evaluation.resume_with_indexed_address(if relocate {
+                frame.bias().placed(FileAddr(indexed(index)?))
+            } else {
+                indexed(index)?
+            }),
             _ => return None,
         }
         .ok()?;
@@ -81,6 +91,7 @@ pub(crate) fn evaluate<R: gimli::Reader>(
 }
 
 impl Storage {
+    /// Its first bytes, if all of those can be read.
     pub fn read(&self, frame: &dyn FrameState, length: usize) -> Option<Vec<u8>> {
         let bytes = match self {
             Self::Memory(address) => frame.read(*address, length),

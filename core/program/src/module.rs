@@ -15,11 +15,13 @@ use object::{
 };
 
 use crate::code::Survey;
-use crate::{DebugInfo, Digests, SourceFrame, separate_debug};
+use crate::{DebugInfo, Digests, FileAddr, SourceFrame, separate_debug};
 
 pub(crate) type Elf<'data> = ElfFile64<'data, LittleEndian>;
 
+/// Why a file cannot be used as a module.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "its message describes each variant")]
 pub enum ModuleError {
     #[error("cannot read {path}: {cause}")]
     Unreadable { path: PathBuf, cause: std::io::Error },
@@ -33,27 +35,41 @@ pub enum ModuleError {
     Damaged { path: PathBuf, cause: object::Error },
 }
 
+/// A name that a module defines.
 pub struct Symbol {
+    /// As the linker knows it.
     pub name: String,
-    pub address: u64,
+    /// Where it is.
+    pub address: FileAddr,
+    /// In bytes; 0 if that is not known.
     pub size: u64,
+    /// Whether it names code.
     pub is_function: bool,
     /// Whether other modules cannot link to it.
     pub is_hidden: bool,
 }
 
+/// A part of a file that the loader maps.
 pub struct Segment {
-    pub addresses: Range<u64>,
+    /// Where it goes.
+    pub addresses: Range<FileAddr>,
+    /// Where its bytes start in the file.
     pub file_offset: u64,
+    /// How many of them the file has. The rest are zeros.
     pub file_size: u64,
+    /// Whether it is code.
     pub executable: bool,
+    /// Whether it can be written.
     pub writable: bool,
 }
 
 /// A word that the loader fills in: with a symbol's address, or else with the load bias plus the addend.
 pub struct Relocation {
-    pub address: u64,
+    /// Where the word is.
+    pub address: FileAddr,
+    /// The symbol, if there is one.
     pub symbol: Option<String>,
+    /// What is added.
     pub addend: i64,
 }
 
@@ -68,14 +84,18 @@ pub struct LoaderNeeds {
 
 /// One ELF file.
 pub struct Module {
+    /// Where it was read from.
     pub path: PathBuf,
+    /// What the loader maps.
     pub segments: Vec<Segment>,
-    pub entry: u64,
+    /// Its first instruction, if it is a program.
+    pub entry: FileAddr,
+    /// The linker's digest of it, if it has one.
     pub build_id: Option<Vec<u8>>,
     /// Whether the dynamic loader runs for it, which preloading needs.
     pub is_dynamic: bool,
     /// The start of the callbacks that `retake cc` links in.
-    pub hooks: Option<u64>,
+    pub hooks: Option<FileAddr>,
     data: Vec<u8>,
     separate_debug: Option<Vec<u8>>,
     /// Sorted by address.
@@ -83,13 +103,14 @@ pub struct Module {
     by_name: HashMap<String, usize>,
     debug: OnceCell<Option<DebugInfo>>,
     assumed: OnceCell<Option<DebugInfo>>,
-    imports: OnceCell<HashMap<u64, String>>,
+    imports: OnceCell<HashMap<FileAddr, String>>,
     survey: OnceCell<Survey>,
     digests: OnceCell<Digests>,
-    sanitizer_code: OnceCell<Range<u64>>,
+    sanitizer_code: OnceCell<Range<FileAddr>>,
 }
 
 impl Module {
+    /// Reads a program or a shared library.
     pub fn open(path: &Path) -> Result<Self, ModuleError> {
         let unreadable = |cause| ModuleError::Unreadable { path: path.into(), cause };
         if !path.metadata().map_err(unreadable)?.is_file() {
@@ -98,6 +119,7 @@ impl Module {
         Self::parse(path, std::fs::read(path).map_err(unreadable)?)
     }
 
+    /// The same, from its bytes.
     pub fn parse(path: &Path, data: Vec<u8>) -> Result<Self, ModuleError> {
         if !data.starts_with(b"\x7fELF") {
             return Err(ModuleError::NotElf(path.into()));
@@ -121,12 +143,12 @@ impl Module {
         Ok(Self {
             path: path.into(),
             segments: elf.segments().map(|segment| read_segment(&segment)).collect(),
-            entry: elf.entry(),
+            entry: FileAddr(elf.entry()),
             assumed: OnceCell::new(),
             imports: OnceCell::new(),
             build_id: elf.build_id().ok().flatten().map(<[u8]>::to_vec),
             is_dynamic: elf.section_by_name(".interp").is_some() || elf.section_by_name(".gnu.version_r").is_some(),
-            hooks: elf.section_by_name(".retake_hooks").map(|section| section.address()),
+            hooks: elf.section_by_name(".retake_hooks").map(|section| FileAddr(section.address())),
             by_name: symbols.iter().enumerate().map(|(index, symbol)| (symbol.name.clone(), index)).collect(),
             symbols,
             separate_debug,
@@ -138,6 +160,7 @@ impl Module {
         })
     }
 
+    /// The last part of its path.
     pub fn file_name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -183,12 +206,13 @@ impl Module {
         self.is_runtime() || FOLDERS.iter().any(|folder| self.path.starts_with(folder))
     }
 
+    /// It is made when it is first asked for.
     pub fn survey(&self) -> &Survey {
         self.survey.get_or_init(|| Survey::of(self))
     }
 
     /// The address of each statement that has a line, in order.
-    pub fn line_starts(&self) -> Vec<u64> {
+    pub fn line_starts(&self) -> Vec<FileAddr> {
         let rows = self.user_debug_info().into_iter().flat_map(|debug| &debug.line_table().rows);
         let mut addresses: Vec<_> =
             rows.filter(|row| row.is_statement && row.line != 0).map(|row| row.addresses.start).collect();
@@ -202,7 +226,7 @@ impl Module {
     }
 
     /// Whether the function at this address has no way back to its caller.
-    pub fn never_returns(&self, address: u64) -> bool {
+    pub fn never_returns(&self, address: FileAddr) -> bool {
         let function = self.user_debug_info().and_then(|debug| debug.function_at(address));
         function.is_some_and(|function| crate::code::never_returns(self, function))
     }
@@ -218,33 +242,36 @@ impl Module {
         self.hooks.is_some() || self.imports().values().any(|name| name == "__sanitizer_cov_trace_pc")
     }
 
+    /// Sorted by address. Thread-local variables are not among them.
     pub fn symbols(&self) -> &[Symbol] {
         &self.symbols
     }
 
+    /// Any one of that name.
     pub fn symbol(&self, name: &str) -> Option<&Symbol> {
         self.by_name.get(name).map(|&index| &self.symbols[index])
     }
 
     /// The symbol that covers `address`; of several at one address, that with the shortest name.
-    pub fn symbol_at(&self, address: u64) -> Option<&Symbol> {
+    pub fn symbol_at(&self, address: FileAddr) -> Option<&Symbol> {
         let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.address <= address)];
         before.iter().rev().take(8).find(|symbol| address - symbol.address < symbol.size)
     }
 
     /// The file's bytes from `address` to the end of its segment.
-    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+    pub fn bytes_at(&self, address: FileAddr) -> Option<&[u8]> {
         let segment = self.segments.iter().find(|segment| segment.addresses.contains(&address))?;
         let whole = self.data.get(segment.file_offset as usize..)?.get(..segment.file_size as usize)?;
         whole.get((address - segment.addresses.start) as usize..)
     }
 
     /// A section's address and bytes.
-    pub fn section(&self, name: &str) -> Option<(u64, &[u8])> {
+    pub fn section(&self, name: &str) -> Option<(FileAddr, &[u8])> {
         let section = Elf::parse(&*self.data).ok()?.section_by_name(name).map(|s| (s.address(), s.data()))?;
-        Some((section.0, section.1.ok()?))
+        Some((FileAddr(section.0), section.1.ok()?))
     }
 
+    /// From the file itself, or from a separate one.
     pub fn debug_info(&self) -> Option<&DebugInfo> {
         let read = || {
             let elf = Elf::parse(self.separate_debug.as_deref().unwrap_or(&self.data)).ok()?;
@@ -255,7 +282,7 @@ impl Module {
     }
 
     /// What is known of the source of an instruction: from the user's debug info, else just a symbol's name.
-    pub fn frames_at(&self, address: u64) -> Vec<SourceFrame> {
+    pub fn frames_at(&self, address: FileAddr) -> Vec<SourceFrame> {
         let mut frames = self.user_debug_info().map(|debug| debug.frames_at(address)).unwrap_or_default();
         if frames.is_empty() {
             frames.push(SourceFrame::default());
@@ -313,19 +340,22 @@ impl Module {
 
     /// Whether an address is in the copy of a sanitizer that clang has linked in. That is one stretch of code, which
     /// has helpers of any name between those that are known.
-    pub fn is_linked_sanitizer(&self, address: u64) -> bool {
+    pub fn is_linked_sanitizer(&self, address: FileAddr) -> bool {
         let span = || {
             let is_sanitizers = |symbol: &&Symbol| {
                 let starts = ["__interceptor_", "___interceptor_", "_ZN6__asan", "_ZN11__sanitizer", "_ZN7__ubsan"];
                 symbol.is_function && starts.iter().any(|start| symbol.name.starts_with(start))
             };
             let mut own = self.symbols.iter().filter(is_sanitizers);
-            own.next().zip(own.next_back()).map_or(0..0, |(first, last)| first.address..last.address + last.size)
+            own.next()
+                .zip(own.next_back())
+                .map_or(Range::default(), |(first, last)| first.address..last.address + last.size)
         };
         self.sanitizer_code.get_or_init(span).contains(&address)
             && self.user_debug_info().is_none_or(|debug| debug.units.is_empty() || debug.function_at(address).is_none())
     }
 
+    /// Those that the loader makes.
     pub fn relocations(&self) -> Vec<Relocation> {
         let Ok(elf) = Elf::parse(&*self.data) else { return Vec::new() };
         let read = |(address, relocation): (u64, object::Relocation)| {
@@ -335,16 +365,17 @@ impl Module {
                 }
                 _ => None,
             };
-            Relocation { address, symbol, addend: relocation.addend() }
+            Relocation { address: FileAddr(address), symbol, addend: relocation.addend() }
         };
         elf.dynamic_relocations().into_iter().flatten().map(read).collect()
     }
 
     /// For each entry of the GOT, the symbol that it holds.
-    pub fn imports(&self) -> &HashMap<u64, String> {
+    pub fn imports(&self) -> &HashMap<FileAddr, String> {
         let tables = || {
-            [".got", ".got.plt"]
-                .map(|name| self.section(name).map_or(0..0, |(address, bytes)| address..address + bytes.len() as u64))
+            [".got", ".got.plt"].map(|name| {
+                self.section(name).map_or(Range::default(), |(address, bytes)| address.span(bytes.len() as u64))
+            })
         };
         self.imports.get_or_init(|| {
             let tables = tables();
@@ -359,23 +390,23 @@ impl Module {
     pub fn callee(&self, call: &Instruction) -> Option<&str> {
         let imported = |jump: &Instruction| {
             self.imports()
-                .get(&jump.ip_rel_memory_address())
+                .get(&FileAddr(jump.ip_rel_memory_address()))
                 .filter(|_| jump.is_ip_rel_memory_operand())
                 .map(String::as_str)
         };
         if !call.is_call_near() {
             return imported(call).filter(|_| call.is_call_near_indirect());
         }
-        let target = call.near_branch_target();
-        let first =
-            crate::code::decode(self.bytes_at(target)?, target).find(|found| found.mnemonic() != Mnemonic::Endbr64)?;
+        let target = FileAddr(call.near_branch_target());
+        let first = crate::code::decode(self.bytes_at(target)?, target.0)
+            .find(|found| found.mnemonic() != Mnemonic::Endbr64)?;
         imported(&first).filter(|_| first.is_jmp_near_indirect()).or_else(|| Some(&self.symbol_at(target)?.name))
     }
 }
 
 fn read_segment<'data>(segment: &impl ObjectSegment<'data>) -> Segment {
     let (file_offset, file_size) = segment.file_range();
-    let addresses = segment.address()..segment.address().saturating_add(segment.size());
+    let addresses = FileAddr(segment.address()).span(segment.size());
     Segment {
         addresses,
         file_offset,
@@ -393,7 +424,7 @@ fn read_symbols(elf: &Elf) -> Vec<Symbol> {
     .filter_map(|symbol| {
         Some(Symbol {
             name: symbol.name().ok().filter(|name| !name.is_empty())?.to_owned(),
-            address: symbol.address(),
+            address: FileAddr(symbol.address()),
             size: symbol.size(),
             is_function: symbol.kind() == SymbolKind::Text,
             is_hidden: symbol.scope() != object::SymbolScope::Dynamic,

@@ -9,6 +9,7 @@ const MAX_NESTING: usize = 10;
 pub(crate) const KEYWORDS: [&str; 4] = ["bool", "true", "false", "nullptr"];
 
 impl Types {
+    /// A type as C spells it.
     pub fn name(&self, id: TypeId) -> String {
         self.declaration(id, "")
     }
@@ -23,6 +24,7 @@ impl Types {
         self.spell(id, name.to_owned(), 0, true)
     }
 
+    /// A declaration of the function under another name, to be compiled.
     pub fn source_signature(&self, function: &Function, name: &str) -> String {
         let parameters =
             function.parameters.iter().map(|parameter| self.source_declaration(parameter.ty, &parameter.name));
@@ -42,6 +44,7 @@ impl Types {
         named.unwrap_or_else(|| format!("unnamed_{}", id.0))
     }
 
+    /// Its declaration, for people to read.
     pub fn signature(&self, function: &Function) -> String {
         let parameters = function.parameters.iter().map(|parameter| self.declaration(parameter.ty, &parameter.name));
         self.spell(function.result, format!("{}({})", function.name, list(parameters, function.variadic)), 0, false)

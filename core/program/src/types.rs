@@ -3,69 +3,141 @@
 /// Damaged debug info can make a type contain itself, so every walk over types stops at this depth.
 pub const MAX_TYPE_DEPTH: usize = 48;
 
+/// Stands for one of a module's types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TypeId(pub(crate) u32);
 
 impl TypeId {
+    /// That of `void`.
     pub const VOID: Self = Self(0);
 }
 
+/// What the bits of a base type mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
+    /// 0 or 1.
     Bool,
+    /// An integer in two's complement.
     Signed,
+    /// An integer with no sign.
     Unsigned,
+    /// An IEEE number.
     Float,
     /// The 80 bits of `long double`.
     X87,
+    /// Two of those.
     Complex,
     /// Lives in a vector register and is never mutated, like `_Float128`.
     OtherFloat,
     /// `_BitInt`, with its width if the debug info gives it.
     Precise {
+        /// Whether it has a sign.
         is_signed: bool,
+        /// Its width, if the debug info tells.
         bits: Option<u32>,
     },
 }
 
+/// A C type.
 #[derive(Debug)]
 pub enum Type {
+    /// `void`
     Void,
-    Base { name: String, size: u64, encoding: Encoding },
-    Enum { name: Option<String>, size: u64, signed: bool, enumerators: Vec<(String, i128)> },
+    /// A number that is built in.
+    Base {
+        /// As C spells it.
+        name: String,
+        /// In bytes.
+        size: u64,
+        /// What its bits mean.
+        encoding: Encoding,
+    },
+    /// An enumeration.
+    Enum {
+        /// Its tag.
+        name: Option<String>,
+        /// In bytes.
+        size: u64,
+        /// Whether its values have a sign.
+        signed: bool,
+        /// Each name with its value.
+        enumerators: Vec<(String, i128)>,
+    },
+    /// A pointer to this type.
     Pointer(TypeId),
-    Array { element: TypeId, count: Option<u64>, vector: bool },
+    /// An array.
+    Array {
+        /// The type of its elements.
+        element: TypeId,
+        /// How many, if it is declared.
+        count: Option<u64>,
+        /// Whether it is a SIMD type.
+        vector: bool,
+    },
+    /// A struct or a union.
     Record(Record),
-    Typedef { name: String, target: TypeId },
-    Qualified { qualifier: &'static str, target: TypeId },
-    Function { result: TypeId, parameters: Vec<TypeId>, variadic: bool },
+    /// Another name for a type.
+    Typedef {
+        /// That name.
+        name: String,
+        /// That type.
+        target: TypeId,
+    },
+    /// A type with `const` or the like.
+    Qualified {
+        /// That word.
+        qualifier: &'static str,
+        /// The type without it.
+        target: TypeId,
+    },
+    /// The type of a function.
+    Function {
+        /// What it returns.
+        result: TypeId,
+        /// What it takes.
+        parameters: Vec<TypeId>,
+        /// Whether `...` follows those.
+        variadic: bool,
+    },
 }
 
+/// A struct or a union.
 #[derive(Debug)]
 pub struct Record {
+    /// Its tag.
     pub name: Option<String>,
+    /// Whether its members overlap.
     pub is_union: bool,
     /// `None` if the type is only declared.
     pub size: Option<u64>,
+    /// If the source asks for one.
     pub alignment: Option<u64>,
     /// Whether the definition stands in a header, where callers can see it.
     pub in_header: bool,
 
+    /// In their order.
     pub members: Vec<Member>,
 }
 
+/// A member of a struct or a union.
 #[derive(Clone, Debug)]
 pub struct Member {
+    /// `None` for an anonymous one.
     pub name: Option<String>,
+    /// Its type.
     pub ty: TypeId,
+    /// The byte at which it starts.
     pub offset: u64,
+    /// If it is a bitfield.
     pub bits: Option<Bits>,
 }
 
 /// Where a bitfield lies, counted from the lowest bit of the byte at its offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bits {
+    /// Where it starts in its first byte.
     pub shift: u8,
+    /// How many bits it has.
     pub width: u8,
 }
 
@@ -76,6 +148,7 @@ impl Types {
     /// Every table starts with it.
     pub const VOID: TypeId = TypeId(0);
 
+    /// Every one.
     pub fn all(&self) -> impl Iterator<Item = &Type> {
         self.0.iter()
     }
@@ -101,6 +174,7 @@ impl Types {
         std::iter::successors(Some(id), inner).take(MAX_TYPE_DEPTH).last().unwrap_or(id)
     }
 
+    /// The typedefs on the way to a type's definition, outermost first.
     pub fn typedef_names(&self, id: TypeId) -> impl Iterator<Item = &str> {
         self.layers(id).filter_map(|ty| if let Type::Typedef { name, .. } = ty { Some(name.as_str()) } else { None })
     }
@@ -116,14 +190,17 @@ impl Types {
             || self.typedef_names(id).any(|name| matches!(name, "wchar_t" | "char16_t" | "char32_t"))
     }
 
+    /// Also through typedefs.
     pub fn is_const(&self, id: TypeId) -> bool {
         self.layers(id).any(|ty| matches!(ty, Type::Qualified { qualifier: "const", .. }))
     }
 
+    /// The struct or union that a type stands for.
     pub fn record(&self, id: TypeId) -> Option<&Record> {
         if let Type::Record(record) = self.plain(id) { Some(record) } else { None }
     }
 
+    /// What a pointer type points to.
     pub fn pointee(&self, id: TypeId) -> Option<TypeId> {
         if let Type::Pointer(target) = self.plain(id) { Some(*target) } else { None }
     }
@@ -152,6 +229,7 @@ impl Types {
         })
     }
 
+    /// Whether two types are the same, though different units may describe them.
     pub fn same(&self, left: TypeId, right: TypeId) -> bool {
         std::ptr::eq(self.plain(left), self.plain(right))
     }

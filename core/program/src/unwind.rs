@@ -3,9 +3,11 @@
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterRule, UnwindContext, UnwindSection};
 
 use crate::location::{evaluate, word};
-use crate::{FrameState, Module, Storage};
+use crate::{FileAddr, FrameState, Module, Storage};
 
+/// DWARF's number for rsp.
 pub const STACK_POINTER: usize = 7;
+/// DWARF's number for rip.
 pub const PROGRAM_COUNTER: usize = 16;
 /// rbx, rbp and r12 to r15, which a callee hands back as it got them.
 pub const PRESERVED: [usize; 6] = [3, 6, 12, 13, 14, 15];
@@ -13,9 +15,11 @@ pub const PRESERVED: [usize; 6] = [3, 6, 12, 13, 14, 15];
 /// The general registers and the program counter, by DWARF's numbers.
 pub type FrameRegisters = [Option<u64>; 17];
 
+/// The frame above another.
 pub struct Caller {
     /// The callee's frame address.
     pub frame_address: u64,
+    /// As far as they can be restored.
     pub registers: FrameRegisters,
     /// Whether a signal interrupted it, so that its program counter is no return address.
     pub was_interrupted: bool,
@@ -23,13 +27,13 @@ pub struct Caller {
 
 impl Module {
     /// `address` is the instruction that `frame` is at.
-    pub fn caller(&self, address: u64, frame: &dyn FrameState) -> Option<Caller> {
+    pub fn caller(&self, FileAddr(address): FileAddr, frame: &dyn FrameState) -> Option<Caller> {
         let (frames_address, frames) = self.section(".eh_frame")?;
         let frames = EhFrame::new(frames, LittleEndian);
-        let bases = BaseAddresses::default().set_eh_frame(frames_address);
+        let bases = BaseAddresses::default().set_eh_frame(frames_address.0);
         let entry = match self.section(".eh_frame_hdr") {
             Some((index_address, index)) => {
-                let bases = bases.clone().set_eh_frame_hdr(index_address);
+                let bases = bases.clone().set_eh_frame_hdr(index_address.0);
                 EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?.table()?.fde_for_address(
                     &frames,
                     &bases,

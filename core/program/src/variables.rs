@@ -4,13 +4,18 @@ use gimli::{AttributeValue, Reader as _, constants as dw};
 
 use crate::location::evaluate;
 use crate::read_types::{Entry, Source};
-use crate::{DebugInfo, FrameState, Function, MAX_TYPE_DEPTH, Storage, TypeId};
+use crate::{DebugInfo, FileAddr, FrameState, Function, MAX_TYPE_DEPTH, Storage, TypeId};
 
+/// A parameter or a local variable, at one instruction.
 #[derive(Clone, Debug)]
 pub struct Variable {
+    /// As in the source.
     pub name: String,
+    /// Its type.
     pub ty: TypeId,
+    /// Whether it is a parameter.
     pub is_parameter: bool,
+    /// Where its value is.
     pub storage: Storage,
     /// Whether the debug info gives one place for the whole function, which is then wrong during the prologue.
     pub has_one_place: bool,
@@ -19,7 +24,7 @@ pub struct Variable {
 struct Search<'a> {
     debug: &'a DebugInfo,
     source: Source<'a>,
-    address: u64,
+    address: FileAddr,
     frame: &'a dyn FrameState,
     frame_base: Option<u64>,
     functions: Vec<Vec<Variable>>,
@@ -27,7 +32,7 @@ struct Search<'a> {
 
 impl DebugInfo {
     /// One list for each of `frames_at(address)`. A variable comes after those that it hides.
-    pub fn variables_at(&self, function: &Function, address: u64, frame: &dyn FrameState) -> Vec<Vec<Variable>> {
+    pub fn variables_at(&self, function: &Function, address: FileAddr, frame: &dyn FrameState) -> Vec<Vec<Variable>> {
         let find = || {
             let described = self.units.get(function.unit)?;
             let unit = self.dwarf.unit(described.header.clone()).ok()?;
@@ -68,7 +73,7 @@ impl Search<'_> {
 
     fn covers(&self, entry: &Entry) -> bool {
         let Ok(mut ranges) = self.source.unit.die_ranges(entry) else { return false };
-        std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&self.address))
+        std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&self.address.0))
     }
 
     fn variable(&self, entry: &Entry) -> Option<Variable> {
@@ -99,7 +104,7 @@ impl Search<'_> {
         let expression = value.exprloc_value().or_else(|| {
             let mut list = unit.attr_locations(value.clone()).ok()??;
             let mut all = std::iter::from_fn(|| list.next().ok()?);
-            Some(all.find(|item| (item.range.begin..item.range.end).contains(&self.address))?.data)
+            Some(all.find(|item| (item.range.begin..item.range.end).contains(&self.address.0))?.data)
         })?;
         evaluate(expression.evaluation(unit.encoding()), self.frame, self.frame_base, &|index| unit.address(index).ok())
     }

@@ -78,7 +78,7 @@ impl Scope<'_> {
                     .min_by_key(|global| Some(global.unit) != unit)
                 {
                     Some(global) => {
-                        Some(Value::new(declared(global.ty), Storage::Memory(global.address.wrapping_add(loaded.bias))))
+                        Some(Value::new(declared(global.ty), Storage::Memory(loaded.placed(global.address))))
                     }
                     None => debug.types.enumerator(name).map(|(ty, number)| Value::computed(declared(ty), number)),
                 }

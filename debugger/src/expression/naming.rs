@@ -30,7 +30,7 @@ impl Scope<'_> {
         }
         roots.extend(self.space.module_at(address).and_then(|loaded| {
             let global = loaded.module.user_debug_info()?.global_at(loaded.file_address(address))?;
-            let storage = Storage::Memory(global.address.wrapping_add(loaded.bias));
+            let storage = Storage::Memory(loaded.placed(global.address));
             Some((global.name.clone(), Value::new(Ty::Declared(loaded.module.clone(), global.ty), storage)))
         }));
         let offset =

@@ -28,6 +28,7 @@ use crate::view::levels;
 
 type Outcome = anyhow::Result<()>;
 
+/// The REPL, with the session that it has open.
 pub struct Repl {
     session: Option<Session>,
     buckets: Buckets,
@@ -120,6 +121,7 @@ impl Repl {
         }
     }
 
+    /// Reads and carries out commands until the input ends.
     pub fn run(self) -> Outcome {
         if std::io::stdin().is_terminal() { self.converse() } else { self.follow_script() }
     }

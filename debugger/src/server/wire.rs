@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use gdbstub::conn::{Connection, ConnectionExt};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+/// The connection to a debugger.
 pub struct Wire {
     input: BufReader<File>,
     output: BufWriter<File>,
@@ -17,6 +18,7 @@ fn is_readable(file: &File) -> bool {
 }
 
 impl Wire {
+    /// Both may be the same socket.
     pub fn new(input: impl AsFd, output: impl AsFd) -> io::Result<Self> {
         let [input, output]: [OwnedFd; 2] = [input.as_fd().try_clone_to_owned()?, output.as_fd().try_clone_to_owned()?];
         Ok(Self { input: BufReader::new(input.into()), output: BufWriter::new(output.into()) })

@@ -14,6 +14,7 @@ use crate::Report;
 
 /// Why a file gave no report.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "its message describes each variant")]
 pub enum Skip {
     #[error("it is empty")]
     Empty,
@@ -27,6 +28,7 @@ pub enum Skip {
     Unreadable(#[from] io::Error),
 }
 
+/// Calls `found` for each report in a file.
 pub fn read_file(path: &Path, found: &mut dyn FnMut(Report)) -> Result<(), Skip> {
     let file = File::open(path)?;
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("casrep")) {
@@ -35,6 +37,7 @@ pub fn read_file(path: &Path, found: &mut dyn FnMut(Report)) -> Result<(), Skip>
     read_stream(file, found)
 }
 
+/// The same for any stream.
 pub fn read_stream(stream: impl Read, found: &mut dyn FnMut(Report)) -> Result<(), Skip> {
     // Windows shells save redirected output as UTF-16.
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).build(stream);

@@ -4,13 +4,16 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+/// What the files of a folder are taken for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
+    /// Text with crash reports in it.
     Reports,
     /// Inputs to run, as AFL++ or libFuzzer leave them.
     Inputs,
 }
 
+/// A file that a walk has come to.
 pub struct Entry {
     /// What it is listed as: for one of retake's findings, the folder.
     pub name: PathBuf,

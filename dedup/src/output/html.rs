@@ -70,6 +70,7 @@ impl Listing {
         }
     }
 
+    /// One page that needs no other file.
     pub fn html(&self) -> String {
         let buckets = &self.grouping.buckets;
         let skipped = &self.grouping.skipped;

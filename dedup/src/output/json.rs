@@ -17,6 +17,7 @@ pub fn write_list(out: &mut dyn Write, values: impl Iterator<Item = serde_json::
 }
 
 impl Listing {
+    /// As `--json` prints it.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         /// Each costs a look at a source file, and nobody keeps a baseline of more.
         const MOST_LANDMARKS: usize = 5000;

@@ -9,7 +9,9 @@ use crate::{Bucket, Changes, Grouping};
 
 /// Buckets, and how they stand to a baseline if there is one.
 pub struct Listing {
+    /// The buckets.
     pub grouping: Grouping,
+    /// How they differ from the baseline, if one was given.
     pub comparison: Option<Changes>,
 }
 

@@ -34,6 +34,7 @@ fn location(frame: &Frame) -> Value {
 }
 
 impl Listing {
+    /// As SARIF 2.1.0.
     pub fn write_sarif(&self, out: &mut dyn Write) -> io::Result<()> {
         let kinds: BTreeSet<_> = self.buckets().map(|(bucket, _)| &bucket.report.kind).collect();
         let rules: Vec<_> =

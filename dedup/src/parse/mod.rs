@@ -39,6 +39,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("previous atomic", Section::Other),
 ];
 
+/// Finds the reports in a log, line by line.
 #[derive(Default)]
 pub struct Parser {
     current: Option<Report>,
@@ -53,6 +54,7 @@ pub struct Parser {
     finished: Vec<Report>,
 }
 
+/// All reports in a text.
 pub fn parse_text(text: &str) -> Vec<Report> {
     let mut parser = Parser::default();
     text.lines().for_each(|line| parser.line(line.as_bytes()));
@@ -71,6 +73,7 @@ fn without_colour(line: Cow<str>) -> Cow<str> {
 }
 
 impl Parser {
+    /// Takes the next line.
     pub fn line(&mut self, bytes: &[u8]) {
         let line = without_colour(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_LINE_BYTES)]));
         let line = line.trim();
@@ -94,6 +97,7 @@ impl Parser {
         std::mem::take(&mut self.finished)
     }
 
+    /// The reports that have not been taken yet.
     pub fn finish(mut self) -> Vec<Report> {
         self.close();
         self.finished

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use retake_program::{Module, code};
+use retake_program::{FileAddr, Module, code};
 
 use super::{Coverage, Reach};
 
@@ -40,10 +40,10 @@ pub(super) fn outline(module: &Module, outlines: &mut BTreeMap<String, Outline>)
         let mut lines: BTreeMap<_, _> = rows.filter(|row| row.is_statement).map(|row| (row.line, Vec::new())).collect();
         for call in code::instructions(module, function).filter(|instruction| instruction.is_call_near()) {
             let callee = debug
-                .function_at(call.near_branch_target())
+                .function_at(FileAddr(call.near_branch_target()))
                 .map(|callee| callee.name.as_str())
                 .or(module.callee(&call));
-            let own = table.row_at(call.ip()).filter(is_own).and_then(|row| lines.get_mut(&row.line));
+            let own = table.row_at(FileAddr(call.ip())).filter(is_own).and_then(|row| lines.get_mut(&row.line));
             own.into_iter().for_each(|callees| callees.extend(callee.map(String::from)));
         }
         outlines.insert(function.name.clone(), Outline { lines, file: file.into() });

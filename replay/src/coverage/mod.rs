@@ -14,6 +14,7 @@ use retake_log::{Entry, Log, Stream, Until};
 use retake_process::call::{Executor, Isolation, Job, Limits, Snapshot};
 use retake_process::intercept::{Event, RealRun, Selection};
 use retake_process::launch::{Launch, Purpose, Setting};
+use retake_program::FileAddr;
 use retake_program::Module;
 use retake_trace::plain::reached_lines;
 
@@ -136,7 +137,7 @@ impl Coverage {
     }
 
     /// Returns how many of the lines at these addresses are new.
-    fn add_fuzzed(&mut self, module: &Module, reached: Vec<u64>) -> usize {
+    fn add_fuzzed(&mut self, module: &Module, reached: Vec<FileAddr>) -> usize {
         if !self.known_modules.contains(&module.path) {
             self.add(module, Reach::Never, |_| false);
         }
@@ -156,7 +157,7 @@ impl Coverage {
         new
     }
 
-    fn add(&mut self, module: &Module, reach: Reach, is_reached: impl Fn(u64) -> bool) {
+    fn add(&mut self, module: &Module, reach: Reach, is_reached: impl Fn(FileAddr) -> bool) {
         let Some(table) = module.debug_info().map(|debug| debug.line_table()) else { return };
         self.known_modules.insert(module.path.clone());
         frontier::outline(module, &mut self.outlines);

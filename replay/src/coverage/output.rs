@@ -8,10 +8,14 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Coverage, Reach};
 
+/// Numbers of lines.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
+    /// Those that have code.
     pub lines: usize,
+    /// Those that the program's own run reaches.
     pub by_program: usize,
+    /// Those that only the corpus does.
     pub only_by_fuzzing: usize,
 }
 
@@ -24,20 +28,24 @@ impl Counts {
         })
     }
 
+    /// Those that either reaches.
     pub fn reached(&self) -> usize {
         self.by_program + self.only_by_fuzzing
     }
 
+    /// That, as a share of all.
     pub fn percent(&self) -> f64 {
         100.0 * self.reached() as f64 / self.lines.max(1) as f64
     }
 }
 
 impl Coverage {
+    /// For each source file.
     pub fn counts(&self) -> impl Iterator<Item = (&Path, Counts)> {
         self.files.iter().map(|(path, lines)| (path.as_path(), Counts::of(lines.values())))
     }
 
+    /// For all files together.
     pub fn total(&self) -> Counts {
         Counts::of(self.files.values().flat_map(BTreeMap::values))
     }
@@ -53,6 +61,7 @@ impl Coverage {
         text
     }
 
+    /// One page with the source of every file, each line marked.
     pub fn html(&self) -> String {
         let summary = |counts: Counts| {
             format!(

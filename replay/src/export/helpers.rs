@@ -38,8 +38,8 @@ static FILE *retake_stream(const char *data, size_t size, long offset)
 /* So that no file of yours is written over. Paths may go up by `depth` folders. */
 static void retake_enter_new_folder(int depth)
 {
-    char folder[] = "/tmp/retake-XXXXXX";
-    if (!mkdtemp(folder) || chdir(folder))
+    char folder[] = "retake-XXXXXX";
+    if (chdir(getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp") || !mkdtemp(folder) || chdir(folder))
         exit(2);
     while (depth--)
         if (mkdir("in", 0700) || chdir("in"))

@@ -1,13 +1,14 @@
 //! Builds an exported program with the project's own compiler, and runs it, confined, to see how it ends.
 
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use retake_dedup::{Frame, Ignored};
+use retake_dedup::{Frame, Ignored, Report, Resolver};
 use retake_log::{Bytes, Log, Source, Start, Stdin};
 
 use super::project::Project;
 use super::source::Program;
-use crate::{Crash, ReplayOptions, replay};
+use crate::{Crash, ReplayOptions, replay, try_inputs};
 
 /// What has come of building and running a program.
 #[derive(Clone, PartialEq)]
@@ -29,8 +30,8 @@ pub struct Prover<'a> {
 }
 
 /// What was done to which memory, and in which line. The program has on the heap what the test has had elsewhere.
-fn essence(crash: &Crash) -> (String, Option<String>, Option<u32>) {
-    let kind = &crash.report.kind;
+fn essence(report: &Report) -> (String, Option<String>, Option<u32>) {
+    let kind = &report.kind;
     let kind = if kind.ends_with("buffer-overflow") || kind.ends_with("buffer-underflow") || kind == "unknown-crash" {
         "overrun"
     } else {
@@ -38,7 +39,7 @@ fn essence(crash: &Crash) -> (String, Option<String>, Option<u32>) {
     };
     let is_stand_in = |frame: &&Frame| frame.plain_function().is_some_and(|name| name.starts_with("retake_"));
     let ignored = Ignored::default();
-    let place = ignored.own(&crash.report.stack).find(|frame| !is_stand_in(frame));
+    let place = ignored.own(&report.stack).find(|frame| !is_stand_in(frame));
     (
         kind.into(),
         place.and_then(|frame| frame.plain_function()),
@@ -83,19 +84,40 @@ impl Prover<'_> {
         if let Err(unbuilt) = self.build(program) {
             return unbuilt;
         }
-        let command = vec![Bytes::of(self.folder.path().join("test"))];
-        let start = Start {
-            command,
-            stdin: Stdin::Bytes(Bytes(self.log.stdin().unwrap_or_default())),
-            ..self.log.start.clone()
-        };
-        let run = Log { start, timeout_ms: self.log.timeout_ms.max(1000), source: Source(None), ..Log::default() };
-        match replay(&run, &ReplayOptions::default(), &mut || true) {
-            Ok(again) if again.outcome.crash().map(essence) == self.crash.map(essence) => Proof::Same,
-            Ok(again) => Proof::Other(
-                again.outcome.crash().map_or("it runs clean".into(), |crash| format!("it ends in {}", crash.title())),
-            ),
-            Err(error) => Proof::Other(error.to_string()),
+        let ran = if program.runs_before_main { self.run_whole() } else { self.run_from_main() };
+        match ran {
+            Ok(report) if report.as_ref().map(essence) == self.crash.map(|crash| essence(&crash.report)) => Proof::Same,
+            Ok(None) => Proof::Other("it runs clean".into()),
+            Ok(Some(report)) => {
+                let place = essence(&report).1.map(|function| format!(" in {function}")).unwrap_or_default();
+                Proof::Other(format!("it ends in {}{place}", report.title()))
+            }
+            Err(reason) => Proof::Other(reason),
         }
+    }
+
+    fn timeout_ms(&self) -> u64 {
+        self.log.timeout_ms.max(1000)
+    }
+
+    /// As a log with no edits, so that it gets private copies of the files that it writes.
+    fn run_from_main(&self) -> Result<Option<Report>, String> {
+        let command = vec![Bytes::of(self.folder.path().join("test"))];
+        let stdin = Stdin::Bytes(Bytes(self.log.stdin().unwrap_or_default()));
+        let start = Start { command, stdin, ..self.log.start.clone() };
+        let run = Log { start, timeout_ms: self.timeout_ms(), source: Source(None), ..Log::default() };
+        let again = replay(&run, &ReplayOptions::default(), &mut || true).map_err(|error| error.to_string())?;
+        Ok(again.outcome.crash().map(|crash| crash.report.clone()))
+    }
+
+    /// Confined from its first instruction.
+    fn run_whole(&self) -> Result<Option<Report>, String> {
+        let [program, input] = ["test", "stdin"].map(|name| self.folder.path().join(name));
+        std::fs::write(&input, self.log.stdin().unwrap_or_default()).map_err(|error| error.to_string())?;
+        let mut first = None;
+        let keep = |_, tried: crate::Tried| first = tried.into_iter().flatten().next();
+        try_inputs(&[program.into()], &[input], Duration::from_millis(self.timeout_ms()), 1, keep)?;
+        first.iter_mut().for_each(|report| Resolver::new(Vec::new(), true).resolve(report));
+        Ok(first)
     }
 }

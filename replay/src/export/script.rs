@@ -38,14 +38,37 @@ pub struct Excerpt {
     pub gaps: Vec<String>,
 }
 
+impl Statement {
+    fn is_call(&self) -> bool {
+        matches!(self.role, Role::Calls { .. })
+    }
+}
+
 impl Script {
+    /// Among the statements that prepare one call, up to `last`, a block may be filled after it has been pointed to.
+    fn add_what_leads_from(&self, needed: &mut BTreeSet<Variable>, last: usize) {
+        let preparing = || self.statements[..=last].iter().rev().take_while(|statement| !statement.is_call());
+        let mut known = 0;
+        while known < needed.len() {
+            known = needed.len();
+            for statement in preparing() {
+                if matches!(statement.role, Role::Fills(variable) if needed.contains(&variable)) {
+                    needed.extend(&statement.uses);
+                }
+            }
+        }
+    }
+
     /// These calls with all that they need. With `related`, also each earlier call that shares a variable with them.
     /// `extra` is a statement to put right before the first call from an index on.
     pub fn excerpt(&self, wanted: &BTreeSet<usize>, related: bool, extra: Option<(usize, String)>) -> Excerpt {
         let extra = extra.and_then(|(from, text)| Some((*wanted.range(from..).next()?, text)));
         let (mut calls, mut needed, mut lines, mut gaps) =
             (wanted.clone(), BTreeSet::<Variable>::new(), Vec::new(), Vec::new());
-        for statement in self.statements.iter().rev() {
+        for (number, statement) in self.statements.iter().enumerate().rev() {
+            if self.statements.get(number + 1).is_some_and(Statement::is_call) {
+                self.add_what_leads_from(&mut needed, number);
+            }
             let declaration = match &statement.role {
                 Role::Defines(variable) | Role::Fills(variable) if needed.contains(variable) => None,
                 Role::Calls { index, result } => {

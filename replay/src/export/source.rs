@@ -29,6 +29,8 @@ pub struct Program {
     /// The source files that it includes.
     pub included: BTreeSet<PathBuf>,
     pub gaps: Vec<String>,
+    /// Whether its calls are made by a constructor.
+    pub runs_before_main: bool,
 }
 
 /// `None` if the plan needs headers that the test does not have.
@@ -54,7 +56,8 @@ pub fn assemble(writer: &Writer, project: &Project, plan: &Plan) -> Option<Progr
     }
     text += &helpers(&body);
     text += &writer.functions.definitions(&body);
-    text += &if project.has_main_in_library && included.is_empty() {
+    let runs_before_main = project.has_main_in_library && included.is_empty();
+    text += &if runs_before_main {
         format!(
             "\n/* The library's own file has a main, so this runs before that. */\n\
              __attribute__((constructor)) static void retake_test(void)\n{{\n{body}    exit(0);\n}}\n\n\
@@ -63,7 +66,7 @@ pub fn assemble(writer: &Writer, project: &Project, plan: &Plan) -> Option<Progr
     } else {
         format!("\nint main(void)\n{{\n{body}    return 0;\n}}")
     };
-    Some(Program { text, included, gaps: excerpt.gaps })
+    Some(Program { text, included, gaps: excerpt.gaps, runs_before_main })
 }
 
 /// A program that gives a log's input to the user's own program.

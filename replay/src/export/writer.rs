@@ -106,7 +106,8 @@ impl<'a> Writer<'a> {
             gaps,
         };
         let own = calls.iter().rposition(|call| call.is_own);
-        for (index, call) in calls.iter().enumerate() {
+        let is_left_out = |call: &ToldCall| call.is_own && log.skips_own_call();
+        for (index, call) in calls.iter().enumerate().filter(|(_, call)| !is_left_out(call)) {
             writer.call = call;
             writer.files.edited_descriptors =
                 own.filter(|&own| index <= own).map(|own| edited_descriptors(log, &calls[own])).unwrap_or_default();

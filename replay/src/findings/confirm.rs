@@ -10,7 +10,7 @@ use super::folder::UNCONFIRMED;
 use super::store::{replace_folder, write_beside_log};
 use super::{Finding, OutputFolder};
 use crate::Error;
-use crate::run::{Crash, Outcome, ReplayOptions, Replayed, Signature, replay};
+use crate::run::{Crash, Outcome, ReplayOptions, Replayed, Signature, replay, replay_together};
 
 /// In a folder that is set aside, it says that only time was lacking.
 const PENDING: &str = "pending";
@@ -93,6 +93,34 @@ impl OutputFolder {
         Ok(Confirmation::SetAside { path, reason, is_pending })
     }
 
+    /// Confirms in one run of the program what it can. A suspect that gets `None` still needs `confirm`.
+    pub fn confirm_together(
+        &self,
+        suspects: &[&Suspect],
+        options: &ReplayOptions,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> io::Result<Vec<Option<Confirmation>>> {
+        let mut staged = Vec::new();
+        for suspect in suspects {
+            let staging = self.staging_folder()?;
+            let log = self.write_log_into(staging.path(), suspect.direct.as_ref().unwrap_or(&suspect.log))?;
+            staged.push((staging, log));
+        }
+        let logs: Vec<_> =
+            staged.iter().map(|(staging, _)| Log::read(staging.path())).collect::<Result<_, _>>().unwrap_or_default();
+        let confirming = ReplayOptions { is_confirming: true, ..options.clone() };
+        let mut results = replay_together(&logs, &confirming, go_on).unwrap_or_default().into_iter();
+        let mut confirmations = Vec::new();
+        for ((staging, log), suspect) in staged.into_iter().zip(suspects) {
+            let trial = results.next().flatten().map(|replayed| conclude(staging.path(), log, replayed, suspect));
+            confirmations.push(match trial.transpose()? {
+                Some(Trial::Crashed(finding)) => Some(self.store(staging.path(), *finding, options, go_on)?),
+                _ => None,
+            });
+        }
+        Ok(confirmations)
+    }
+
     /// The crashes that earlier runs had no time to confirm, each with its folder.
     pub fn pending(&self) -> Vec<(PathBuf, Suspect)> {
         let suspect = |path: PathBuf| {
@@ -114,7 +142,7 @@ impl OutputFolder {
         go_on: &mut dyn FnMut() -> bool,
     ) -> io::Result<(TempDir, Trial)> {
         let staging = self.staging_folder()?;
-        let mut log = self.write_log_into(staging.path(), log)?;
+        let log = self.write_log_into(staging.path(), log)?;
         let confirming = ReplayOptions { is_confirming: true, ..options.clone() };
         let replayed =
             match Log::read(staging.path()).map_err(Error::from).and_then(|log| replay(&log, &confirming, go_on)) {
@@ -122,21 +150,24 @@ impl OutputFolder {
                 Err(Error::Interrupted) => return Ok((staging, Trial::Interrupted)),
                 Err(error) => return Ok((staging, Trial::Failed(format!("it could not be replayed: {error}")))),
             };
-        write_beside_log(staging.path(), &log, &replayed)?;
-        complete_witness(&mut log, &replayed);
-        let signature = replayed.signature.clone();
-        let is_same =
-            suspect.signature.as_ref().zip(signature.as_ref()).is_none_or(|(then, now)| then.is_confirmed_by(now));
-        let trial = match judge(replayed, suspect) {
-            Ok(crash) if !is_same => Trial::Other(crash, signature),
-            Ok(crash) => {
-                std::fs::write(staging.path().join(Log::FILE_NAME), log.to_json())?;
-                Trial::Crashed(Box::new(Finding { path: Path::new("").into(), crash: *crash, log }))
-            }
-            Err(reason) => Trial::Failed(reason),
-        };
-        Ok((staging, trial))
+        conclude(staging.path(), log, replayed, suspect).map(|trial| (staging, trial))
     }
+}
+
+fn conclude(staging: &Path, mut log: Log, replayed: Replayed, suspect: &Suspect) -> io::Result<Trial> {
+    write_beside_log(staging, &log, &replayed)?;
+    complete_witness(&mut log, &replayed);
+    let signature = replayed.signature.clone();
+    let is_same =
+        suspect.signature.as_ref().zip(signature.as_ref()).is_none_or(|(then, now)| then.is_confirmed_by(now));
+    Ok(match judge(replayed, suspect) {
+        Ok(crash) if !is_same => Trial::Other(crash, signature),
+        Ok(crash) => {
+            std::fs::write(staging.join(Log::FILE_NAME), log.to_json())?;
+            Trial::Crashed(Box::new(Finding { path: Path::new("").into(), crash: *crash, log }))
+        }
+        Err(reason) => Trial::Failed(reason),
+    })
 }
 
 /// Adds what only a whole replay shows. An argument that differs between two runs of one build, such as a time or a

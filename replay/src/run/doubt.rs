@@ -11,6 +11,7 @@ use super::report::Crash;
 
 /// Why a clean run shows nothing.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "its message describes each variant")]
 pub enum Doubt {
     #[error("it was made from {then}, and this program's call is in {now}; replay it on its own test")]
     OtherTest { then: String, now: String },
@@ -34,6 +35,7 @@ pub(super) struct Circumstances {
     needs: Option<Needs>,
     doubt: Option<Doubt>,
     is_library_unchanged: bool,
+    pub(super) changed_arguments: Vec<ValuePath>,
 }
 
 /// A log of format version 1 has no witness, but the report beside it tells some of the same.
@@ -61,7 +63,7 @@ fn is_checked(space: &AddressSpace, sanitizer: Sanitizer, function: Option<&str>
 }
 
 impl Circumstances {
-    pub(super) fn of(call: &PausedCall, likeness: &Likeness, log: &Log) -> Self {
+    pub(super) fn of(call: &PausedCall, likeness: Likeness, log: &Log) -> Self {
         let by_report = log.witness.crash.is_none().then(|| needs_by_report(log)).flatten();
         let (needs, reported_test) =
             by_report.map_or((log.witness.crash.clone(), None), |(needs, test)| (Some(needs), test));
@@ -81,7 +83,7 @@ impl Circumstances {
         let is_library_unchanged = log.witness.crash.is_some()
             && log.witness.library.is_some()
             && call.library_digest() == log.witness.library;
-        Self { needs, doubt: other_test.or(lacking), is_library_unchanged }
+        Self { needs, doubt: other_test.or(lacking), is_library_unchanged, changed_arguments: likeness.changed }
     }
 
     /// For a call that has run clean.

@@ -9,6 +9,7 @@ mod reach;
 mod report;
 mod show;
 mod signature;
+mod together;
 
 use doubt::Circumstances;
 pub use doubt::Doubt;
@@ -22,10 +23,12 @@ pub use report::Crash;
 pub(crate) use report::REPORT_FILE;
 use retake_log::{Log, ValuePath};
 use retake_process::call::{Ending, SingleCall};
+use retake_process::intercept::RealRun;
 use retake_process::launch::Purpose;
 use retake_trace::timeline::Timeline;
 pub use show::{describe_call, describe_crash, diff_edits};
 pub use signature::{Signature, Signatures};
+pub(crate) use together::replay_together;
 
 use crate::Error;
 
@@ -91,14 +94,26 @@ pub fn check(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool
 /// Runs the program up to the log's call, and makes that with the edits.
 pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Replayed, Error> {
     let Paused { call, likeness, log, mut run } = pause_at(log, options, Purpose::Replay, go_on)?;
-    let circumstances = Circumstances::of(&call, &likeness, &log);
+    let circumstances = Circumstances::of(&call, likeness, &log);
+    let call = SingleCall::prepare(call, &log)?;
+    make_call(call, circumstances, &log, &mut run, options, go_on)
+}
+
+fn make_call(
+    mut call: SingleCall,
+    mut circumstances: Circumstances,
+    log: &Log,
+    run: &mut RealRun,
+    options: &ReplayOptions,
+    go_on: &mut dyn FnMut() -> bool,
+) -> Result<Replayed, Error> {
     let mut output = run.output();
-    let mut call = SingleCall::prepare(call, &log)?;
+    let changed_arguments = std::mem::take(&mut circumstances.changed_arguments);
     if options.is_confirming {
         call.limits.wall = call.limits.wall.saturating_mul(2);
     }
     let mut was_cancelled = false;
-    let finished = call.run(&log, &mut || {
+    let finished = call.run(log, &mut || {
         was_cancelled |= !go_on();
         !was_cancelled
     })?;
@@ -106,7 +121,7 @@ pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> boo
         run.finish()?;
     }
     let snapshot = &call.snapshot;
-    let crash = Crash::describe(&finished, snapshot, &log).map(Box::new);
+    let crash = Crash::describe(&finished, snapshot, log).map(Box::new);
     let outcome = match (finished.ending, crash) {
         (Ending::Unfinished, _) if was_cancelled => return Err(Error::Interrupted),
         (Ending::Survived, _) => Outcome::Clean,
@@ -119,13 +134,13 @@ pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> boo
         doubt: outcome.crash().is_none().then(|| circumstances.doubt(&finished)).flatten(),
         outcome,
         signature: finished.stop.as_ref().map(|stop| Signatures::default().of(stop, &snapshot.space)),
-        excuse: finished.stop.as_ref().and_then(|stop| blame::excuse(&log, stop, &snapshot.space)),
+        excuse: finished.stop.as_ref().and_then(|stop| blame::excuse(log, stop, &snapshot.space)),
         refused: finished.refused,
         had_threads: snapshot.had_threads,
         process_id: snapshot.link.pid.as_raw() as u32,
         output: output.map(|text| snapshot.program.privacy.redact(&text)),
         variables: finished.variables.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name).collect(),
-        changed_arguments: likeness.changed,
+        changed_arguments,
     })
 }
 

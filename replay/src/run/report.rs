@@ -12,13 +12,18 @@ const BLAME: &str = "Blame: ";
 /// The report's name beside a log.
 pub(crate) const REPORT_FILE: &str = "report.txt";
 
+/// A crash, as a replay has seen it.
 pub struct Crash {
+    /// The report, in the form of a sanitizer's.
     pub text: String,
+    /// The same, parsed.
     pub report: Report,
+    /// The id of its bucket.
     pub bucket: String,
 }
 
 impl Crash {
+    /// `None` if the call has run clean.
     pub fn describe(finished: &Finished, snapshot: &Snapshot, log: &Log) -> Option<Self> {
         let stop = finished.stop.as_ref()?;
         let space = &snapshot.space;
@@ -53,6 +58,7 @@ impl Crash {
         Some(crash)
     }
 
+    /// From the text of its report.
     pub fn from_text(text: String) -> Option<Self> {
         let report = parse_text(&text).into_iter().next()?;
         Some(Self { bucket: report.identity(&Ignored::default()).id(), report, text })

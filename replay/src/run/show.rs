@@ -36,6 +36,7 @@ pub fn describe_call(log: &Log) -> Vec<(&'static str, String)> {
     lines
 }
 
+/// Two labelled lines: what has happened, and how bad it is.
 pub fn describe_crash(crash: &Crash) -> [(&'static str, String); 2] {
     let rating = crash.report.rating();
     [("Crash", crash.title()), ("Severity", format!("{}: {}", rating.severity, rating.reason))]

@@ -113,7 +113,7 @@ impl Signatures {
             let loaded = space.module_at(address).filter(|loaded| !loaded.is_agent);
             let place = Frame {
                 module: loaded.map(|loaded| loaded.module.path.display().to_string()),
-                offset: loaded.map(|loaded| loaded.file_address(address)),
+                offset: loaded.map(|loaded| loaded.file_address(address).0),
                 never_returns: loaded.is_some_and(|loaded| loaded.never_returns(address)),
                 ..Frame::default()
             };

@@ -8,4 +8,3 @@ int target(const struct hooks *hooks, int code)
     if (code == 77) { volatile char *volatile block = malloc(4); block[4] = 1; }
     return hooks->old(1);
 }
-int main(void) { target(&(struct hooks){twice, 0}, 9); }

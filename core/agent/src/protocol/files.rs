@@ -8,9 +8,13 @@ use super::List;
 pub const SOCKET_DESCRIPTOR: u64 = 1000;
 /// The descriptor of the file that holds the input, where that is what is edited.
 pub const INPUT_DESCRIPTOR: u64 = 1001;
+/// How many inherited descriptors can get private twins.
 pub const MAX_DESCRIPTORS: usize = 256;
+/// How many system calls a list of steps can have.
 pub const MAX_STEPS: usize = 4096;
+/// How much those can point to.
 pub const MAX_STEP_DATA_BYTES: usize = 4 << 20;
+/// How many paths can mean other files.
 pub const MAX_VIEWS: usize = 256;
 /// The largest file that a call can write, or of which it gets a copy.
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -32,6 +36,7 @@ pub struct FileSetup {
     pub open_channels: List<Step, MAX_STEPS>,
     /// What the steps point to.
     pub step_data: [u8; MAX_STEP_DATA_BYTES],
+    /// The paths that mean other files.
     pub views: List<View, MAX_VIEWS>,
 }
 
@@ -40,7 +45,9 @@ pub struct FileSetup {
 #[derive(Clone, Copy)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Step {
+    /// The number of the system call.
     pub number: u64,
+    /// Its arguments.
     pub arguments: [u64; 6],
 }
 
@@ -49,6 +56,7 @@ pub struct Step {
 #[derive(Clone, Copy)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct View {
+    /// What the call asks for.
     pub path: [u8; 1024],
     /// Empty if the path is to be missing.
     pub real: [u8; 1024],
@@ -59,7 +67,9 @@ pub struct View {
 /// The paths that calls have looked up.
 #[repr(C)]
 pub struct LookedUp {
+    /// 0 while nothing is to be noted.
     pub is_noting: Cell<u32>,
+    /// How much of `text` is in use.
     pub length: Cell<u32>,
     /// For each inherited descriptor, bits of `READ` and `MAPPED`.
     pub descriptors: [Cell<u8>; 1024],
@@ -68,6 +78,8 @@ pub struct LookedUp {
 }
 
 impl LookedUp {
+    /// The call has read from it.
     pub const READ: u8 = 1;
+    /// The call has mapped it.
     pub const MAPPED: u8 = 2;
 }

@@ -5,11 +5,14 @@ pub const SOCKET_VARIABLE: &str = "RETAKE_SOCKET";
 /// Appended to that name for the socket on which new copies of a process report.
 pub const COPY_SUFFIX: u8 = b'+';
 
+/// One event or command.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::FromBytes, zerocopy::Immutable))]
 pub struct Message {
+    /// One of `event` or `command`.
     pub kind: u64,
+    /// What goes with that.
     pub words: [u64; 7],
 }
 
@@ -70,10 +73,13 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// The index of the first argument.
     pub const RDI: usize = 5;
+    /// The index of the stack pointer.
     pub const RSP: usize = 7;
     /// rdi, rsi, rdx, rcx, r8, r9
     pub const ARGUMENTS: [usize; 6] = [5, 4, 1, 2, 8, 9];
+    /// The size of the struct, in words.
     pub const WORDS: usize = 80;
 
     /// The index, among all words of the struct, of the low half of an xmm register.
@@ -82,6 +88,7 @@ impl Registers {
     }
 }
 
+/// How many call sites can be counted.
 pub const MAX_CALL_SITES: usize = 1 << 14;
 
 /// How often one hook was reached from one return address.
@@ -89,9 +96,13 @@ pub const MAX_CALL_SITES: usize = 1 << 14;
 #[derive(Clone, Copy)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::FromBytes, zerocopy::Immutable))]
 pub struct CallSite {
+    /// Where the call returns to.
     pub return_address: u64,
+    /// The id of the hook.
     pub hook: u64,
+    /// The calls so far.
     pub count: u64,
+    /// The count at which the agent tells the controller again.
     pub next_report: u64,
 }
 
@@ -100,8 +111,12 @@ pub struct CallSite {
 #[derive(Clone, Copy)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::FromBytes, zerocopy::Immutable))]
 pub struct Lineage {
+    /// Which of the programs that the command has started.
     pub root: u32,
+    /// How many children this process has had.
     pub forks: u32,
+    /// How many of `steps` are in use.
     pub depth: u32,
+    /// The oldest ancestor's first.
     pub steps: [u32; 13],
 }

@@ -14,13 +14,17 @@ pub use message::*;
 pub use setup::*;
 pub use shared::*;
 
+/// The size of a page.
 pub const PAGE: u64 = 4096;
 
 /// Where a snapshot keeps retake's memory. Fixed addresses let the hottest code use constants. This stretch is
 /// application memory to ASan, and far from anything that the kernel or an allocator hands out.
 pub const SHARED_ADDRESS: u64 = 0x2a57_3000_0000;
+/// Where the `Setup` is.
 pub const SETUP_ADDRESS: u64 = SHARED_ADDRESS + (128 << 20);
+/// Where the agent keeps what it shares with nobody.
 pub const PRIVATE_ADDRESS: u64 = SETUP_ADDRESS + (64 << 20);
+/// The end of all three.
 pub const AREA_END: u64 = PRIVATE_ADDRESS + (128 << 20);
 
 /// The address of the byte in which ASan describes the eight bytes around `address`.
@@ -31,17 +35,26 @@ pub const fn shadow_of(address: u64) -> u64 {
 /// The callbacks in the `.retake_hooks` section, in order.
 #[derive(Clone, Copy)]
 pub enum HookSlot {
+    /// A basic block begins.
     Block,
+    /// A comparison of bytes.
     Compare1,
+    /// One of 16-bit integers.
     Compare2,
+    /// One of 32-bit integers.
     Compare4,
+    /// One of 64-bit integers.
     Compare8,
+    /// One of `float`s.
     CompareFloat,
+    /// One of `double`s.
     CompareDouble,
+    /// A `switch` statement.
     Switch,
 }
 
 impl HookSlot {
+    /// Its distance from the start of the section.
     pub const fn offset(self) -> u64 {
         self as u64 * 128
     }

@@ -2,10 +2,15 @@
 
 use super::{Callee, FaultSetup, FileSetup, MAX_CALLEES, MAX_STREAMS, Registers, StreamSetup};
 
+/// The room for a call's arguments.
 pub const MAX_ARGUMENT_BYTES: usize = 1 << 20;
+/// How many mappings rewinding can look after.
 pub const MAX_REGIONS: usize = 16384;
+/// How many blocks can have a breakpoint.
 pub const MAX_BREAKPOINTS: usize = 1 << 21;
+/// How many places can be probed on the way to targets.
 pub const MAX_PROBES: usize = 4096;
+/// No system call has a number this high.
 pub const MAX_SYSCALLS: usize = 512;
 /// The signals that the agent handles itself have lower numbers than this.
 pub const FAULT_SIGNALS: usize = 32;
@@ -13,9 +18,12 @@ pub const FAULT_SIGNALS: usize = 32;
 /// The handler, the flags, the restorer and the mask.
 pub type SignalAction = [u64; 4];
 
+/// All that a snapshot's agent is told.
 #[repr(C)]
 pub struct Setup {
+    /// The call to make.
     pub call: CallSetup,
+    /// Its files.
     pub files: FileSetup,
     /// The program's own handlers of those signals.
     pub handlers: [SignalAction; FAULT_SIGNALS],
@@ -23,16 +31,20 @@ pub struct Setup {
     pub map: u64,
     /// Sorted by hook.
     pub callees: List<Callee, MAX_CALLEES>,
+    /// The streams that edits may replace.
     pub streams: List<StreamSetup, MAX_STREAMS>,
     /// The real string functions, behind the agent's that log their operands.
     pub string_functions: [u64; 8],
     /// Sorted.
     pub probes: List<u64, MAX_PROBES>,
+    /// What can be made to fail.
     pub faults: FaultSetup,
+    /// By the number of the system call.
     pub rules: [SyscallRule; MAX_SYSCALLS],
     /// Room for what a remote system call points to.
     pub scratch: [u8; 16384],
 
+    /// The memory to rewind.
     pub regions: List<Region, MAX_REGIONS>,
     /// The stack arguments as the callee sees them, then those that travel in registers.
     pub arguments: List<u8, MAX_ARGUMENT_BYTES>,
@@ -40,40 +52,54 @@ pub struct Setup {
     pub breakpoints: List<Breakpoint, MAX_BREAKPOINTS>,
 }
 
+/// A vector with room for `N` items and no pointer, which both sides lay out alike.
 #[repr(C)]
 pub struct List<T, const N: usize> {
+    /// How many are in use.
     pub count: u64,
+    /// The room.
     pub items: [T; N],
 }
 
 impl<T, const N: usize> List<T, N> {
+    /// Those that are in use.
     pub fn as_slice(&self) -> &[T] {
         &self.items[..self.count as usize]
     }
 }
 
+/// How to make the edited call.
 #[repr(C)]
 #[derive(Clone, Copy)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct CallSetup {
+    /// As they were at its entry.
     pub registers: Registers,
+    /// Where it starts.
     pub function: u64,
     /// The user's hook, which is called in place of the function when there are edits; or 0.
     pub hook: u64,
+    /// 1 if the caller goes on afterwards.
     pub until_exit: u64,
+    /// 1 if what is edited is the program's input.
     pub edits_input: u64,
     /// In a static program, which has no unwinder that the agent could use: where the user's code starts and ends.
     pub static_code: [u64; 2],
+    /// The allocator that the program uses.
     pub malloc: u64,
     /// The `memset` that a sanitizer checks.
     pub memset: u64,
     /// The id of the function's hook.
     pub own_hook: u64,
+    /// How to ask ASan about an error.
     pub asan: AsanFunctions,
     /// The distance from the thread pointer to the area that the kernel writes on every signal.
     pub rseq_offset: i64,
+    /// How much of the argument block goes on the stack.
     pub stack_bytes: u64,
+    /// 1 if the agent may use those instructions.
     pub has_avx2: u64,
+    /// How many of `moves` are in use.
     pub move_count: u64,
     /// Six general and sixteen halves of vector registers. One more entry leaves the struct with no padding.
     pub moves: [RegisterMove; 23],
@@ -84,12 +110,19 @@ pub struct CallSetup {
 #[derive(Clone, Copy)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct AsanFunctions {
+    /// Gives the kind of error.
     pub description: u64,
+    /// Gives the address that was accessed.
     pub address: u64,
+    /// Tells a write from a read.
     pub is_write: u64,
+    /// Gives the size of the access.
     pub access_size: u64,
+    /// Gives where a block was allocated.
     pub allocation_stack: u64,
+    /// Gives where it was freed.
     pub free_stack: u64,
+    /// Gives the object that an address belongs to.
     pub locate: u64,
     /// Keeps `CallSetup` free of padding.
     pub unused: u64,
@@ -100,7 +133,9 @@ pub struct AsanFunctions {
 #[derive(Clone, Copy, Default)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct RegisterMove {
+    /// Where they are in the block.
     pub offset: u32,
+    /// The index of the word.
     pub word: u32,
 }
 
@@ -109,18 +144,24 @@ pub struct RegisterMove {
 #[derive(Clone, Copy)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Region {
+    /// Its first address.
     pub start: u64,
+    /// The address after its last.
     pub end: u64,
+    /// As `mprotect` takes it.
     pub protection: u64,
 }
 
+/// A trap that notes the first arrival at a block or a line.
 #[repr(C)]
 #[derive(Clone, Copy)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Breakpoint {
+    /// Where it is.
     pub address: u64,
     /// The same for one block in every snapshot.
     pub id: u32,
+    /// The byte that it has replaced.
     pub original: u32,
 }
 
@@ -131,6 +172,7 @@ pub struct Breakpoint {
 pub enum Action {
     /// retake does not know it, so neither does the kernel as the call sees it.
     Unknown,
+    /// Fails with `EPERM`, and is noted in the result.
     Refuse,
     /// Has no effect outside the memory in `SyscallRule::output`.
     Pass,
@@ -140,50 +182,86 @@ pub enum Action {
     ForkOnly,
     /// Moves the offset of the descriptor in the first argument, or writes to it.
     UseDescriptor,
+    /// Reads into the buffers of an array of `iovec`.
     ReadVector,
     /// Returns a new descriptor, or writes two to its output.
     MakeDescriptor,
+    /// See `MakeDescriptor`.
     MakePair,
+    /// `dup` and its kin.
     Duplicate,
+    /// Opens a path, which for writing gives a private copy.
     Open,
+    /// Closes a descriptor, unless it is retake's.
     Close,
+    /// The same for many.
     CloseRange,
+    /// Only looks at a path.
     ReadPath,
+    /// Makes a folder, a node or a symbolic link.
     MakePath,
+    /// Removes a file or a folder.
     RemovePath,
+    /// Moves one.
     Rename,
+    /// Makes a hard link.
     Link,
     /// Changes the size, the permissions, the owner or the times of a path, or of an open file.
     ChangePath,
+    /// See `ChangePath`.
     ChangeOpenFile,
+    /// Changes the working directory.
     EnterFolder,
+    /// Asks for it.
     CurrentFolder,
+    /// Makes a socket.
     Socket,
+    /// Gives a socket an address or a peer.
     Connect,
+    /// Sends on a socket.
     Send,
+    /// Receives from one.
     Receive,
+    /// `prctl`, judged by its operation.
     Prctl,
+    /// `ioctl`, judged by its request.
     Ioctl,
+    /// `fcntl`, judged by its command.
     Fcntl,
+    /// `mmap`, which counts against the memory budget.
     Map,
+    /// `munmap`
     Unmap,
+    /// `mremap`
     Remap,
+    /// `brk`
     Break,
+    /// `mprotect`
     Protect,
+    /// `madvise`
     Advise,
+    /// Blocks signals, but never the agent's.
     SignalMask,
+    /// Sets a handler. The agent keeps its own in front.
     SignalHandler,
+    /// Sets the stack for handlers.
     SignalStack,
+    /// Reads or sets resource limits.
     Limits,
+    /// Starts a thread or a process.
     Clone,
+    /// Sends a signal.
     Kill,
+    /// Ends the thread or the process, and so the call.
     Exit,
 }
 
+/// How one system call is confined.
 #[repr(C)]
 #[derive(Clone, Copy)]
 #[cfg_attr(not(inside), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct SyscallRule {
+    /// What is done with it.
     pub action: Action,
     /// The arguments that are paths, or `NONE`.
     pub paths: [u8; 2],
@@ -200,7 +278,9 @@ pub struct SyscallRule {
 }
 
 impl SyscallRule {
+    /// There is no such argument.
     pub const NONE: u8 = 0xff;
+    /// The most that the kernel writes to an output with no size.
     pub const STRUCT_BYTES: u64 = 512;
 }
 

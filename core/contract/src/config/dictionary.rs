@@ -23,6 +23,7 @@ pub fn unescape(text: &str) -> Vec<u8> {
     bytes
 }
 
+/// The tokens of a dictionary file.
 pub fn read(path: &Path) -> Result<Vec<Vec<u8>>, ConfigError> {
     let token = |(number, line): (usize, &str)| {
         let inside = line.split_once('"').and_then(|(_, rest)| rest.strip_suffix('"'));
@@ -38,6 +39,7 @@ pub fn read(path: &Path) -> Result<Vec<Vec<u8>>, ConfigError> {
         .collect()
 }
 
+/// The text of such a file.
 pub fn write(tokens: &[Vec<u8>]) -> String {
     let escaped = |&byte: &u8| {
         if matches!(byte, b' '..=b'~') && !b"\"\\".contains(&byte) {

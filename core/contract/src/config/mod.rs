@@ -21,6 +21,7 @@ use crate::{Steering, ValueRule};
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_BUFFER_BYTES: usize = 16 << 20;
 
+/// What is wrong with retake.toml or a file that it names, and where.
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {problem}")]
 pub struct ConfigError {
@@ -29,6 +30,7 @@ pub struct ConfigError {
     problem: String,
 }
 
+/// All that retake.toml says.
 #[derive(Clone, Default)]
 pub struct Config {
     /// For every function.
@@ -152,10 +154,12 @@ impl Reader<'_> {
 }
 
 impl Config {
+    /// Reads it, and the files that it names.
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         Self::parse(&read_text(path)?, path)
     }
 
+    /// `path` is for the messages, and for finding the files that it names.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
         let reader = Reader { path, text };
         let file: File = toml::from_str(text).map_err(|error| reader.explain(&error))?;
@@ -167,14 +171,17 @@ impl Config {
         Ok(Self { functions: sections.into_iter().map(function).collect::<Result<_, _>>()?, common, project })
     }
 
+    /// What holds for one function.
     pub fn steering(&self, function: &str) -> &Steering {
         self.functions.get(function).map_or(&self.common, |(_, steering)| steering)
     }
 
+    /// The source of each hook, by its function.
     pub fn hooks(&self) -> BTreeMap<String, String> {
         self.functions.iter().filter_map(|(name, (_, steering))| Some((name.clone(), steering.hook.clone()?))).collect()
     }
 
+    /// Adds to the dictionary of every function.
     pub fn add_tokens(&mut self, tokens: &[Vec<u8>]) {
         self.functions
             .values_mut()
@@ -212,7 +219,9 @@ impl Config {
 /// A line to aim at.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SourceLine {
+    /// The end of the file's path.
     pub file: String,
+    /// From 1.
     pub line: u32,
 }
 

@@ -8,6 +8,7 @@ use crate::{Form, Model, Scalar, Slot, SlotKind};
 /// A large graph's first values are those that matter.
 const MOST_VALUES: usize = 64;
 
+/// The inferred contracts, gathered to be written as a retake.toml.
 #[derive(Default)]
 pub struct Template {
     /// For each function, its signature, and a line for each pattern.
@@ -44,6 +45,7 @@ fn line(slot: &Slot) -> Option<String> {
 }
 
 impl Template {
+    /// Adds those of one call.
     pub fn add(&mut self, function: &str, signature: String, model: &Model) {
         let (_, lines) = self.functions.entry(function.into()).or_insert((signature, Vec::new()));
         let mutated = model.slots.iter().filter_map(|slot| Some((slot.place.path.pattern(), line(slot)?)));

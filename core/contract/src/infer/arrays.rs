@@ -6,7 +6,7 @@ use super::measures::{Measure, Scope, largest_count};
 use super::ownership::Holder;
 use super::{MAX_BLOCK_BYTES, Walk};
 use crate::model::{Action, Array, Bounds, Evidence, Form, Model, Mutant, Slot, SlotKind, Store};
-use crate::observed::{Block, Node};
+use crate::observed::{Block, Node, SeenCall};
 
 /// Arrays of plain structs or of strings grow to this many elements, or twice their size.
 const GROWN_ELEMENTS: usize = 40;
@@ -100,7 +100,7 @@ impl<'g> Walk<'g, '_> {
             .filter(|_| is_resizable)
             .map_or(count, |bounds| bounds.max);
         let is_lone = count == 1 && !is_resizable && field.place.form == Form::Stored;
-        let is_output = is_lone && self.is_output(&field, block);
+        let is_output = is_lone && self.is_output(&field, block, first);
         for position in 0..walked.min(if count > values.len() { values.len() } else { usize::MAX }) {
             let mut element = field.element(self.graph, block, position, &values[position % count].0);
             element.context.within.extend(slot.filter(|_| is_resizable).map(|slot| (slot, position)));
@@ -130,9 +130,14 @@ impl<'g> Walk<'g, '_> {
     }
 
     /// Whether the call writes to a struct that it is the first to get, and goes the same way whatever that held.
-    fn is_output(&mut self, field: &Field, block: &Block) -> bool {
-        let is_written =
-            field.parameter.zip(self.call.own_call).is_some_and(|(parameter, call)| call.has_written(parameter));
+    fn is_output(&mut self, field: &Field, block: &Block, value: &Node) -> bool {
+        // Zeros that are written over zeros do not show, but a call that has no result and no other argument has no other job.
+        let has_no_other_effect =
+            |call: &SeenCall| call.callee.result.is_none() && !block.is_const && call.callee.parameters.len() == 1;
+        let is_written = field
+            .parameter
+            .zip(self.call.own_call)
+            .is_some_and(|(parameter, call)| call.has_written(parameter) || has_no_other_effect(call));
         if !is_written || block.was_passed_before {
             return false;
         }
@@ -147,7 +152,8 @@ impl<'g> Walk<'g, '_> {
         });
         let is_output = zeros.is_some() && zeros == ones;
         if is_output {
-            self.knowledge.note_starter(&self.graph.function);
+            let names = if let Node::Record(record) = value { &record.names[..] } else { &[] };
+            self.knowledge.note_starter(&self.graph.function, names);
         }
         is_output
     }

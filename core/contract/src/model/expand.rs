@@ -10,10 +10,41 @@ use crate::{Bounds, Breach, Buffer, Form, Length, Model, Mutant, Place, Position
 /// One change to one place, in a form that borrows everything. Counts are in elements.
 #[derive(Clone, Copy)]
 pub enum Store<'a> {
-    Set { ty: &'a ScalarType, number: Number },
-    Fill { element: &'a ScalarType, data: &'a [u8] },
-    Replace { element: &'a ScalarType, data: &'a [u8], zeros: usize },
-    Resize { element_bytes: usize, from: usize, to: usize, zeros: usize },
+    /// Stores a number.
+    Set {
+        /// How it is stored.
+        ty: &'a ScalarType,
+        /// The new value.
+        number: Number,
+    },
+    /// Overwrites elements where they lie.
+    Fill {
+        /// Their type.
+        element: &'a ScalarType,
+        /// The new contents.
+        data: &'a [u8],
+    },
+    /// Points to a new block.
+    Replace {
+        /// The type of its elements.
+        element: &'a ScalarType,
+        /// What it starts with.
+        data: &'a [u8],
+        /// How many zero elements follow.
+        zeros: usize,
+    },
+    /// Points to a new block that repeats the old.
+    Resize {
+        /// The size of an element.
+        element_bytes: usize,
+        /// How many of the old are repeated.
+        from: usize,
+        /// How many that gives.
+        to: usize,
+        /// How many zero elements follow.
+        zeros: usize,
+    },
+    /// Points so many bytes past where another pointer does, or to NULL.
     Point(Option<(&'a Place, usize)>),
 }
 

@@ -20,6 +20,7 @@ pub use steering::*;
 /// The values of one call. Slots are ordered so that a block comes before whatever is inside it.
 #[derive(Clone, Debug, Default)]
 pub struct Model {
+    /// What can be changed.
     pub slots: Vec<Slot>,
     /// What the call reads from elsewhere than its arguments.
     pub streams: Vec<Stream>,
@@ -69,7 +70,9 @@ pub enum Evidence {
 /// A value that can be changed.
 #[derive(Clone, Debug)]
 pub struct Slot {
+    /// Where it is.
     pub place: Place,
+    /// What it is.
     pub kind: SlotKind,
     /// The arrays on the way here, each with the element that must exist.
     pub within: Vec<(usize, usize)>,
@@ -83,19 +86,27 @@ pub struct Slot {
     pub is_frozen: bool,
 }
 
+/// The kinds of value that can be changed.
 #[derive(Clone, Debug)]
 pub enum SlotKind {
+    /// A number.
     Scalar(Scalar),
+    /// Numbers or characters in a row.
     Buffer(Buffer),
+    /// Structs or pointers in a row.
     Array(Array),
     /// Exists only under `--break-contracts`, or for a pointer that may be NULL.
     Breach(Breach),
 }
 
+/// A number that can be changed.
 #[derive(Clone, Debug)]
 pub struct Scalar {
+    /// How it is stored.
     pub ty: ScalarType,
+    /// What the test has passed.
     pub original: Number,
+    /// What it stays within.
     pub limits: Option<RangeInclusive<Number>>,
     /// The buffer or array whose size this never exceeds.
     pub at_most: Option<usize>,
@@ -106,8 +117,11 @@ pub struct Scalar {
 /// An integer that states the size of a block.
 #[derive(Clone, Debug)]
 pub struct Length {
+    /// Where it is.
     pub place: Place,
+    /// How it is stored.
     pub ty: ScalarType,
+    /// What the test has passed.
     pub original: Number,
     /// What one element adds to it: 1, or its size if the length counts bytes or bits.
     pub per_element: usize,
@@ -118,36 +132,50 @@ pub struct Length {
 /// Another pointer into a block, which moves when the block does.
 #[derive(Clone, Debug)]
 pub struct Cursor {
+    /// Where the pointer is.
     pub place: Place,
+    /// Where in the block it points.
     pub position: Position,
 }
 
+/// A place in a block whose size changes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Position {
     /// So many elements from the start, but never past the end.
     At(usize),
+    /// Just past the contents.
     End,
+    /// At the last element.
     Last,
+    /// Just past all the room.
     Capacity,
 }
 
 /// What ties the size of a buffer or array to other values.
 #[derive(Clone, Debug, Default)]
 pub struct Bounds {
+    /// The fewest elements.
     pub min: usize,
+    /// The most.
     pub max: usize,
+    /// The integers that say how much is in use.
     pub lengths: Vec<Length>,
+    /// Those that say how much room there is.
     pub capacities: Vec<Length>,
+    /// The other pointers into it.
     pub cursors: Vec<Cursor>,
+    /// Why retake believes all this.
     pub evidence: Evidence,
 }
 
 /// A run of numbers or characters. All its counts are in elements.
 #[derive(Clone, Debug)]
 pub struct Buffer {
+    /// The type of an element.
     pub element: ScalarType,
     /// Without the terminator.
     pub original: Vec<u8>,
+    /// What its size is tied to.
     pub bounds: Bounds,
     /// Whether it is a C string, which has no zero inside.
     pub is_string: bool,
@@ -163,6 +191,7 @@ pub struct Buffer {
     pub dimensions: Vec<usize>,
     /// How many elements its object really has from here on, if known.
     pub extent: Option<usize>,
+    /// Whether the test's own memory can be written.
     pub writable: bool,
     /// Whether `original` is zeros in place of what looks like uninitialised memory.
     pub is_blanked: bool,
@@ -183,14 +212,20 @@ pub struct Buffer {
 /// A block of structs or pointers, whose elements have slots of their own.
 #[derive(Clone, Debug)]
 pub struct Array {
+    /// The size of an element.
     pub element_bytes: usize,
+    /// How many the test has passed.
     pub original: usize,
+    /// What that number is tied to.
     pub bounds: Bounds,
+    /// Whether an element of zeros follows the last.
     pub null_ended: bool,
 }
 
+/// An edit that breaks a contract on purpose.
 #[derive(Clone, Debug)]
 pub enum Breach {
+    /// Passes NULL for a pointer.
     Null {
         /// Whether the user has said that the function takes NULL, so that this breaks nothing.
         is_allowed: bool,
@@ -198,7 +233,14 @@ pub enum Breach {
     /// Takes the terminator from the string in this slot.
     Unterminated(usize),
     /// Frees a number from its contract.
-    Free { ty: ScalarType, original: Number, rule: Rule },
+    Free {
+        /// How it is stored.
+        ty: ScalarType,
+        /// What the test has passed.
+        original: Number,
+        /// The contract.
+        rule: Rule,
+    },
 }
 
 /// What a number has to satisfy.
@@ -206,11 +248,16 @@ pub enum Breach {
 pub enum Rule {
     /// It is no more than the size of the block in this slot, in its own units.
     Fits {
+        /// The index of that slot.
         slot: usize,
+        /// See [`Length::per_element`].
         per_element: usize,
+        /// See [`Length::extra`].
         extra: usize,
     },
+    /// It is in this range.
     Within(RangeInclusive<Number>),
+    /// It is one of its type's enumerators, or 0 or 1.
     OfItsType,
 }
 
@@ -258,6 +305,7 @@ impl Buffer {
         }
     }
 
+    /// How many elements the test has passed.
     pub fn original_count(&self) -> usize {
         self.original.len() / self.element.bytes
     }
@@ -293,6 +341,7 @@ impl Slot {
         }
     }
 
+    /// How many elements the test has passed; 0 for what is no block.
     pub fn original_count(&self) -> usize {
         match &self.kind {
             SlotKind::Buffer(buffer) => buffer.original_count(),

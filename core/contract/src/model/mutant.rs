@@ -9,8 +9,11 @@ use crate::{Breach, Form, Model, Scalar, Slot, SlotKind};
 /// A slot's new value. A buffer uses the bytes; everything else the number, which for an array is its count.
 #[derive(Debug, Default, PartialEq)]
 pub struct Value {
+    /// An index into the model's slots.
     pub slot: usize,
+    /// A scalar's value, or an array's count.
     pub number: Number,
+    /// A buffer's contents.
     pub bytes: Vec<u8>,
 }
 
@@ -26,6 +29,7 @@ impl Clone for Value {
     }
 }
 
+/// The edits of one run, in the form that the search works on. It becomes a log only when it is saved.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mutant {
     /// Sorted by slot.
@@ -43,10 +47,12 @@ impl Mutant {
         self.values.binary_search_by_key(&slot, |value| value.slot)
     }
 
+    /// A slot's new value, if it has one.
     pub fn get(&self, slot: usize) -> Option<&Value> {
         self.position(slot).ok().map(|index| &self.values[index])
     }
 
+    /// Takes back the edit of a slot.
     pub fn remove(&mut self, slot: usize) {
         self.values.retain(|value| value.slot != slot);
     }
@@ -95,6 +101,7 @@ impl Mutant {
         self.values.len() + self.faults.len() + self.calls.len()
     }
 
+    /// Its edits and their bytes, counted together. Minimising makes this smaller.
     pub fn size(&self) -> usize {
         let bytes = |argument: &Argument| if let Argument::Block { data, .. } = argument { data.0.len() } else { 0 };
         let in_calls: usize = self.calls.iter().flat_map(|call| &call.arguments).map(bytes).sum();
@@ -138,6 +145,7 @@ pub struct Repair {
 }
 
 impl Repair {
+    /// For the mutants of this model.
     pub fn new(model: &Model) -> Self {
         let depends = |slot: &Slot| match &slot.kind {
             SlotKind::Scalar(scalar) => scalar.at_most.is_some() || scalar.fitted(scalar.original) != scalar.original,
@@ -152,6 +160,7 @@ impl Repair {
         Self { dependent: (0..model.slots.len()).filter(|&index| depends(&model.slots[index])).collect() }
     }
 
+    /// Changes a mutant as little as it takes to keep every contract.
     pub fn apply(&self, model: &Model, mutant: &mut Mutant) {
         mutant.values.iter_mut().for_each(|value| fit(&model.slots[value.slot], value));
         for &index in &self.dependent {

@@ -6,30 +6,38 @@ use serde::{Deserialize, Serialize};
 /// Where a value is, in terms that stay true when the blocks on the way to it are replaced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
+    /// As C would name it.
     pub path: ValuePath,
     /// The first is into the block of arguments. Before each later one, a pointer is followed.
     pub offsets: Vec<u32>,
+    /// How it is stored.
     pub form: Form,
 }
 
+/// How a value is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Form {
     /// A value in memory, a pointer included.
     Stored,
     /// An integer argument, which callers extend to the width of its register.
     Extended,
+    /// Some bits of a member.
     Bitfield {
+        /// Where they start in the first byte.
         shift: u8,
     },
     /// An array of so many bytes inside a struct.
     Inline {
+        /// Its size.
         bytes: u32,
     },
     /// No memory, but the stream at this index of `Model::streams`.
     Stream(u8),
     /// A struct's last member, which ends where its block does. The offsets lead to the pointer to that struct.
     Flexible {
+        /// Where in the struct it starts.
         offset: u32,
+        /// The size of the struct without it.
         struct_size: u32,
     },
 }

@@ -4,16 +4,22 @@ use retake_log::{Number, ScalarKind, ScalarType, ValuePath, number_float};
 
 use crate::{Bounds, Breach, Model, Scalar, Slot, SlotKind};
 
+/// What the user says of one function.
 #[derive(Clone, Debug)]
 pub struct Steering {
+    /// The rules for single values.
     pub values: Vec<ValueRule>,
     /// Types whose insides are mutated although they look like the library's own, and the reverse.
     pub open: Vec<String>,
+    /// The names of the types whose insides are left alone.
     pub closed: Vec<String>,
     /// The chance that a mutant gets one more mutation, and that a buffer's mutation changes its length.
     pub mutation_rate: f64,
+    /// The chance that a buffer's mutation changes its length.
     pub resize_rate: f64,
+    /// The largest buffer, in bytes.
     pub max_buffer: Option<usize>,
+    /// The dictionary.
     pub tokens: Vec<Vec<u8>>,
     /// Whether callers may call the functions in any order, or only in that of the tests. `None` if nobody has said.
     pub any_order: Option<bool>,
@@ -40,32 +46,41 @@ impl Default for Steering {
     }
 }
 
+/// What the user says of one value.
 #[derive(Clone, Debug, Default)]
 pub struct ValueRule {
     /// A path in which `[*]` stands for every element.
     pub pattern: String,
     /// `retake.toml:12`
     pub origin: String,
+    /// Whether it never changes.
     pub freeze: bool,
+    /// The least and the most that a number may be.
     pub range: Option<[serde_json::Value; 2]>,
+    /// If there are any, a number is one of these.
     pub one_of: Vec<serde_json::Value>,
     /// The path of the buffer's length.
     pub length: Option<String>,
     /// The least and the most elements.
     pub size: Option<[usize; 2]>,
+    /// What a buffer starts with.
     pub prefix: Option<Prefix>,
+    /// Whether a pointer may be NULL.
     pub nullable: bool,
     /// Whether callers may pass any value, so that a crash is never an assumption.
     pub any: bool,
 }
 
+/// The start of a buffer that stays.
 #[derive(Clone, Debug)]
 pub enum Prefix {
+    /// These bytes.
     Bytes(Vec<u8>),
     /// So many of the bytes that the program passed.
     Original(usize),
 }
 
+/// Whether a path is the pattern, in which `[*]` stands for any index.
 pub fn path_fits(pattern: &str, path: &ValuePath) -> bool {
     let path = path.to_string();
     let wanted = pattern.split(['[', ']']);
@@ -75,6 +90,7 @@ pub fn path_fits(pattern: &str, path: &ValuePath) -> bool {
 }
 
 impl Steering {
+    /// The rule for a value, if there is one.
     pub fn rule(&self, path: &ValuePath) -> Option<&ValueRule> {
         self.values.iter().find(|rule| path_fits(&rule.pattern, path))
     }
@@ -149,6 +165,7 @@ impl Steering {
 }
 
 impl ValueRule {
+    /// Whether it says which numbers are allowed.
     pub fn sets_numbers(&self) -> bool {
         self.range.is_some() || !self.one_of.is_empty()
     }

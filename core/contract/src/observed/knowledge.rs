@@ -10,11 +10,12 @@ use super::{Role, SeenCall};
 /// So many of the numbers that tests pass for one value are kept.
 const MOST_NUMBERS: usize = 64;
 
-/// The offsets at which each side has been seen to change a type of struct.
+/// Whether the library has been seen to change a type of struct, and at which offsets its callers have.
 #[derive(Clone, Default)]
 struct Writes {
-    by_library: BTreeSet<usize>,
-    by_caller: BTreeSet<usize>,
+    by_library: bool,
+    /// By the function that has got the struct next.
+    by_caller: HashMap<String, BTreeSet<usize>>,
 }
 
 /// What all observed calls say together. Values are named by their function and their path.
@@ -41,7 +42,7 @@ impl Knowledge {
         for call in journal {
             for (argument, name) in call.objects() {
                 let writes = self.writes.entry(name.into()).or_default();
-                writes.by_library.extend(differences(&argument.before, &argument.after));
+                writes.by_library |= differences(&argument.before, &argument.after).next().is_some();
                 let Some((function, left)) =
                     last_uses.insert((argument.word, name), (&call.callee.name, &argument.after))
                 else {
@@ -50,7 +51,11 @@ impl Knowledge {
                 // Where most of it has changed, or been cleared, another object has taken its place.
                 let changed: Vec<_> = differences(left, &argument.before).collect();
                 if 2 * changed.len() <= left.iter().filter(|&&byte| byte != 0).count().max(left.len() / 2) {
-                    writes.by_caller.extend(changed.into_iter().filter(|&offset| argument.before[offset] != 0));
+                    writes
+                        .by_caller
+                        .entry(call.callee.name.clone())
+                        .or_default()
+                        .extend(changed.into_iter().filter(|&offset| argument.before[offset] != 0));
                     self.successors.entry(function.clone()).or_default().insert(call.callee.name.clone());
                 }
             }
@@ -62,9 +67,10 @@ impl Knowledge {
         }
     }
 
-    /// Notes that a function has been the first to get a struct of the caller's.
-    pub fn note_starter(&mut self, function: &str) {
+    /// Notes that a function sets up a struct of the caller's, whose type has these names.
+    pub fn note_starter(&mut self, function: &str, names: &[String]) {
         self.starters.insert(function.into());
+        names.iter().for_each(|name| self.writes.entry(name.clone()).or_default().by_library = true);
     }
 
     /// Notes that a test passes this number.
@@ -90,15 +96,16 @@ impl Knowledge {
 
     /// Whether the library changes structs of this type.
     pub(crate) fn library_writes(&self, names: &[String]) -> bool {
-        names.iter().filter_map(|name| self.writes.get(name)).any(|writes| !writes.by_library.is_empty())
+        names.iter().filter_map(|name| self.writes.get(name)).any(|writes| writes.by_library)
     }
 
-    /// Whether callers set this member between calls.
+    /// Whether callers set this member between calls. What changes before a struct is set up is only reuse of its memory.
     pub(crate) fn caller_writes(&self, names: &[String], member: Range<usize>) -> bool {
         names
             .iter()
             .filter_map(|name| self.writes.get(name))
-            .any(|writes| writes.by_caller.range(member.clone()).next().is_some())
+            .flat_map(|writes| &writes.by_caller)
+            .any(|(next, offsets)| !self.is_starter(next) && offsets.range(member.clone()).next().is_some())
     }
 
     /// Whether tests go on using an object after this function has had it, other than by setting it up anew.

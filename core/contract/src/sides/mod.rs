@@ -10,7 +10,7 @@ pub use declared::Visible;
 use files::{Linked, SourceFile};
 pub use files::{common_folder, is_named_by};
 use retake_log::Entry;
-use retake_program::{DebugInfo, Function, Module, Unit, code};
+use retake_program::{DebugInfo, FileAddr, Function, Module, Unit, code};
 
 /// Whose code a function is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,7 +102,7 @@ fn declared_names(modules: &[(&Module, &DebugInfo)], has_callers: impl Fn(&Path)
 fn closure(
     debug: &DebugInfo,
     first: Vec<usize>,
-    edges: impl Fn(&Function) -> Vec<u64>,
+    edges: impl Fn(&Function) -> Vec<FileAddr>,
     may_enter: impl Fn(usize) -> bool,
 ) -> BTreeSet<usize> {
     let mut reached: BTreeSet<usize> = first.iter().copied().collect();

@@ -66,6 +66,11 @@ impl Trial<'_> {
             CrashKind::OverRead | CrashKind::OverWrite if self.is_librarys_memory() => {
                 !self.is_callers_data(last) && !self.takes_index_on_trust(&journal)
             }
+            CrashKind::OverRead | CrashKind::OverWrite
+                if is_usual && (self.is_in_state(&journal) || self.has_lost_count(&journal)) =>
+            {
+                true
+            }
             CrashKind::OverRead => {
                 is_usual && self.has_overrun_its_own_argument() && !self.takes_index_on_trust(&journal)
             }
@@ -82,6 +87,44 @@ impl Trial<'_> {
             self.reasons.push(format!("nothing forbids that {edit}"));
         }
         Ok(())
+    }
+
+    /// Whether the overrun object is a struct in which the library has kept its state since an earlier call, and no
+    /// number of the crashing call's says anything of its size.
+    fn is_in_state(&self, journal: &[SeenCall]) -> bool {
+        let has_it = |call: &SeenCall| {
+            call.objects().any(|(argument, name)| {
+                argument.word == self.crash.object.start && self.subject.knowledge.library_writes(&[name.into()])
+            })
+        };
+        journal.split_last().is_some_and(|(last, earlier)| {
+            has_it(last) && earlier.iter().any(has_it) && !last.roles().any(|(_, role)| matches!(role, Role::Number(_)))
+        })
+    }
+
+    /// Whether the overrun block has a cursor and a length in the caller's memory, which only the library has changed
+    /// since the edit.
+    fn has_lost_count(&self, journal: &[SeenCall]) -> bool {
+        let is_proven_in_memory = self.overrun_slot().map(|slot| &self.model.slots[slot]).is_some_and(|slot| {
+            slot.depth == 1
+                && !slot.is_member
+                && slot.bounds().is_some_and(|bounds| {
+                    bounds.evidence >= Evidence::Proven
+                        && !bounds.lengths.is_empty()
+                        && bounds.lengths.iter().all(|length| length.place.offsets.len() > 1)
+                })
+        });
+        let counters = |call: &SeenCall, is_after: bool| -> Vec<_> {
+            let in_memory = call.roles().filter_map(|(argument, role)| match role {
+                Role::Data { element_bytes: bytes @ 2.., is_const: false, .. } => {
+                    let image = if is_after { &argument.after } else { &argument.before };
+                    Some((argument.word, image.get(..*bytes).map(<[u8]>::to_vec)))
+                }
+                _ => None,
+            });
+            in_memory.collect()
+        };
+        is_proven_in_memory && journal.windows(2).all(|pair| counters(&pair[0], true) == counters(&pair[1], false))
     }
 
     /// Whether the overrun block is one that the crashing call is passed as a buffer. The caller has then sized it,

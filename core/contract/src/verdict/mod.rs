@@ -111,7 +111,7 @@ impl Trial<'_> {
             let slot = &self.model.slots[value.slot];
             match &slot.kind {
                 _ if self.is_declared_free(slot) => {
-                    self.reasons.push(format!("retake.toml says that {} may be anything", slot.place.path))
+                    self.reasons.push(format!("retake.toml allows this {}", slot.place.path))
                 }
                 SlotKind::Scalar(scalar) => self.check_scalar(value.slot, scalar)?,
                 _ => self.check_block(value.slot)?,

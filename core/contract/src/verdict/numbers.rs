@@ -47,7 +47,8 @@ impl Knob<'_> {
             return [1.0, 4.0, 1e2, 1e4, 1e6].map(|times| float_number(value + times * step)).into();
         }
         let direction = (self.value - self.original).signum();
-        let distances = [1, 2, 3, 8, 32, 128, 1 << 10, 1 << 13, 1 << 16, 1 << 20, FURTHEST];
+        // A mask would take a power of two for no distance at all.
+        let distances = [1, 2, 3, 8, 32, 128, 1031, 8219, 65_599, 1_048_681, FURTHEST - 77];
         distances
             .into_iter()
             .filter_map(|distance| self.value.checked_add(direction * distance))

@@ -31,6 +31,8 @@ pub struct Plan {
     pub model: Model,
     pub steering: Steering,
     pub timeout: Duration,
+    /// How long its process has run before it.
+    pub reach: Duration,
     /// What nearly every case runs under.
     pub quick: Limits,
     /// What a case must exceed to count as hung.

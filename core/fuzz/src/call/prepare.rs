@@ -50,6 +50,7 @@ impl Call {
             model,
             steering,
             timeout,
+            reach: paused.time_run(),
             quick,
             full,
             aim: Aim::default(),

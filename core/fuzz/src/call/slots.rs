@@ -3,7 +3,7 @@
 use rand::RngExt;
 use retake_contract::{Form, Model, Slot, SlotKind};
 
-use crate::random::Random;
+use retake_formats::random::Random;
 
 /// Picks slots to mutate, favouring those whose changes have been seen to change the path.
 pub struct SlotChooser {

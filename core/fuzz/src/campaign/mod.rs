@@ -1,6 +1,7 @@
 //! One run of `retake fuzz` or `retake learn`. It collects calls from the command, has the jobs search from them, and
 //! keeps what they find.
 
+mod backlog;
 mod gaps;
 mod inputs;
 mod jobs;
@@ -132,6 +133,7 @@ fn run_wave<'a>(
             ending: None,
             shared_stdin: None,
             copies: 0,
+            backlog: backlog::Backlog::default(),
             was_abandoned: false,
         };
         let outcome = wave.fuzz(share, !served.is_empty());

@@ -30,7 +30,7 @@ impl Wave<'_, '_> {
             let passed = self.pass_on(from, news, is_ending);
             outcome = outcome.and_then(|has_heard| passed.map(|()| has_heard));
         }
-        outcome
+        self.clear_backlog(is_ending).and(outcome)
     }
 
     fn pass_on(&mut self, from: usize, news: News, is_ending: bool) -> Result<(), Error> {
@@ -72,12 +72,11 @@ impl Wave<'_, '_> {
                 search.board.triage().settle(key, true);
             }
             News::Suspect { key, draft, refused, when, .. } => {
-                let direct = draft.program.direct.clone();
+                let (direct, reach) = (draft.program.direct.clone(), draft.reach);
                 let log = with_own_stdin(*draft, self.run, furthest)?;
                 let direct = direct.map(|direct| started_directly(&log, direct));
                 let suspect = Suspect { log, direct, signature: Some(key.signature.clone()), refused };
-                let is_confirmed = self.results.confirm(suspect, when)?;
-                search.board.triage().settle(key, is_confirmed);
+                self.confirm_or_keep(key, suspect, when, reach)?;
             }
             News::Grew { call, mutant, draft } => {
                 let log = with_shared_stdin(*draft, self.run, furthest, &self.results.folder, &mut self.shared_stdin)?;

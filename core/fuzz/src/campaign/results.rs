@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::outcome::Lead;
 use retake_contract::Assumption;
-use retake_dedup::{Ignored, Report, is_same_bug};
+use retake_dedup::{Ignored, Report};
 use retake_log::Log;
 use retake_replay::Aside;
 use retake_replay::{Confirmation, Finding, OutputFolder, Rechecked, ReplayOptions, Signature, Suspect};
@@ -19,6 +19,14 @@ use crate::search::{Board, Moment};
 
 /// Once the time is up, the crashes that are still in hand get this long to be confirmed.
 const GRACE: Duration = Duration::from_millis(1500);
+
+/// Whether two crashes are of the same kind and in the same line, whatever has led there.
+fn is_in_same_line(one: &Report, other: &Report) -> bool {
+    let line = |report: &Report| {
+        Ignored::default().own(&report.stack).next().and_then(|frame| Some((frame.plain_function()?, frame.line?)))
+    };
+    one.title() == other.title() && line(one).is_some() && line(one) == line(other)
+}
 
 /// The outcome so far, and the user's view of it.
 pub struct Watch<'a> {
@@ -63,7 +71,7 @@ impl Watch<'_> {
     }
 
     fn add_finding(&mut self, finding: Finding, when: Moment) {
-        self.outcome.leads.retain(|lead| !is_same_bug(lead.signature.report(), &finding.crash.report));
+        self.outcome.leads.retain(|lead| !is_in_same_line(lead.signature.report(), &finding.crash.report));
         let place = finding.crash.place().and_then(|frame| frame.plain_function());
         let is_it = |name: &String| {
             *name == finding.crash.bucket || finding.path.ends_with(name) || Some(name) == place.as_ref()
@@ -128,13 +136,30 @@ impl<'a> Results<'a> {
     pub fn confirm(&mut self, suspect: Suspect, when: Moment) -> io::Result<bool> {
         let confirmation = self.folder.confirm(&suspect, &self.replaying, &mut || self.watch.may_confirm());
         let confirmation = confirmation.inspect_err(|_| self.rescue(&suspect.log))?;
+        Ok(self.note(confirmation, suspect, when))
+    }
+
+    /// The same for several, in one run of the program as far as that works.
+    pub fn confirm_together(&mut self, suspects: Vec<(Suspect, Moment)>) -> io::Result<Vec<bool>> {
+        let all: Vec<_> = suspects.iter().map(|(suspect, _)| suspect).collect();
+        // One by one, each is rescued if the disk is full.
+        let confirmations = self.folder.confirm_together(&all, &self.replaying, &mut || self.watch.may_confirm());
+        let mut confirmations = confirmations.unwrap_or_default().into_iter();
+        let conclude = |(suspect, when)| match confirmations.next().flatten() {
+            Some(confirmation) => Ok(self.note(confirmation, suspect, when)),
+            None => self.confirm(suspect, when),
+        };
+        suspects.into_iter().map(conclude).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    fn note(&mut self, confirmation: Confirmation, suspect: Suspect, when: Moment) -> bool {
         let outcome = &mut self.watch.outcome;
         let is_same = matches!(confirmation, Confirmation::Confirmed(..));
         match confirmation {
             Confirmation::Confirmed(finding, replaced) | Confirmation::Instead(finding, replaced) => {
                 outcome.findings.retain(|(known, _)| !replaced.contains(&known.path));
                 self.watch.add_finding(*finding, when);
-                Ok(is_same)
+                is_same
             }
             Confirmation::SetAside { path, reason, is_pending } => {
                 if is_pending {
@@ -147,19 +172,14 @@ impl<'a> Results<'a> {
                 if is_new && outcome.set_aside.iter().all(|(known, _)| *known != path) {
                     outcome.set_aside.push((path, reason));
                 }
-                Ok(false)
+                false
             }
         }
     }
 
     /// Whether some finding is a crash of the same kind in the same line.
     pub fn has_finding_in_line_of(&self, report: &Report) -> bool {
-        let line = |report: &Report| {
-            Ignored::default().own(&report.stack).next().and_then(|frame| Some((frame.plain_function()?, frame.line?)))
-        };
-        let is_like =
-            |known: &Report| known.title() == report.title() && line(known).is_some() && line(known) == line(report);
-        self.watch.outcome.findings.iter().any(|(finding, _)| is_like(&finding.crash.report))
+        self.watch.outcome.findings.iter().any(|(finding, _)| is_in_same_line(&finding.crash.report, report))
     }
 
     /// Keeps one log for each value.
@@ -174,9 +194,9 @@ impl<'a> Results<'a> {
 
     /// Keeps the crash of an internal function, unless a public call has reached it already.
     pub fn add_lead(&mut self, signature: Signature, log: &Log) -> io::Result<()> {
-        let outcome = &mut self.watch.outcome;
         let report = signature.report();
-        if !outcome.findings.iter().any(|(finding, _)| is_same_bug(&finding.crash.report, report)) {
+        if !self.has_finding_in_line_of(report) {
+            let outcome = &mut self.watch.outcome;
             let place =
                 Ignored::default().own(&report.stack).next().map(|frame| format!(" in {frame}")).unwrap_or_default();
             let title = format!("{}{place}", report.title());

@@ -52,6 +52,8 @@ pub struct Sampled {
     looks: usize,
     /// How many of the latest looks have shown nothing new.
     idle_looks: u64,
+    /// How many call sites have had a look beyond the quota.
+    late_sites: usize,
     kept: usize,
 }
 
@@ -103,7 +105,14 @@ impl Seeds {
                 return None;
             }
             self.numbers.insert(key.clone(), self.subjects.len());
-            self.subjects.push(Sampled { function: key.0.clone(), is_public: key.1, looks: 0, idle_looks: 0, kept: 0 });
+            self.subjects.push(Sampled {
+                function: key.0.clone(),
+                is_public: key.1,
+                looks: 0,
+                idle_looks: 0,
+                late_sites: 0,
+                kept: 0,
+            });
         }
         Some(self.numbers[&key])
     }
@@ -118,6 +127,8 @@ impl Seeds {
     ) -> Result<Look, Error> {
         /// Each function may take this part of the room that is left, so that there is some for those that come late.
         const SHARE: usize = 32;
+        /// A function gets a look at one more call site for so many edges.
+        const EDGES_PER_LATE_SITE: usize = 16;
         if paused.is_scout {
             return self.scout(paused, job, options, watch);
         }
@@ -134,16 +145,18 @@ impl Seeds {
         let room = MOST_FURTHER_CALLS.saturating_sub(self.further_calls) / if is_named { 1 } else { SHARE };
         // A parser's later calls may well bring something new; a getter's do not.
         let patience = 2 + job.arena.edges_in_map(subject) / 12;
-        let Sampled { looks, idle_looks, kept, .. } = &mut self.subjects[subject];
+        let Sampled { looks, idle_looks, late_sites, kept, .. } = &mut self.subjects[subject];
         let may_reach = is_named || self.aiming.may_reach(paused.target.entry(), &paused.target.loaded);
-        if *looks >= quota.looked_at
-            || *kept >= quota.kept
-            || *kept > room
-            || !may_reach
-            || (*idle_looks >= patience && !is_named)
-        {
+
+        // One busy loop must not take the place of the tests that come after it.
+        let is_late_site = paused.is_public
+            && paused.site_count == 1
+            && *late_sites < job.arena.edges_in_map(subject) as usize / EDGES_PER_LATE_SITE;
+        let has_had_enough = *looks >= quota.looked_at || *kept >= quota.kept || (*idle_looks >= patience && !is_named);
+        if (has_had_enough && !is_late_site) || *kept > room || !may_reach {
             return Ok(Look::Enough);
         }
+        *late_sites += usize::from(has_had_enough);
         (*looks, *idle_looks) = (*looks + 1, *idle_looks + 1);
         let is_wanted = *kept < quota.always || (is_named && paused.site_count == 1);
         match self.examine(paused, subject, is_wanted, job, options, watch) {

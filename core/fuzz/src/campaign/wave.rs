@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use retake_contract::Mutant;
 use retake_process::intercept::{Event, PausedCall, RealRun};
 
+use super::backlog::Backlog;
 use super::jobs::{Jobs, Order};
 use super::outcome::Notice;
 use super::results::Results;
@@ -37,6 +38,7 @@ pub struct Wave<'a, 'b> {
     /// The functions that have had their turn in an earlier wave.
     pub served: &'b BTreeSet<String>,
     pub copies: usize,
+    pub backlog: Backlog,
     /// Whether the real run was ended on purpose.
     pub was_abandoned: bool,
 }

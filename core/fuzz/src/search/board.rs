@@ -59,6 +59,8 @@ pub struct Lead {
 pub struct Draft {
     pub log: Log,
     pub program: Arc<Program>,
+    /// See [`crate::call::Plan::reach`].
+    pub reach: std::time::Duration,
 }
 
 /// What a job has to tell the campaign.

@@ -6,7 +6,7 @@ use rand::RngExt;
 use retake_contract::Mutant;
 use retake_process::call::Execution;
 
-use crate::random::Random;
+use retake_formats::random::Random;
 
 pub struct Entry {
     /// An index into the search's calls.

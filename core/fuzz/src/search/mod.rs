@@ -22,7 +22,7 @@ pub use subject::{Lane, Schedule};
 
 use crate::call::{Call, GoOn};
 use crate::error::Error;
-use crate::random::Random;
+use retake_formats::random::Random;
 
 /// A worker holds a copy of each page that its calls have written, so only the calls that ran last keep theirs.
 const MOST_WORKERS: usize = 128;
@@ -176,7 +176,11 @@ impl<'a> Search<'a> {
 
     pub fn draft(&self, call: usize, mutant: &Mutant) -> Box<Draft> {
         let call = &self.calls[call];
-        Box::new(Draft { log: call.log(mutant), program: call.executor.snapshot.program.clone() })
+        Box::new(Draft {
+            log: call.log(mutant),
+            program: call.executor.snapshot.program.clone(),
+            reach: call.plan.reach,
+        })
     }
 
     /// Runs one mutant under the full limits, and notes what could have failed in it.

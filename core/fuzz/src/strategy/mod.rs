@@ -4,7 +4,6 @@ pub mod aim;
 mod calls;
 mod faults;
 mod follow;
-pub mod formats;
 pub mod learn;
 mod values;
 

@@ -2,23 +2,24 @@
 
 use retake_agent::protocol::{RegisterMove, Registers};
 use retake_contract::{Form, Place};
-use retake_log::{ScalarKind, ScalarType, ValuePath};
+use retake_log::{ScalarKind, ValuePath};
 use retake_program::abi::{
     Eightbyte, Location, {self},
 };
-use retake_program::{Bits, Encoding, Function, Type, TypeId, Types};
+use retake_program::{Function, Types};
 
 use crate::intercept::PausedCall;
 use crate::remote::Memory;
+use crate::scalars::{VARIADIC_TAIL_BYTES, scalar_type};
 use crate::{Error, Result};
 
-/// Nothing says how many unnamed arguments a variadic call has on the stack, so room for 64 is copied.
-pub const VARIADIC_TAIL_BYTES: u64 = 512;
-
+/// A call's arguments in one block, so that edits need not care which are in registers.
 pub struct Arguments {
+    /// Those on the stack, then the others.
     pub block: Vec<u8>,
     /// The block starts with so many bytes of stack.
     pub stack_bytes: u64,
+    /// Which parts of the block go back into which registers.
     pub moves: Vec<RegisterMove>,
     /// One for each parameter.
     pub places: Vec<Place>,
@@ -32,6 +33,7 @@ impl PausedCall {
 }
 
 impl Arguments {
+    /// Reads them at the function's entry.
     pub fn gather(types: &Types, function: &Function, registers: &Registers, memory: Memory) -> Result<Self> {
         let locations = abi::locate(types, function)
             .map_err(|obstacle| Error::Unfuzzable { function: function.name.clone(), obstacle })?;
@@ -63,46 +65,4 @@ impl Arguments {
         }
         Ok(Self { block, stack_bytes, moves, places })
     }
-}
-
-/// A parameter's type if it is a number. In a definition of the old style, a `float` arrives as a `double`.
-pub fn parameter_type(types: &Types, function: &Function, index: usize) -> Option<ScalarType> {
-    let ty = scalar_type(types, function.parameters[index].ty, None)?;
-    let promoted = !function.prototyped && ty.kind == ScalarKind::Float && ty.bytes == 4;
-    Some(if promoted { ScalarType { bytes: 8, bits: 64, ..ty } } else { ty })
-}
-
-/// `None` for a type that is no number, or one that retake does not mutate.
-pub fn scalar_type(types: &Types, ty: TypeId, bitfield: Option<Bits>) -> Option<ScalarType> {
-    let (kind, size) = match types.plain(ty) {
-        Type::Base { encoding: Encoding::Signed, size, .. } => (ScalarKind::Signed, size),
-        Type::Base { encoding: Encoding::Unsigned, size, .. } => (ScalarKind::Unsigned, size),
-        Type::Base { encoding: Encoding::Bool, size, .. } => (ScalarKind::Bool, size),
-        Type::Base { encoding: Encoding::Float | Encoding::X87, size, .. } if bitfield.is_none() => {
-            (ScalarKind::Float, size)
-        }
-        &Type::Base { encoding: Encoding::Precise { is_signed, bits: Some(bits) }, size: size @ ..=16, .. } => {
-            let kind = if is_signed { ScalarKind::Signed } else { ScalarKind::Unsigned };
-            return Some(ScalarType {
-                kind,
-                bytes: size as usize,
-                bits: bitfield.map_or(bits, |field| field.width.into()),
-            });
-        }
-        Type::Enum { size, signed, enumerators, .. } => {
-            (ScalarKind::Enum { signed: *signed, enumerators: enumerators.as_slice().into() }, size)
-        }
-        _ => return None,
-    };
-    Some(ScalarType { kind, bytes: *size as usize, bits: bitfield.map_or(8 * *size as u32, |bits| bits.width.into()) })
-}
-
-/// The type in which a buffer's elements are edited: `void` counts as bytes.
-pub fn element_type(types: &Types, ty: TypeId) -> Option<ScalarType> {
-    if matches!(types.plain(ty), Type::Void) { Some(ScalarType::BYTE) } else { scalar_type(types, ty, None) }
-}
-
-/// Whether an array that ends a struct runs on to the end of the block. Old code declares it with one element.
-pub fn is_flexible(types: &Types, ty: TypeId) -> bool {
-    matches!(types.plain(ty), Type::Array { count: None | Some(0 | 1), .. })
 }

@@ -6,7 +6,8 @@ mod locate;
 mod lower;
 mod passed;
 
-pub use arguments::{Arguments, VARIADIC_TAIL_BYTES, element_type, is_flexible, parameter_type, scalar_type};
+pub use crate::scalars::{VARIADIC_TAIL_BYTES, element_type, is_flexible, parameter_type, scalar_type};
+pub use arguments::Arguments;
 pub use encode::Encoder;
 pub(crate) use encode::subject_hash;
 pub use locate::Located;

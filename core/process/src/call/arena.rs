@@ -11,12 +11,14 @@ use retake_agent::protocol::{
 };
 use retake_contract::{Action, Model, Mutant};
 use retake_log::Bytes;
+use retake_program::FileAddr;
 
 use crate::Result;
 use crate::apply::Encoder;
 use crate::call::Ending;
 use crate::remote::memory_file;
 
+/// The controller's view of the memory that it shares with one job's snapshots.
 pub struct Arena {
     pub(crate) file: File,
     map: MmapRaw,
@@ -31,10 +33,12 @@ pub struct Arena {
 pub struct Execution(pub(crate) CaseResult);
 
 impl Execution {
+    /// How it has ended.
     pub fn ending(&self) -> Ending {
         Ending::from_code(self.0.ending)
     }
 
+    /// Whether it has covered anything new.
     pub fn found_new_coverage(&self) -> bool {
         self.0.new_coverage != 0
     }
@@ -44,10 +48,12 @@ impl Execution {
         self.0.path
     }
 
+    /// How many basic blocks it has run.
     pub fn blocks(&self) -> u64 {
         self.0.blocks
     }
 
+    /// How much memory it has mapped.
     pub fn mapped_bytes(&self) -> u64 {
         u64::from(self.0.mapped_pages) * PAGE
     }
@@ -57,6 +63,7 @@ impl Execution {
         self.0.ending == ending::OUT_OF_TIME
     }
 
+    /// Whether it was denied memory.
     pub fn ran_out_of_memory(&self) -> bool {
         [libc::SYS_mmap, libc::SYS_mremap, libc::SYS_brk].contains(&(i64::from(self.0.refused) - 1))
     }
@@ -82,6 +89,7 @@ impl Execution {
         self.0.faults.into()
     }
 
+    /// Whether confinement has refused it something.
     pub fn was_refused(&self) -> bool {
         self.0.refused != 0
     }
@@ -92,10 +100,14 @@ impl Execution {
     }
 }
 
+/// What a comparison's operands are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OperandKind {
+    /// Little-endian integers.
     Integer,
+    /// Floating-point numbers.
     Float,
+    /// Memory or strings.
     Bytes,
 }
 
@@ -104,7 +116,9 @@ pub enum OperandKind {
 pub struct Comparison {
     /// The instruction, if it has only this one comparison; else 0.
     pub site: u64,
+    /// What its operands are.
     pub kind: OperandKind,
+    /// Their bytes.
     pub operands: [Vec<u8>; 2],
 }
 
@@ -153,6 +167,7 @@ impl Arena {
         true
     }
 
+    /// What a case of the last batch has done.
     pub fn execution(&self, case: usize) -> Execution {
         Execution(self.shared().batch.results[case].get())
     }
@@ -168,12 +183,13 @@ impl Arena {
         u64::from(seen.edges.get()) + u64::from(seen.breakpoints.get())
     }
 
+    /// How many edges one function's calls have taken.
     pub fn edges_in_map(&self, map: usize) -> u64 {
         self.shared().seen.edges_in_map[map].get().into()
     }
 
     /// In a run for coverage, the addresses of the module's lines that have been reached.
-    pub fn reached_lines(&self, module: &retake_program::Module) -> Vec<u64> {
+    pub fn reached_lines(&self, module: &retake_program::Module) -> Vec<FileAddr> {
         let ids = self.breakpoint_ids.borrow().get(&module.path).cloned().unwrap_or_default();
         let addresses = ids.zip(crate::call::instrument::breakpoint_addresses(module, &crate::launch::Purpose::Cover));
         addresses

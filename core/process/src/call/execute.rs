@@ -15,16 +15,21 @@ use crate::remote::areas::setup_field;
 use crate::remote::{AddressSpace, Adopted, Link, Mapping, Stop};
 use crate::{Error, Result};
 
+/// How one edited call is kept from the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
+    /// Its changes are undone in the same process.
     Rewind,
+    /// Each gets a new process.
     Fork,
 }
 
 /// What one call may use.
 #[derive(Clone, Copy)]
 pub struct Limits {
+    /// How many basic blocks it may run.
     pub blocks: u64,
+    /// How much it may map.
     pub memory_bytes: u64,
     /// The backstop for code that counts no blocks.
     pub wall: Duration,
@@ -51,8 +56,10 @@ struct Worker {
     _process: Adopted,
 }
 
+/// Runs batches of mutants on one snapshot.
 pub struct Executor {
     worker: Option<Worker>,
+    /// The state that each starts from.
     pub snapshot: Snapshot,
     pub(super) isolation: Isolation,
     /// The cost of all that it has run.
@@ -67,6 +74,7 @@ pub struct Executor {
 pub const QUICK_FRAMES: usize = 24;
 
 impl Executor {
+    /// It starts a worker only once there is work.
     pub fn new(snapshot: Snapshot, isolation: Isolation) -> Self {
         Self { worker: None, snapshot, isolation, spent: 0, needs_malloc: false, fallback_reason: None }
     }
@@ -86,10 +94,12 @@ impl Executor {
         (self.isolation, self.worker) = (isolation, None);
     }
 
+    /// The job that it belongs to.
     pub fn job(&self) -> std::rc::Rc<crate::call::Job> {
         self.snapshot.job.clone()
     }
 
+    /// Where its cases and their results are.
     pub fn arena(&self) -> &Arena {
         &self.snapshot.job.arena
     }

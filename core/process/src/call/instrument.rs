@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 
 use retake_agent::protocol::*;
+use retake_program::FileAddr;
 use retake_program::Module;
 use retake_program::code::{Constants, JUMP_BYTES};
 
@@ -32,7 +33,7 @@ pub fn catch_endings(link: &Link, space: &AddressSpace) -> Result<()> {
 }
 
 fn hook_sections(space: &AddressSpace) -> impl Iterator<Item = u64> {
-    space.modules.iter().filter_map(|loaded| Some(loaded.module.hooks?.wrapping_add(loaded.bias)))
+    space.modules.iter().filter_map(|loaded| Some(loaded.placed(loaded.module.hooks?)))
 }
 
 pub fn count_blocks(link: &Link, space: &AddressSpace) -> Result<()> {
@@ -95,7 +96,7 @@ fn log_plain_string_functions(link: &Link, space: &AddressSpace) -> Result<()> {
     for loaded in space.modules.iter().filter(|loaded| !loaded.is_agent && !loaded.module.is_runtime()) {
         for (slot, name) in loaded.module.imports() {
             let Some(index) = FUNCTIONS.iter().position(|(known, _)| known == name) else { continue };
-            let slot = slot.wrapping_add(loaded.bias);
+            let slot = loaded.placed(*slot);
             link.write(setup_field!(string_functions) + 8 * (index as u64 % 6), &link.memory().read(slot, 8))?;
             patch::protect(link, &(slot..slot + 8), libc::PROT_READ | libc::PROT_WRITE)?;
             link.write(slot, &space.agent_symbol(FUNCTIONS[index].1)?.to_le_bytes())?;
@@ -106,7 +107,7 @@ fn log_plain_string_functions(link: &Link, space: &AddressSpace) -> Result<()> {
 
 /// The addresses that get one-shot breakpoints: lines for a coverage report, else the blocks of code that does not
 /// count its own.
-pub(crate) fn breakpoint_addresses(module: &Module, purpose: &Purpose) -> Vec<u64> {
+pub(crate) fn breakpoint_addresses(module: &Module, purpose: &Purpose) -> Vec<FileAddr> {
     if *purpose == Purpose::Cover { module.line_starts() } else { module.survey().blocks.clone() }
 }
 
@@ -142,7 +143,7 @@ pub fn set_breakpoints(
         for (id, &block) in ids.zip(&blocks) {
             let original = loaded.module.bytes_at(block).and_then(|bytes| bytes.first());
             breakpoints.extend(original.map(|&byte| Breakpoint {
-                address: block.wrapping_add(loaded.bias),
+                address: loaded.placed(block),
                 id,
                 original: byte.into(),
             }));

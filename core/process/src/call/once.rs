@@ -26,7 +26,9 @@ use crate::{ApplyError, Error, Result};
 
 /// A confined process with a log's edits ready to apply.
 pub struct SingleCall {
+    /// The process that makes it.
     pub snapshot: Snapshot,
+    /// How far it may go.
     pub limits: Limits,
     /// Standard output and error, unless a tool has the terminal.
     pub output: Option<[File; 2]>,
@@ -36,8 +38,11 @@ pub struct SingleCall {
     pub has_other_calls: bool,
 }
 
+/// What has come of a single call.
 pub struct Finished {
+    /// How it has ended.
     pub ending: Ending,
+    /// Where, if it has crashed or hung.
     pub stop: Option<Stop>,
     /// What confinement kept the call from doing first.
     pub refused: Option<String>,
@@ -45,6 +50,7 @@ pub struct Finished {
     pub ran_out_of_memory: bool,
     /// The variables that the run has asked for, each with whether it was set.
     pub variables: Vec<(String, bool)>,
+    /// What it has written to standard output and error.
     pub output: [Vec<u8>; 2],
     /// What the sanitizer has to say, with no names in its stacks.
     pub sanitizer_text: String,
@@ -59,23 +65,34 @@ fn tail(file: &File) -> Result<Vec<u8>> {
 }
 
 impl SingleCall {
+    /// Takes a snapshot, and stores the log's edits in it.
     pub fn prepare(call: PausedCall, log: &Log) -> Result<Self> {
+        let single = Self::prepare_beside(&call, log)?;
+        // The program must not go on to the real call: a replay ends with the edited one.
+        if single.output.is_some() {
+            call.abandon();
+        }
+        Ok(single)
+    }
+
+    /// The same, but the program is left waiting.
+    pub fn prepare_beside(call: &PausedCall, log: &Log) -> Result<Self> {
         let job = Job::new(call.host.clone(), call.cache.clone())?;
         let (snapshot, output) = if matches!(call.host.purpose, Purpose::Under(_)) {
-            (park::take_over(&call, &job)?, None)
+            (park::take_over(call, &job)?, None)
         } else {
             let output = [memory_file("retake-stdout", &[])?, memory_file("retake-stderr", &[])?];
             output.iter().try_for_each(|file| fcntl(file, FcntlArg::F_SETFL(OFlag::O_APPEND)).map(drop))?;
-            let snapshot = park::copy(&call, &job, output.each_ref().map(AsFd::as_fd))?;
-            // The program must not go on to the real call: a replay ends with the edited one.
-            call.abandon();
+            let snapshot = park::copy(call, &job, output.each_ref().map(AsFd::as_fd))?;
+
             (snapshot, Some(output))
         };
         let limits = Limits::for_timeout(Duration::from_millis(log.timeout_ms), snapshot.counts_blocks);
         let inserted =
             log.call_edits().find(|edit| edit.how == How::Before).and_then(|edit| snapshot.callees.named(&edit.call));
-        let is_skipped = log.call_edits().any(|edit| matches!(edit.how, How::Skip { ordinal: 0, .. }));
-        let own = if is_skipped { snapshot.space.agent_symbol("retake_call")? } else { snapshot.target.entry() };
+
+        let own =
+            if log.skips_own_call() { snapshot.space.agent_symbol("retake_call")? } else { snapshot.target.entry() };
         let first_entry = inserted.map_or(own, |hooked| hooked.entry);
         let call = Self { snapshot, limits, output, first_entry, has_other_calls: log.has_other_calls() };
         call.store(log)?;
@@ -96,6 +113,7 @@ impl SingleCall {
         link.write(field(offset_of!(Shared, batch.frame_limit)), (MAX_FRAMES as u64).as_bytes())
     }
 
+    /// Makes the call, and waits for its end.
     pub fn run(&self, log: &Log, go_on: &mut dyn FnMut() -> bool) -> Result<Finished> {
         let Snapshot { link, job, space, .. } = &self.snapshot;
         let batch = &job.arena.shared().batch;

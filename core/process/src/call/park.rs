@@ -269,7 +269,9 @@ fn grow_stack(link: &Link, space: &AddressSpace) -> Result<()> {
 
 /// Does once what every call would otherwise have to do first.
 fn warm_up(link: &Link, space: &AddressSpace, malloc: u64) -> Result<()> {
-    let free = space.module_at(malloc).and_then(|loaded| loaded.symbol("free")).ok_or(Error::MissingSymbol("free"))?;
+    let free = space.module_at(malloc).and_then(|loaded| loaded.symbol("free"));
+    // A program may wrap only the functions that allocate.
+    let free = free.map_or_else(|| space.allocator_symbol("free"), Ok)?;
     if space.has_asan() {
         // One size from each of ASan's smallest classes. Every further class makes each fork slower.
         for size in (16..=64).step_by(16) {

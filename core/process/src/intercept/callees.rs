@@ -8,7 +8,7 @@ use retake_program::abi::{self, Eightbyte, Location};
 use retake_program::{Function, Type, TypeId, Types};
 
 use super::Target;
-use crate::apply::{VARIADIC_TAIL_BYTES, parameter_type, scalar_type};
+use crate::scalars::{VARIADIC_TAIL_BYTES, parameter_type, scalar_type};
 
 /// The journal keeps so much of a struct, and of anything else that a pointer leads to.
 const STRUCT_IMAGE_BYTES: u64 = 2048;

@@ -32,6 +32,7 @@ impl RealRun {
             .any(|hook| hook.is_chosen && wildmatch::WildMatch::new(function).matches(&hook.target.function().name))
     }
 
+    /// Whether any process of the run has had some.
     pub fn has_debug_info(&self) -> bool {
         self.own_modules().any(|module| module.debug_info().is_some())
     }

@@ -144,6 +144,12 @@ impl PausedCall {
         self.link.pid
     }
 
+    /// How long its process has been on a processor.
+    pub fn time_run(&self) -> Duration {
+        let stat = procfs::process::Process::new(self.link.pid.as_raw()).and_then(|process| process.stat());
+        Duration::from_millis(stat.map_or(0, |stat| 1000 * (stat.utime + stat.stime) / procfs::ticks_per_second()))
+    }
+
     /// Its process's memory.
     pub fn memory(&self) -> Memory {
         self.link.memory()

@@ -18,6 +18,7 @@ use nix::unistd::Pid;
 use retake_process::launch::{Group, Launch};
 use retake_process::remote::{AddressSpace, Loaded, Memory, Modules, memory_file};
 use retake_process::{Error, Result};
+use retake_program::FileAddr;
 use retake_program::Module;
 
 const INT3: u8 = 0xcc;
@@ -25,7 +26,7 @@ const INT3: u8 = 0xcc;
 const LOADER_SIGNAL: &str = "_dl_debug_state";
 
 /// The user's modules that a run has loaded, by their paths, each with the addresses of the lines that it has reached.
-pub type ReachedLines = HashMap<PathBuf, (Rc<Module>, HashSet<u64>)>;
+pub type ReachedLines = HashMap<PathBuf, (Rc<Module>, HashSet<FileAddr>)>;
 
 struct Watcher<'a> {
     modules: &'a Modules,

@@ -17,15 +17,21 @@ use retake_process::remote::stack::frames;
 use retake_process::remote::{AddressSpace, Cause, Modules, Stop, Traced};
 use retake_process::{Error, Result};
 
+/// How a trial has ended.
 pub enum TrialEnd {
+    /// With this status.
     Exited(i32),
     /// With where it was, if it was traced.
     Killed(Signal, Option<(Stop, AddressSpace)>),
+    /// It was still running at its timeout. With where, if it was traced.
     TimedOut(Option<(Stop, AddressSpace)>),
 }
 
+/// One run of a whole program.
 pub struct Trial {
+    /// How it has ended.
     pub end: TrialEnd,
+    /// The end of its standard error.
     pub stderr: Vec<u8>,
 }
 

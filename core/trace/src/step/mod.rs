@@ -33,42 +33,54 @@ pub use watch::{Watch, WatchKind};
 /// Where a run stops before its limit.
 #[derive(Clone, Default)]
 pub struct Traps {
+    /// Before these instructions.
     pub breakpoints: Rc<BTreeSet<u64>>,
+    /// After an access to this memory.
     pub watches: Vec<Watch>,
 }
 
 /// Why a run has stopped.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Halt {
+    /// It has run as far as it was asked to.
     Limit,
+    /// The next instruction has a breakpoint.
     Breakpoint,
     /// The last instruction touched this.
     Watch(Watch),
     /// The next instruction depends on something outside the process: it has to be performed, or repeated.
     Outside,
+    /// It can go no further.
     End(End),
 }
 
 /// Why a call goes no further.
 #[derive(Clone, Debug, PartialEq)]
 pub enum End {
+    /// It has returned.
     Returned,
     /// It left by `longjmp`.
     Jumped,
+    /// It has ended the process.
     Exited,
     /// A sanitizer has found an error, and is about to report it.
     Sanitizer,
+    /// A fatal signal has come.
     Signal {
+        /// Which.
         signal: Signal,
+        /// The address that came with it.
         address: u64,
     },
     /// It waits in a system call for something that never comes.
     Blocked,
+    /// It is still running after its timeout.
     Hung,
     /// Recording stopped early, for this reason.
     Cut(&'static str),
 }
 
+/// Runs tracees for exact numbers of instructions.
 pub struct Stepper {
     cache: Cache,
     /// How much of standard output and error has been handed out.
@@ -130,10 +142,12 @@ impl Stepper {
         Ok((Self { cache, output_read: [0; 2], branches: Vec::new(), refused_thread: false, call }, tracee))
     }
 
+    /// The state that the call starts from.
     pub fn snapshot(&self) -> &Snapshot {
         &self.call.snapshot
     }
 
+    /// What the tracee has mapped.
     pub fn address_space(&self, tracee: &Tracee) -> Result<AddressSpace> {
         AddressSpace::read(tracee.pid, self.call.snapshot.modules())
     }

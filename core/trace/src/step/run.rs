@@ -14,8 +14,11 @@ use super::{End, Halt, Stepper, Tracee, Traps, Watch, WatchKind};
 /// A marked branch that has run.
 #[derive(Clone, Copy, Debug)]
 pub struct Branch {
+    /// The position of the branch itself.
     pub position: u64,
+    /// Its address.
     pub from: u64,
+    /// Where it has led.
     pub to: u64,
 }
 
@@ -175,6 +178,7 @@ impl Stepper {
         self.branches.clear();
     }
 
+    /// The marked branches that have run since this was last asked.
     pub fn take_branches(&mut self) -> Vec<Branch> {
         std::mem::take(&mut self.branches)
     }

@@ -8,7 +8,9 @@ use retake_process::remote::Registers;
 
 use super::{Stepper, Tracee, Watch, WatchKind};
 
+/// What it takes to undo one instruction.
 pub struct Undo {
+    /// As they were before it.
     pub registers: Registers,
     extended_state: Option<Vec<u8>>,
     overwritten: Vec<(u64, Vec<u8>)>,
@@ -54,6 +56,7 @@ impl Stepper {
 }
 
 impl Undo {
+    /// The first of the watches that the instruction touches.
     pub fn hits(&self, watches: &[Watch]) -> Option<Watch> {
         let is_read = |watch: &Watch| self.read.iter().any(|range| watch.overlaps(range));
         let is_written =
@@ -63,6 +66,7 @@ impl Undo {
         })
     }
 
+    /// Takes a tracee that stands after the instruction to before it.
     pub fn apply(self, tracee: &mut Tracee) -> Result<()> {
         self.overwritten.iter().try_for_each(|(address, bytes)| tracee.write(*address, bytes))?;
         self.extended_state.iter().try_for_each(|state| tracee.set_extended_state(state))?;

@@ -12,21 +12,30 @@ const REGISTERS: usize = 4;
 const STATUS: usize = 6;
 const CONTROL: usize = 7;
 
+/// Which accesses a watch stops at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WatchKind {
+    /// Writes.
     Write,
+    /// Reads.
     Read,
+    /// Both.
     Access,
 }
 
+/// Memory at whose use a run stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Watch {
+    /// Where it starts.
     pub address: u64,
+    /// In bytes.
     pub length: u64,
+    /// Which accesses count.
     pub kind: WatchKind,
 }
 
 impl Watch {
+    /// Whether it has any of these bytes.
     pub fn overlaps(&self, addresses: &Range<u64>) -> bool {
         addresses.start < self.address.saturating_add(self.length) && self.address < addresses.end
     }

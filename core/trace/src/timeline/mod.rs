@@ -14,7 +14,7 @@ use retake_process::call::{SingleCall, Snapshot};
 use retake_process::intercept::RealRun;
 use retake_process::remote::AddressSpace;
 use retake_process::remote::stack::frames;
-use retake_program::{Storage, Variable, code};
+use retake_program::{FileAddr, Storage, Variable, code};
 use what_if::WhatIf;
 
 use crate::step::{Branch, End, Halt, Stepper, Tracee, Traps, Watch};
@@ -25,36 +25,48 @@ const INSTRUCTIONS_PER_MILLISECOND: u64 = 2_000_000;
 /// Decides whether a breakpoint that has been reached counts.
 pub type Filter<'a> = &'a dyn Fn(&Tracee, &AddressSpace) -> bool;
 
+/// A way through time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
+    /// Towards the end.
     Forwards,
+    /// Towards the start.
     Backwards,
 }
 
 /// Why a move has ended where it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrival {
+    /// It has gone as far as it was asked to.
     Stepped,
+    /// The next instruction has a breakpoint.
     Breakpoint,
     /// Going forwards, just after the access; going backwards, just before it.
     Watch(Watch),
+    /// Nothing is earlier.
     Start,
+    /// Nothing is later.
     End,
+    /// The user has stopped it.
     Interrupted,
 }
 
 /// The access that ASan objects to.
 #[derive(Clone, Copy)]
 pub struct BadAccess {
+    /// Its first forbidden byte.
     pub address: u64,
+    /// In bytes.
     pub size: u64,
 }
 
+/// A recorded run, and a process that stands somewhere in it.
 pub struct Timeline {
     recorded: History,
     /// The runs that follow from changes to memory or registers, each branching from the one before.
     what_ifs: Vec<WhatIf>,
 
+    /// If the run ends in an error of ASan's.
     pub bad_access: Option<BadAccess>,
     /// Asked now and then during a long move.
     pub go_on: Box<dyn FnMut() -> bool>,
@@ -96,26 +108,32 @@ impl Timeline {
         (history, Context { stepper: &mut self.stepper, space: &self.space, go_on: &mut self.go_on })
     }
 
+    /// The process at the present position.
     pub fn tracee(&self) -> &Tracee {
         self.what_ifs.last().map_or(&self.recorded.current, WhatIf::tracee)
     }
 
+    /// The present position.
     pub fn position(&self) -> u64 {
         self.tracee().position
     }
 
+    /// The last position.
     pub fn length(&self) -> u64 {
         self.history().length
     }
 
+    /// What happens there.
     pub fn end(&self) -> &End {
         &self.history().end
     }
 
+    /// What the process has mapped by the end.
     pub fn space(&self) -> Rc<AddressSpace> {
         self.space.clone()
     }
 
+    /// The state that the call starts from.
     pub fn snapshot(&self) -> &Snapshot {
         self.stepper.snapshot()
     }
@@ -162,6 +180,7 @@ impl Timeline {
         Ok(arrival)
     }
 
+    /// Moves by one instruction.
     pub fn step(&mut self, direction: Direction, traps: &Traps) -> Result<Arrival> {
         self.moving(direction, |history, context| match direction {
             Direction::Backwards => history.step_back(context, traps),
@@ -174,6 +193,7 @@ impl Timeline {
         })
     }
 
+    /// Moves to the next trap that counts, or as far as it can.
     pub fn resume(&mut self, direction: Direction, traps: &Traps, filter: Filter) -> Result<Arrival> {
         self.moving(direction, |history, context| {
             if direction == Direction::Backwards {
@@ -211,6 +231,7 @@ impl Timeline {
         Ok(context.stepper.take_branches())
     }
 
+    /// Chooses the branches that `follow_branches` tells of.
     pub fn mark_branches(&mut self, addresses: BTreeSet<u64>) {
         self.stepper.mark_branches(addresses);
     }
@@ -231,7 +252,7 @@ fn with_parameters_in_place(stepper: &mut Stepper, mut entry: Tracee, space: &Ad
     let body =
         debug.line_table().prologue_end(function).filter(|_| variables.iter().flatten().flatten().any(is_unstored));
     let traps = Traps {
-        breakpoints: Rc::new(body.map(|body| body.wrapping_add(target.loaded.bias)).into_iter().collect()),
+        breakpoints: Rc::new(body.map(|body| target.loaded.placed(body)).into_iter().collect()),
         watches: Vec::new(),
     };
     if body.is_none() {
@@ -269,8 +290,8 @@ fn end_in_users_code(history: &mut History, context: &mut Context) -> Result<Opt
         let loaded = frame.loaded?;
         let address = loaded.file_address(frame.address);
         let call = code::instructions(&loaded.module, loaded.function_at(frame.address)?)
-            .find(|found| found.next_ip() == address + 1)?;
-        Some(call.ip().wrapping_add(loaded.bias))
+            .find(|found| FileAddr(found.next_ip()) == address + 1)?;
+        Some(loaded.placed(FileAddr(call.ip())))
     });
     let traps = Traps { breakpoints: Rc::new(call.into_iter().collect()), watches: Vec::new() };
     if history.go_back(context, &traps, &|_, _| true)? == Arrival::Breakpoint {

@@ -41,6 +41,7 @@ impl WhatIf {
 }
 
 impl Timeline {
+    /// Whether the present run is another than the recorded one.
     pub fn is_changed(&self) -> bool {
         !self.what_ifs.is_empty()
     }
@@ -67,6 +68,7 @@ impl Timeline {
         }
     }
 
+    /// Branches off a run in which memory is changed here.
     pub fn write_memory(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
         const RED_ZONE: u64 = 128;
         const LARGEST_FRAME: u64 = 1 << 20;
@@ -83,6 +85,7 @@ impl Timeline {
         self.change(!is_below_stack && !fills_result, |tracee| tracee.write(address, bytes))
     }
 
+    /// The same for registers.
     pub fn write_registers(&mut self, registers: Registers, float: FloatRegisters) -> Result<()> {
         let float_before = self.tracee().float_registers()?;
         if (registers, float) == (self.tracee().registers, float_before) {

@@ -8,7 +8,7 @@ use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Reversed, Walker};
 use retake_process::call::Snapshot;
 use retake_process::remote::Loaded;
-use retake_program::{DebugInfo, Function, Type, TypeId, code};
+use retake_program::{DebugInfo, FileAddr, Function, Type, TypeId, code};
 
 /// Stands for every function that a pointer may lead to, so that each indirect call needs only one edge.
 const ANY_POINTER: u64 = 1;
@@ -34,7 +34,7 @@ impl Flow {
             debug.functions.iter().for_each(|function| flow.add(snapshot, loaded, function, &mut mentioned));
             // Tables of functions, as the run has left them.
             for segment in loaded.module.segments.iter().filter(|segment| !segment.executable) {
-                let start = segment.addresses.start.wrapping_add(loaded.bias).next_multiple_of(8);
+                let start = loaded.placed(segment.addresses.start).next_multiple_of(8);
                 let bytes = snapshot
                     .memory()
                     .read(start, (segment.addresses.end - segment.addresses.start).min(16 << 20) as usize);
@@ -66,7 +66,7 @@ impl Flow {
                     || shapes.contains(&shape(debug, function.parameters.iter().map(|parameter| parameter.ty)));
                 let entry = function
                     .entry()
-                    .map(|entry| entry.wrapping_add(loaded.bias))
+                    .map(|entry| loaded.placed(entry))
                     .filter(|entry| fits && mentioned.contains(entry));
                 entry.into_iter().for_each(|entry| _ = flow.graph.add_edge(ANY_POINTER, entry, ()));
             }
@@ -76,7 +76,7 @@ impl Flow {
     }
 
     fn add(&mut self, snapshot: &Snapshot, loaded: &Loaded, function: &Function, mentioned: &mut HashSet<u64>) {
-        let placed = |address: u64| address.wrapping_add(loaded.bias);
+        let placed = |address: FileAddr| loaded.placed(address);
         let starts = code::block_starts(&loaded.module, function);
         let mut block = 0;
         let mut falls_from = None;
@@ -84,17 +84,17 @@ impl Flow {
         let mut entered = HashSet::new();
         let mut edges = Vec::new();
         for instruction in code::instructions(&loaded.module, function) {
-            if starts.binary_search(&instruction.ip()).is_ok() {
-                block = placed(instruction.ip());
+            if starts.binary_search(&FileAddr(instruction.ip())).is_ok() {
+                block = placed(FileAddr(instruction.ip()));
                 edges.extend(falls_from.map(|from| (from, block)));
             }
             let name = loaded.module.callee(&instruction);
             let imported = name
                 .and_then(|name| snapshot.space.symbols(name).next())
-                .filter(|_| loaded.function_at(placed(instruction.near_branch_target())).is_none());
+                .filter(|_| loaded.function_at(placed(FileAddr(instruction.near_branch_target()))).is_none());
             match instruction.flow_control() {
                 FlowControl::Call | FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch => {
-                    edges.push((block, imported.unwrap_or(placed(instruction.near_branch_target()))))
+                    edges.push((block, imported.unwrap_or(placed(FileAddr(instruction.near_branch_target())))))
                 }
                 FlowControl::IndirectCall => edges.push((block, imported.unwrap_or(ANY_POINTER))),
                 FlowControl::IndirectBranch => switches.push(block),
@@ -119,7 +119,7 @@ impl Flow {
             falls_from = (!ends
                 && (instruction.mnemonic() != Mnemonic::Nop
                     || falls_from.is_some()
-                    || instruction.ip() == function.entry().unwrap_or(0)))
+                    || FileAddr(instruction.ip()) == function.entry().unwrap_or_default()))
             .then_some(block);
         }
         entered.extend(edges.iter().map(|&(_, to)| to));

@@ -2,10 +2,10 @@
 
 use crate::call::GoOn;
 use crate::error::Error;
-use crate::random::Draw;
 use crate::search::{Lane, Search};
 use crate::strategy::Strategy;
 use crate::strategy::values::{Turn, Workbench};
+use retake_formats::random::Draw;
 
 /// A lead that no public call has reached after so many turns is given up.
 const MOST_TURNS: u32 = 256;

@@ -13,6 +13,7 @@ use flow::Flow;
 use retake_contract::config::SourceLine;
 use retake_process::call::{MAX_PROBES, Snapshot};
 use retake_process::remote::Loaded;
+use retake_program::Bias;
 
 use crate::call::{Aim, Way};
 use crate::error::Error;
@@ -25,13 +26,13 @@ struct Map {
     addresses: Vec<Vec<u64>>,
     /// The blocks that lead to any.
     sources: HashSet<u64>,
-    modules: Vec<(PathBuf, u64)>,
+    modules: Vec<(PathBuf, Bias)>,
 }
 
 #[derive(Default)]
 pub struct Aiming {
     /// By the paths and biases of the modules.
-    maps: HashMap<Vec<(PathBuf, u64)>, Map>,
+    maps: HashMap<Vec<(PathBuf, Bias)>, Map>,
     said: HashSet<String>,
     has_code: bool,
 }
@@ -40,7 +41,7 @@ impl Map {
     fn of(
         snapshot: &Snapshot,
         targets: &[SourceLine],
-        modules: Vec<(PathBuf, u64)>,
+        modules: Vec<(PathBuf, Bias)>,
         warn: &mut dyn FnMut(&str),
     ) -> Self {
         let mut locate = |target: &SourceLine| {
@@ -59,7 +60,7 @@ impl Map {
             if line != target.line {
                 warn(&format!("{target} has no code, so the target is line {line}"));
             }
-            addresses.into_iter().map(|address| address.wrapping_add(bias)).collect()
+            addresses.into_iter().map(|address| bias.placed(address)).collect()
         };
         let addresses: Vec<Vec<u64>> = targets.iter().map(&mut locate).collect();
         let mut flow = Flow::of(snapshot);

@@ -5,8 +5,8 @@ use retake_contract::{Mutant, Steering};
 use retake_log::{Argument, Bytes, How, Number, ValuePath};
 
 use crate::call::{Filling, Sample};
-use crate::random::Draw;
 use crate::strategy::values::Mutator;
+use retake_formats::random::Draw;
 
 const MOST_BYTES: usize = 4096;
 

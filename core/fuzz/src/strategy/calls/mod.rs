@@ -13,8 +13,8 @@ use super::values::{Mutator, Turn, Workbench};
 use super::{Strategy, share_beyond};
 use crate::call::{Call, GoOn};
 use crate::error::Error;
-use crate::random::Draw;
 use crate::search::{Board, Lane, Schedule, Search};
+use retake_formats::random::Draw;
 
 /// The strategy that edits calls.
 #[derive(Default)]

@@ -8,8 +8,8 @@ use super::values::{Turn, Workbench};
 use super::{Strategy, share_beyond};
 use crate::call::{Call, GoOn};
 use crate::error::Error;
-use crate::random::{Draw, Random};
 use crate::search::{Admission, Lane, Origin, Schedule, Search};
+use retake_formats::random::{Draw, Random};
 
 /// The strategy that follows the test.
 #[derive(Default)]

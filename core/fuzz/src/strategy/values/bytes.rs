@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::RngExt;
 
 use super::Dictionary;
-use crate::random::{Draw, Random, boundary};
+use retake_formats::random::{Draw, Random, boundary};
 
 pub struct Shape {
     /// The size of an element, of which every change in length is a multiple.

@@ -6,7 +6,7 @@ use retake_process::call::{Comparison, OperandKind};
 
 use super::bytes;
 use super::dictionary::{float, narrowest, signed};
-use crate::random::{Draw, Random};
+use retake_formats::random::{Draw, Random};
 
 /// An entry's hints are each tried once, most telling first, up to this many.
 const MOST_UNTRIED: usize = 384;

@@ -6,9 +6,9 @@ use retake_log::{Number, ScalarType};
 
 use super::{Dictionary, Hints, bytes, numbers};
 use crate::call::Call;
-use crate::random::{Draw, Random};
 use crate::search::{Corpus, Entry};
-use crate::strategy::formats::Outline;
+use retake_formats::Outline;
+use retake_formats::random::{Draw, Random};
 
 /// What is known of one corpus entry.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use rand::{Rng, RngExt};
 use retake_log::{Number, ScalarKind, ScalarType, float_number, number_float};
 
 use super::Dictionary;
-use crate::random::{Draw, Random, boundary};
+use retake_formats::random::{Draw, Random, boundary};
 
 pub fn mutate(random: &mut Random, ty: &ScalarType, number: Number, dictionary: &Dictionary) -> Number {
     match &ty.kind {

@@ -1,14 +1,17 @@
 //! The fault points of a binary, without running it.
 
-use retake_program::{Module, code, error_exits};
+use retake_program::{FileAddr, Module, code, error_exits};
 
 use super::functions::RULES;
 
+/// A place in a module at which something could be made to fail.
 #[derive(PartialEq)]
 pub struct Point {
+    /// The function that it is in.
     pub function: String,
     /// A file and a line, or an address.
     pub place: String,
+    /// What can fail there, in words.
     pub what: String,
 }
 
@@ -32,8 +35,9 @@ pub fn points_in(module: &Module, exits: bool) -> Vec<Point> {
             code::instructions(module, function).filter_map(failing).collect()
         };
         points.extend(found.into_iter().map(|(address, what)| {
-            let place =
-                module.frames_at(address)[0].place().unwrap_or_else(|| format!("{}+{address:#x}", module.file_name()));
+            let place = module.frames_at(FileAddr(address))[0]
+                .place()
+                .unwrap_or_else(|| format!("{}+{address:#x}", module.file_name()));
             Point { function: function.name.clone(), place, what }
         }));
     }

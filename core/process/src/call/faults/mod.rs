@@ -11,6 +11,7 @@ use retake_agent::protocol::{
     *, {self},
 };
 use retake_log::{Failure, Fault};
+use retake_program::FileAddr;
 use retake_program::error_exits;
 use zerocopy::IntoBytes;
 
@@ -28,7 +29,9 @@ pub type ExitName = (String, String, u32);
 pub struct Visit {
     /// Equal for arrivals through the same call sites.
     pub site: u64,
+    /// Whether it was made to fail.
     pub has_failed: bool,
+    /// Whether the block that it allocated is unreachable at the end.
     pub has_leaked: bool,
     pub(crate) raw: protocol::Visit,
 }
@@ -44,9 +47,9 @@ impl Visit {
 pub(crate) fn install(link: &Link, space: &AddressSpace, setting: &Setting) -> Result<Vec<(u64, ExitName)>> {
     let (mut owners, mut roots) = (Vec::new(), Vec::new());
     for (loaded, debug) in space.described() {
-        let placed = |range: &std::ops::Range<u64>, hash| Owner {
-            start: range.start.wrapping_add(loaded.bias),
-            end: range.end.wrapping_add(loaded.bias),
+        let placed = |range: &std::ops::Range<FileAddr>, hash| Owner {
+            start: loaded.placed(range.start),
+            end: loaded.placed(range.end),
             hash,
         };
         owners.extend(debug.functions.iter().flat_map(|function| {
@@ -94,9 +97,9 @@ pub(crate) fn install(link: &Link, space: &AddressSpace, setting: &Setting) -> R
                 let branch = exit.branch;
                 let [address, taken, not_taken, to_error] =
                     [branch.ip(), branch.near_branch_target(), branch.next_ip(), exit.to_error]
-                        .map(|at| at.wrapping_add(loaded.bias));
+                        .map(|at| loaded.placed(FileAddr(at)));
                 let condition = branch.condition_code() as u32 - 1;
-                let original = loaded.module.bytes_at(branch.ip()).map_or(0, |bytes| bytes[0].into());
+                let original = loaded.module.bytes_at(FileAddr(branch.ip())).map_or(0, |bytes| bytes[0].into());
                 let placed = ErrorExit {
                     address,
                     hash: subject_hash(&function.name, number),
@@ -166,10 +169,12 @@ impl Arena {
 }
 
 impl Snapshot {
+    /// The addresses of the branches that can be forced.
     pub fn error_exits(&self) -> impl Iterator<Item = u64> {
         self.facts.exits.iter().map(|(address, _)| *address)
     }
 
+    /// The names of the functions that lead to it, innermost first.
     pub fn stack_of(&self, visit: &Visit) -> Vec<String> {
         visit
             .raw

@@ -44,11 +44,21 @@ pub enum Pointee {
     /// Code, or a global of the library's.
     Symbol,
     /// A `FILE`, with how much it has read ahead.
-    File { descriptor: u32, unread: u64 },
+    File {
+        /// Its descriptor.
+        descriptor: u32,
+        /// The bytes in its buffer that nobody has taken yet.
+        unread: u64,
+    },
     /// A block of the library's, which starts at this address.
     Handle(u64),
     /// What a caller finds in a member of an earlier result, such as `->child->next`.
-    Member { of: u64, access: String },
+    Member {
+        /// The address of that result.
+        of: u64,
+        /// The way from there, as C.
+        access: String,
+    },
     /// What cannot be rebuilt, in words.
     Lost(&'static str),
 }

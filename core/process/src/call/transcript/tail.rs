@@ -2,6 +2,7 @@
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register};
 use retake_agent::protocol::Registers;
+use retake_program::FileAddr;
 use retake_program::abi::{self, Eightbyte, Location};
 use retake_program::code;
 
@@ -25,7 +26,7 @@ fn setting_up(space: &AddressSpace, site: u64) -> Option<Vec<Instruction>> {
     let loaded = space.module_at(site)?;
     let end = loaded.file_address(site);
     let mut before: Vec<_> = code::instructions(&loaded.module, loaded.function_at(site - 1)?)
-        .take_while(|own| own.next_ip() < end)
+        .take_while(|own| FileAddr(own.next_ip()) < end)
         .collect();
     let is_call = |own: &Instruction| matches!(own.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
     Some(before.split_off(before.iter().rposition(is_call).map_or(0, |last| last + 1)))

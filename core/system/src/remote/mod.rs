@@ -1,0 +1,24 @@
+//! Another process as retake reaches it: its agent, its memory, its code and its stack.
+
+mod adopted;
+pub mod areas;
+mod cause;
+mod gone;
+mod link;
+mod memory;
+pub mod patch;
+mod registers;
+mod space;
+pub mod stack;
+mod traced;
+
+pub use adopted::Adopted;
+pub use cause::{Access, BadAccess, Cause, Stop};
+pub use gone::gone;
+pub use link::{Link, Listener};
+pub use memory::{Memory, memory_file};
+pub use registers::{FloatRegisters, Registers};
+pub use retake_agent::protocol::shadow_of;
+pub use space::{AGENT_NAME, HOOK_FILE_PREFIX};
+pub use space::{AddressSpace, Loaded, Mapping, Modules, read_mappings};
+pub use traced::{SYSCALL_BYTES, Traced};

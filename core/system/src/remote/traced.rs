@@ -1,0 +1,269 @@
+//! A process that is stopped under `ptrace`.
+
+use std::cell::OnceCell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use iced_x86::{Instruction, InstructionInfoFactory, OpAccess, UsedMemory};
+use nix::errno::Errno;
+use nix::sys::ptrace::{
+    Options, {self},
+};
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use retake_program::code::decode;
+
+use super::{FloatRegisters, Registers};
+use crate::remote::{Access, Adopted, Cause, Memory, gone};
+use crate::{Error, Fate, Result};
+
+/// A process that is stopped under `ptrace`.
+pub struct Traced {
+    /// As the program sees them. They reach the process when it next runs.
+    pub registers: Registers,
+
+    /// The kernel's id for it.
+    pub pid: Pid,
+
+    /// Signals that wait for its next system call.
+    pub pending: Vec<Signal>,
+    /// The address after the one `syscall` instruction that confinement lets through.
+    gate: u64,
+    memory_file: OnceCell<File>,
+    _process: Option<Adopted>,
+}
+
+/// The length of the `syscall` instruction.
+pub const SYSCALL_BYTES: u64 = 2;
+/// The kernel's names for the register sets of `fxsave` and `xsave`.
+const LEGACY_SET: usize = 2;
+const EXTENDED_SET: usize = 0x202;
+
+impl Traced {
+    /// The process keeps running, and stays its snapshot's to end.
+    pub fn seize(pid: Pid, gate: u64) -> Result<Self> {
+        let options = Options::PTRACE_O_EXITKILL | Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK;
+        ptrace::seize(pid, options).map_err(Error::CannotTrace)?;
+        Ok(Self::unloaded(pid, gate))
+    }
+
+    fn unloaded(pid: Pid, gate: u64) -> Self {
+        // SAFETY: the struct is all integers.
+        let registers = Registers(unsafe { std::mem::zeroed() });
+        Self { registers, pid, pending: Vec::new(), gate, memory_file: OnceCell::new(), _process: None }
+    }
+
+    /// A process that someone else traces and has stopped, to be looked at.
+    pub fn stopped(pid: Pid) -> Result<Self> {
+        let mut tracee = Self::unloaded(pid, 0);
+        tracee.load_registers().map(|()| tracee)
+    }
+
+    /// A process that has asked to be traced, at its first instruction. System calls are injected from there.
+    pub fn after_exec(pid: Pid) -> Result<Self> {
+        Self::unloaded(pid, 0).wait()?;
+        let tracee = Self::stopped(pid)?;
+        Ok(Self { gate: tracee.registers.rip + SYSCALL_BYTES, ..tracee })
+    }
+
+    /// The kernel tells a tracer the address of a fault but not the kind of access, which the instruction shows.
+    pub fn cause_of(&self, signal: Signal) -> Result<Cause> {
+        let (code, address) = self.signal_details()?;
+        let at = self.registers.rip;
+        let mut factory = InstructionInfoFactory::new();
+        let mut writes = |instruction: Instruction| {
+            let is_there = |used: &&UsedMemory| {
+                used.virtual_address(0, |register, _, _| self.registers.in_address(register))
+                    .is_some_and(|start| address.wrapping_sub(start) < 64)
+            };
+            factory
+                .info(&instruction)
+                .used_memory()
+                .iter()
+                .filter(is_there)
+                .any(|used| !matches!(used.access(), OpAccess::Read | OpAccess::CondRead))
+        };
+        let is_page_fault = matches!(signal, Signal::SIGSEGV | Signal::SIGBUS) && code > 0 && code != libc::SI_KERNEL;
+        let access = is_page_fault.then(|| match decode(&self.memory().read(at, 15), at).next() {
+            _ if address == at => Access::Execute,
+            Some(instruction) if writes(instruction) => Access::Write,
+            _ => Access::Read,
+        });
+        Ok(Cause::of_signal(signal, address, access, self.registers.rsp))
+    }
+
+    /// Its memory, as far as it can read that itself.
+    pub fn memory(&self) -> Memory {
+        Memory(self.pid)
+    }
+
+    /// `pid`, as a number.
+    pub fn process_id(&self) -> u32 {
+        self.pid.as_raw() as u32
+    }
+
+    /// Unlike `memory`, it ignores the pages' protection.
+    pub fn memory_file(&self) -> Result<&File> {
+        if let Some(file) = self.memory_file.get() {
+            return Ok(file);
+        }
+        let file = File::options().read(true).write(true).open(format!("/proc/{}/mem", self.pid))?;
+        Ok(self.memory_file.get_or_init(|| file))
+    }
+
+    /// Also where the process itself could not.
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        Ok(self.memory_file()?.write_all_at(bytes, address)?)
+    }
+
+    /// How much memory it holds.
+    pub fn resident_bytes(&self) -> u64 {
+        let pages = procfs::process::Process::new(self.pid.as_raw()).and_then(|process| process.statm());
+        pages.map_or(0, |pages| pages.resident * retake_agent::protocol::PAGE)
+    }
+
+    /// Brings `registers` up to date after a stop.
+    pub fn load_registers(&mut self) -> Result<()> {
+        /// The trap and resume flags tell how the process was stopped, not what it has computed.
+        const DEBUGGER_FLAGS: u64 = 0x1_0100;
+        self.registers.0 = ptrace::getregs(self.pid).map_err(|_| gone(self.pid))?;
+        self.registers.eflags &= !DEBUGGER_FLAGS;
+        self.registers.orig_rax = u64::MAX;
+        Ok(())
+    }
+
+    fn register_set(&self, request: libc::c_uint, set: usize, bytes: &mut [u8]) -> Result<usize> {
+        let mut vector = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+        // SAFETY: the kernel keeps within the vector.
+        Errno::result(unsafe { libc::ptrace(request, self.pid.as_raw(), set, &raw mut vector) })?;
+        Ok(vector.iov_len)
+    }
+
+    /// Those of the x87 and SSE.
+    pub fn float_registers(&self) -> Result<FloatRegisters> {
+        let mut bytes = [0; 512];
+        self.register_set(libc::PTRACE_GETREGSET, LEGACY_SET, &mut bytes).map(|_| bytes)
+    }
+
+    /// See `float_registers`.
+    pub fn set_float_registers(&mut self, mut bytes: FloatRegisters) -> Result<()> {
+        self.register_set(libc::PTRACE_SETREGSET, LEGACY_SET, &mut bytes).map(drop)
+    }
+
+    /// Every register that `Registers` lacks.
+    pub fn extended_state(&self) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; 16 << 10];
+        let length = self.register_set(libc::PTRACE_GETREGSET, EXTENDED_SET, &mut bytes)?;
+        Ok(bytes[..length].to_vec())
+    }
+
+    /// See `extended_state`.
+    pub fn set_extended_state(&mut self, bytes: &[u8]) -> Result<()> {
+        self.register_set(libc::PTRACE_SETREGSET, EXTENDED_SET, &mut bytes.to_vec()).map(drop)
+    }
+
+    /// Lets it run, with this signal if any.
+    pub fn go_on(&self, signal: Option<Signal>) -> Result<()> {
+        ptrace::cont(self.pid, signal).map_err(|_| gone(self.pid))
+    }
+
+    /// Lets it run from an address, with `registers`.
+    pub fn start_at(&mut self, address: u64) -> Result<()> {
+        self.registers.rip = address;
+        ptrace::setregs(self.pid, self.registers.0).map_err(|_| gone(self.pid))?;
+        self.go_on(None)
+    }
+
+    fn stop_signal(&self, flags: WaitPidFlag) -> Result<Option<Signal>> {
+        match waitpid(self.pid, Some(flags | WaitPidFlag::__WALL)) {
+            Ok(WaitStatus::Stopped(_, signal) | WaitStatus::PtraceEvent(_, signal, _)) => Ok(Some(signal)),
+            Ok(WaitStatus::StillAlive) | Err(Errno::EINTR) => Ok(None),
+            outcome => Err(Error::Gone(outcome.map_or(Fate::Unknown, Fate::of))),
+        }
+    }
+
+    /// For when the process is sure to stop.
+    pub fn wait(&self) -> Result<Signal> {
+        loop {
+            if let Some(signal) = self.stop_signal(WaitPidFlag::empty())? {
+                return Ok(signal);
+            }
+        }
+    }
+
+    /// `None` if it was still running when `go_on` said no.
+    pub fn wait_while(&self, go_on: &mut dyn FnMut() -> bool) -> Result<Option<Signal>> {
+        /// Most system calls are done before a sleep would be.
+        const EAGER_TRIES: u32 = 200;
+        for tries in 0.. {
+            match self.stop_signal(WaitPidFlag::WNOHANG)? {
+                None if tries < EAGER_TRIES => std::thread::yield_now(),
+                None if go_on() => std::thread::sleep(Duration::from_micros(200)),
+                outcome => return Ok(outcome),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The code and the address that came with the signal at which it stopped.
+    pub fn signal_details(&self) -> Result<(i32, u64)> {
+        let info = ptrace::getsiginfo(self.pid)?;
+        // SAFETY: every form of the struct has initialised bytes there.
+        Ok((info.si_code, unsafe { info.si_addr() } as u64))
+    }
+
+    /// Executes the program's own instruction at `rip`, or enters the handler of `signal`.
+    pub fn single_step(&mut self, signal: Option<Signal>) -> Result<Signal> {
+        ptrace::setregs(self.pid, self.registers.0)
+            .and_then(|()| ptrace::step(self.pid, signal))
+            .map_err(|_| gone(self.pid))?;
+        self.wait()
+    }
+
+    /// Makes a system call of retake's own. Returns the kernel's result.
+    pub fn inject(&mut self, number: i64, arguments: &[u64]) -> Result<i64> {
+        let saved = self.registers;
+        self.registers.set_syscall(number, arguments);
+        self.registers.rip = self.gate - SYSCALL_BYTES;
+        let mut signal = self.single_step(None)?;
+        // A fork stops halfway, and a signal may come first.
+        loop {
+            self.pending.extend((signal != Signal::SIGTRAP).then_some(signal));
+            let now = ptrace::getregs(self.pid)?;
+            if now.rip == self.gate && now.rax as i64 != -i64::from(libc::ENOSYS) {
+                self.registers = saved;
+                return Ok(now.rax as i64);
+            }
+            ptrace::step(self.pid, None)?;
+            signal = self.wait()?;
+        }
+    }
+
+    /// A stopped copy, which ends when it is dropped.
+    pub fn fork(&mut self) -> Result<Self> {
+        let result = self.inject(libc::SYS_clone, &[libc::CLONE_PARENT as u64])?;
+        if result < 0 {
+            return Err(Error::Remote { action: "fork", cause: Errno::from_raw(-result as i32) });
+        }
+        let pid = Pid::from_raw(result as i32);
+        let copy =
+            Self { pid, pending: Vec::new(), memory_file: OnceCell::new(), _process: Some(Adopted(pid)), ..*self };
+        copy.wait().map(|_| copy)
+    }
+
+    /// The kernel writes the current processor's number to the rseq area whenever it likes.
+    pub fn leave_rseq(&mut self) -> Result<()> {
+        const GET_CONFIGURATION: libc::c_uint = 0x420f;
+        const UNREGISTER: u64 = 1;
+        // The area's address, then its size and signature.
+        let mut words = [0u64; 3];
+        // SAFETY: the kernel writes no more than the size given.
+        unsafe { libc::ptrace(GET_CONFIGURATION, self.pid.as_raw(), size_of_val(&words), &raw mut words) };
+        if words[0] != 0 {
+            self.inject(libc::SYS_rseq, &[words[0], words[1] & 0xffff_ffff, UNREGISTER, words[1] >> 32])?;
+        }
+        Ok(())
+    }
+}
