@@ -224,7 +224,11 @@ fn run_at(mut snapshot: Snapshot, logs: &[&Log], go_on: &mut dyn FnMut() -> bool
     // As in the search, a log that asks for far more memory than the test does is refused it, which is much faster.
     executor.store(0, &Model::default(), &Mutant::default());
     executor.run(0..1, &full, go_on)?;
-    let limits = Limits { memory_bytes: LEAST_MEMORY + 4 * job.arena.execution(0).mapped_bytes(), ..full };
+    let limits = Limits {
+        memory_bytes: LEAST_MEMORY
+            + retake_process::call::LARGEST_MAPPING_SHARE * job.arena.execution(0).mapped_bytes(),
+        ..full
+    };
     let mut misfits = 0;
     for log in logs {
         match executor.store_log(log) {

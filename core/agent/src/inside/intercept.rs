@@ -193,6 +193,9 @@ fn complete(registers: &mut Registers) {
 fn count_call(hook: u64, registers: &mut Registers) {
     let return_address = memory::read(registers.general[Registers::RSP]);
     let Some(site) = find_site(hook, return_address) else { return };
+    if site.next_report.load(Relaxed) == u64::MAX {
+        return site.count.store(site.count.load(Relaxed) + 1, Relaxed);
+    }
     let count = site.count.fetch_add(1, Relaxed) + 1;
     if count >= site.next_report.load(Relaxed) {
         complete(registers);
@@ -206,11 +209,15 @@ fn find_site(hook: u64, return_address: u64) -> Option<&'static Site> {
     /// Keeps a full table from slowing the program down.
     const MOST_STEPS: usize = 256;
     (0..MOST_STEPS).map(|step| &SITES[(first + step) % MAX_CALL_SITES]).find(|site| {
-        let owner = site.return_address.compare_exchange(0, return_address, Relaxed, Relaxed);
-        if owner.is_err_and(|owner| owner != return_address) {
-            return false;
-        }
         // One indirect call can reach several hooks. Ids start at 1.
-        !site.hook.compare_exchange(0, hook, Relaxed, Relaxed).is_err_and(|owner| owner != hook)
+        claims(&site.return_address, return_address) && claims(&site.hook, hook)
     })
+}
+
+/// Whether a word has this value, or was free to be given it. A locked instruction costs more than the rest of a hook.
+fn claims(word: &AtomicU64, value: u64) -> bool {
+    match word.load(Relaxed) {
+        0 => !word.compare_exchange(0, value, Relaxed, Relaxed).is_err_and(|owner| owner != value),
+        owner => owner == value,
+    }
 }

@@ -45,6 +45,13 @@ fn within_budget(bytes: u64) -> bool {
     true
 }
 
+/// A length field that a mutant has made huge leads to one large block, and filling that takes as long as a thousand
+/// calls. So under a small budget, most of which is for ASan's size classes, no one mapping may take much of it.
+fn is_too_large(bytes: u64) -> bool {
+    let budget = shared().batch.memory_budget.get();
+    budget < ROOMY_MEMORY && bytes > budget / LARGEST_MAPPING_SHARE && private().in_call.load(Relaxed)
+}
+
 fn release(bytes: u64) {
     let in_use = &private().mappings.in_use;
     in_use.set(in_use.get().saturating_sub(bytes));
@@ -77,7 +84,7 @@ fn adopt(result: i64, length: u64) -> i64 {
 pub fn map(syscall: &Syscall) -> i64 {
     let [address, length, protection, flags, ..] = syscall.arguments;
     let is_shadow = flags & FIXED != 0 && (shadow_of(0)..shadow_of(1 << 47)).contains(&address);
-    if protection & sys::PROT_WRITE != 0 && !is_shadow && !within_budget(length) {
+    if protection & sys::PROT_WRITE != 0 && !is_shadow && (is_too_large(length) || !within_budget(length)) {
         return syscall.refuse(sys::ENOMEM);
     }
     if flags & ANONYMOUS == 0 {

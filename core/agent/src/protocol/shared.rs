@@ -19,6 +19,10 @@ pub const DESCRIPTION_BYTES: usize = 48;
 pub const MAX_CASES: usize = 512;
 /// The room for the operations of one batch.
 pub const MAX_OP_BYTES: usize = 32 << 20;
+/// Under a smaller budget of memory than this, one mapping may take only a share of it.
+pub const ROOMY_MEMORY: u64 = 256 << 20;
+/// That share is one part in so many.
+pub const LARGEST_MAPPING_SHARE: u64 = 16;
 /// How much of a crash's stack is kept.
 pub const MAX_FRAMES: usize = 64;
 /// So many frames are kept of where a block was allocated or freed.

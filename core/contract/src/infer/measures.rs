@@ -97,6 +97,7 @@ impl<'g> Walk<'g, '_> {
             holder.place.path.pattern(),
             Some(field.place.path.pattern()),
         );
+        let is_anothers = self.knowledge.is_proven_length(&self.graph.function, &field.place.path.pattern());
         let mut readings = readings(value, holder, block);
         // A contract that the test itself breaks still binds.
         if readings.is_empty() && is_known {
@@ -111,6 +112,7 @@ impl<'g> Walk<'g, '_> {
             let prior = match () {
                 _ if is_stated => Evidence::Stated,
                 _ if is_known => Evidence::ProvenElsewhere,
+                _ if is_anothers => Evidence::None,
                 _ if is_whole && count > 1 && is_beside && field.suggests_size() && !field.context.is_member => {
                     Evidence::Matched
                 }

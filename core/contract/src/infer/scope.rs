@@ -121,8 +121,8 @@ impl<'g> Walk<'g, '_> {
             self.model.regions.push(Region {
                 path: field.place.path.clone(),
                 addresses,
-                // A struct that is cut short has a size of its own choosing, which the library has been told.
-                is_state: block.data().is_none() && block.count() == 0 && block.was_passed_before,
+                is_state: false,
+                is_cut_short: block.data().is_none() && block.count() == 0 && block.was_passed_before,
                 is_librarys: block.is_librarys && !is_input_array,
             });
         }

@@ -45,6 +45,8 @@ pub struct Region {
     pub addresses: Range<u64>,
     /// Whether the library keeps its state in it, wherever the caller has put it.
     pub is_state: bool,
+    /// Whether it is a struct with less room than its type, whose true size the library has been told before.
+    pub is_cut_short: bool,
     /// Whether the library answers for its size.
     pub is_librarys: bool,
 }

@@ -94,6 +94,11 @@ impl Knowledge {
         self.proven.contains(&(function.into(), buffer, length))
     }
 
+    /// Whether an experiment has shown that this is the length of some buffer.
+    pub(crate) fn is_proven_length(&self, function: &str, length: &str) -> bool {
+        self.proven.iter().any(|(own, _, proven)| own == function && proven.as_deref() == Some(length))
+    }
+
     /// Whether the library changes structs of this type.
     pub(crate) fn library_writes(&self, names: &[String]) -> bool {
         names.iter().filter_map(|name| self.writes.get(name)).any(|writes| writes.by_library)

@@ -105,6 +105,10 @@ pub fn judge(subject: &Subject, oracle: &mut dyn Oracle) -> Option<Verdict> {
 
 impl Trial<'_> {
     fn hear_objections(&mut self) -> Objection {
+        // To give up for want of memory is no rule for callers.
+        if self.run.was_refused && self.crash.kind == CrashKind::Abort {
+            return neither();
+        }
         self.check_other_calls()?;
         self.check_callers_memory()?;
         for value in &self.mutant.values {
@@ -157,7 +161,8 @@ impl Trial<'_> {
     /// Whether the crash is in memory whose size and lifetime are the library's to get right.
     fn is_librarys_memory(&self) -> bool {
         match self.overrun_region() {
-            Some(region) if region.is_state => true,
+            // An inserted call may need more of it than the test's calls do.
+            Some(region) if region.is_state || (region.is_cut_short && self.mutant.calls.is_empty()) => true,
             Some(region) if !region.is_librarys => false,
             // The caller has asked for this block, and has chosen its size.
             Some(_) if self.crash.kind.is_overrun() && self.overrun_slot().is_some() => false,

@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 use retake_contract::observed::{Knowledge, MadeBy, SeenCall};
 use retake_contract::{Inference, Model, Mutant, Steering, infer};
 use retake_log::{Stream, Until};
-use retake_process::call::{Ending, Execution, Executor, Experiments, Isolation, Limits, ReadStream, Snapshot};
+use retake_process::call::{
+    Ending, Execution, Executor, Experiments, Isolation, LARGEST_MAPPING_SHARE, Limits, ROOMY_MEMORY, ReadStream,
+    Snapshot,
+};
 use retake_process::intercept::PausedCall;
 use retake_process::{Error, Result};
 
@@ -30,7 +33,7 @@ fn quick_limits(full: &Limits, unmutated: &Execution, took: Duration, counts_blo
     let least_wall = Duration::from_millis(if counts_blocks { 500 } else { 40 });
     Limits {
         blocks: (32 * unmutated.blocks()).max(FEWEST_BLOCKS).min(full.blocks),
-        memory_bytes: (4 * unmutated.mapped_bytes()).max(LEAST_MEMORY).min(full.memory_bytes),
+        memory_bytes: (LARGEST_MAPPING_SHARE * unmutated.mapped_bytes()).max(LEAST_MEMORY).min(full.memory_bytes),
         wall: (8 * took).max(least_wall).min(full.wall),
     }
 }
@@ -93,7 +96,7 @@ impl Call {
         let limits = Limits {
             blocks: quick.blocks + if has_streams { FOLLOWED_BLOCKS_OF_STREAM } else { FOLLOWED_BLOCKS },
             wall: FOLLOWED_TIME.max(quick.wall / 4),
-            ..quick
+            memory_bytes: quick.memory_bytes.max(ROOMY_MEMORY),
         };
         let mut execution = None;
         let paths = job.arena.note_paths(|| {
@@ -118,7 +121,7 @@ impl Call {
                 calls: count.max(1) as u32,
                 limits: Limits {
                     blocks: quick.blocks + 4 * execution.blocks(),
-                    memory_bytes: quick.memory_bytes + 2 * execution.mapped_bytes(),
+                    memory_bytes: quick.memory_bytes.max(LARGEST_MAPPING_SHARE * execution.mapped_bytes()),
                     wall: 2 * quick.wall,
                 },
             });

@@ -52,6 +52,14 @@ impl Wave<'_, '_> {
         while self.go_on() && !board.has_run_enough() {
             let turn = Instant::now();
 
+            if self.ending.is_none()
+                && self.options.time.is_some()
+                && started.elapsed() < self.head_start()
+                && self.run.lacks_processor()
+            {
+                self.poll_program(Duration::from_millis(20))?;
+                continue;
+            }
             let was_idle = self.ending.is_some() && self.jobs.is_idle();
             let has_worked = self.work(started)?;
             let patience = Duration::from_millis(if has_worked { 0 } else { 2 });

@@ -1,7 +1,7 @@
 //! Runs a batch of mutants, and follows up on what it shows.
 
 use retake_contract::Mutant;
-use retake_process::call::{Comparison, Ending, Execution, Limits};
+use retake_process::call::{Comparison, Ending, Execution, Limits, ROOMY_MEMORY};
 
 use super::{Lane, Moment, News, Origin, Search};
 use crate::call::{Call, GoOn, Stopped};
@@ -14,7 +14,6 @@ pub const BATCH_COST: u64 = 2_000_000;
 const MOST_BATCH_COST: u64 = 32 * BATCH_COST;
 /// Large allocations are slow and seldom lead anywhere new, so only one batch in this many may make them.
 const ROOMY_BATCH_INTERVAL: u64 = 32;
-const ROOMY_MEMORY: u64 = 256 << 20;
 
 /// An entry of one of a subject's corpora.
 #[derive(Clone, Copy)]

@@ -2,6 +2,7 @@
 
 use retake_contract::{Breach, Mutant, Scalar, SlotKind};
 use retake_log::{Number, ScalarKind, float_number, number_float};
+use retake_process::call::LARGEST_MAPPING_SHARE;
 use retake_process::call::Limits;
 
 use crate::call::{Call, GoOn, Stopped};
@@ -59,8 +60,14 @@ impl<'a> Trials<'a> {
     pub fn new(call: &'a mut Call, mutant: &Mutant, stopped: &'a Stopped, go_on: GoOn<'a>) -> Self {
         let (plan, execution) = (&call.plan, &stopped.execution);
         let quick = plan.limits_for(mutant);
-        let needs_room = execution.blocks() > quick.blocks || execution.mapped_bytes() > quick.memory_bytes;
+        let needs_room = execution.blocks() > quick.blocks;
         let limits = if needs_room && !stopped.is_hang() { plan.full } else { quick };
+        let memory_bytes =
+            if execution.ran_out_of_memory() { 0 } else { LARGEST_MAPPING_SHARE * execution.mapped_bytes() };
+        let limits = Limits {
+            memory_bytes: memory_bytes.clamp(limits.memory_bytes, plan.full.memory_bytes.max(limits.memory_bytes)),
+            ..limits
+        };
         Self { call, stopped, limits, best: mutant.clone(), left: BUDGET, go_on }
     }
 

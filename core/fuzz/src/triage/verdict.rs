@@ -40,7 +40,7 @@ pub fn is_local(call: &mut Call, mutant: &Mutant, stopped: &Stopped, go_on: GoOn
     let crash =
         Experiments::new(&mut call.executor, limits, 0, go_on).run(&plan.model, mutant, &[]).and_then(|run| run.crash);
     let is_about_input = |crash: &Crash| {
-        crash.kind == CrashKind::Null || (crash.kind == CrashKind::OverRead && matches!(crash.owner, Owner::Edit(_)))
+        crash.kind == CrashKind::Null || (crash.kind.is_overrun() && matches!(crash.owner, Owner::Edit(_)))
     };
     let lines = |crash: Crash| {
         let loaded = call.executor.snapshot.space.module_at(crash.place)?;

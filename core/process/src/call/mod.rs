@@ -25,6 +25,8 @@ pub use once::{Finished, SingleCall};
 
 pub use streams::ReadStream;
 
-pub use retake_agent::protocol::{MAX_CALL_EDITS, MAX_CASES, MAX_MAPS, MAX_PROBES, MAX_WATCHED_SITES};
+pub use retake_agent::protocol::{
+    LARGEST_MAPPING_SHARE, MAX_CALL_EDITS, MAX_CASES, MAX_MAPS, MAX_PROBES, MAX_WATCHED_SITES, ROOMY_MEMORY,
+};
 pub use snapshot::{Facts, Handoff, Snapshot};
 pub use stop::Ending;

@@ -206,6 +206,18 @@ impl RealRun {
         })
     }
 
+    /// Whether one of its processes is computing, while more want a processor than there are.
+    pub fn lacks_processor(&self) -> bool {
+        let is_running = |pid: &Pid| {
+            procfs::process::Process::new(pid.as_raw())
+                .and_then(|process| process.stat())
+                .is_ok_and(|stat| stat.state == 'R')
+        };
+        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        <procfs::LoadAverage as procfs::Current>::current().is_ok_and(|load| load.cur as usize > processors)
+            && self.spaces.keys().any(is_running)
+    }
+
     /// Every module that some process has loaded.
     pub fn modules(&self) -> &[Rc<Module>] {
         &self.seen_modules

@@ -13,12 +13,16 @@ use super::values::{Mutator, Turn, Workbench};
 use super::{Strategy, share_beyond};
 use crate::call::{Call, GoOn};
 use crate::error::Error;
-use crate::search::{Board, Lane, Schedule, Search};
+use crate::search::{Admission, Board, Lane, Origin, Schedule, Search};
 use retake_formats::random::Draw;
 
 /// The strategy that edits calls.
 #[derive(Default)]
-pub struct Calls(Schedule);
+pub struct Calls {
+    schedule: Schedule,
+    /// The calls that are yet to be made twice. That is the likeliest order to go wrong, so it is not left to chance.
+    unrepeated: Vec<usize>,
+}
 
 /// Whether a call of the function can be made between an object's set-up and its tear-down, and be neither.
 fn is_harmless(callee: &Callee, call: &Call, is_tested: bool, knowledge: &Knowledge) -> bool {
@@ -152,6 +156,14 @@ impl Strategy for Calls {
         share_beyond(search)
     }
 
+    fn admitted(&mut self, search: &mut Search, Admission { call, mutant, origin, .. }: &Admission) {
+        let plan = &search.calls[*call].plan;
+        if *origin == Origin::Seed && mutant.follow > 0 && plan.steering.any_order != Some(false) && search.number == 0
+        {
+            self.unrepeated.push(*call);
+        }
+    }
+
     fn turn(
         &mut self,
         search: &mut Search,
@@ -159,7 +171,13 @@ impl Strategy for Calls {
         most: u64,
         go_on: GoOn,
     ) -> Result<Option<u64>, Error> {
-        let Some(subject) = search.next_subject(&mut self.0, Lane::Beyond, |_| true) else { return Ok(None) };
+        if let Some(index) = self.unrepeated.pop() {
+            let call = &search.calls[index];
+            let mut twice = Mutant { calls: repetition(call, search.board).into_iter().collect(), ..Mutant::default() };
+            let_follow(call, &mut twice, &mut search.random);
+            return search.import(index, vec![twice], Origin::Own, go_on).map(|_| Some(0));
+        }
+        let Some(subject) = search.next_subject(&mut self.schedule, Lane::Beyond, |_| true) else { return Ok(None) };
         let takes_plain_parents = search.subjects[subject].corpus(Lane::Alone).is_alive() && search.random.one_in(3);
         let turn = Turn {
             subject,
@@ -178,7 +196,7 @@ impl Strategy for Calls {
             let_follow(mutator.call(), mutant, mutator.random);
             None
         })?;
-        self.0.charge(&search.subjects, subject, Lane::Beyond, cost);
+        self.schedule.charge(&search.subjects, subject, Lane::Beyond, cost);
         Ok(Some(ran))
     }
 }
