@@ -123,3 +123,12 @@ fn a_test_that_starts_valgrind_is_told_so() {
     project.write("run.sh", "./valgrind ./program");
     project.fuzz("--runs 10 -- sh run.sh").exits(2).says("Valgrind");
 }
+
+#[test]
+fn a_finding_replays_where_the_runner_has_not_made_its_folder_yet() {
+    let project = Project::with("search/rooms", "gcc");
+    project.write("run.sh", "mkdir -p work; cd work; ../program");
+    let finding = project.find("-- sh run.sh");
+    project.shell("rmdir work").exits(0);
+    project.retake(&["replay", &finding]).exits(1);
+}

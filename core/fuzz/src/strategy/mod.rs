@@ -5,6 +5,7 @@ mod calls;
 mod faults;
 mod follow;
 pub mod learn;
+mod transplant;
 mod values;
 
 use retake_process::call::MAX_CASES;
@@ -44,6 +45,7 @@ pub fn for_fuzzing() -> Vec<Box<dyn Strategy>> {
         Box::<faults::Faults>::default(),
         Box::<follow::Follow>::default(),
         Box::<calls::Calls>::default(),
+        Box::<transplant::Transplant>::default(),
         Box::<aim::leads::Leads>::default(),
     ]
 }
