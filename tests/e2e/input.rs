@@ -4,7 +4,11 @@ use crate::project::{COMPILERS, Project, source};
 
 fn stripped(name: &str, flags: &str) -> Project {
     let project = Project::new();
-    project.shell(&format!("gcc -s {flags} {} -o program; printf 'some words\\n' > seed", source(name))).exits(0);
+    // A gcc that brings a C library of its own may have no start-up code for this.
+    let compiler = if flags.ends_with("-static-pie") { "clang" } else { "gcc" };
+    project
+        .shell(&format!("{compiler} -s {flags} {} -o program; printf 'some words\\n' > seed", source(name)))
+        .exits(0);
     project
 }
 

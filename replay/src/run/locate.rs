@@ -94,11 +94,11 @@ pub fn located(log: &Log, program: Option<&Path>) -> Result<(Log, PathBuf), Erro
         root = project_root(log.start.folder.path());
     }
     // A test runner may have made the folder, which a fresh build then lacks.
-let folder = log.start.folder.path();
-if folder.starts_with(&root) && log.witness.program.as_ref().is_some_and(|own| root.join(own.path()).is_file()) {
-_ = std::fs::create_dir_all(folder);
-}
-if !log.start.folder.path().is_dir() {
+    let folder = log.start.folder.path();
+    if folder.starts_with(&root) && log.witness.program.as_ref().is_some_and(|own| root.join(own.path()).is_file()) {
+        _ = std::fs::create_dir_all(folder);
+    }
+    if !log.start.folder.path().is_dir() {
         return Err(Error::NoFolder(log.start.folder.path().into()));
     }
     if let Some(program) = program {

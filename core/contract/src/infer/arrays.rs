@@ -129,16 +129,22 @@ impl<'g> Walk<'g, '_> {
         (may_move && experiments::survives_moving(self.oracle, &slot)).then_some(slot)
     }
 
+    /// A function that decides nothing has no check for its input to pass.
+    fn takes_no_branch(&mut self) -> bool {
+        const EDGES_OF_ENTRY_AND_EXIT: usize = 2;
+        self.oracle
+            .run(&Model::default(), &Mutant::default(), &[])
+            .is_some_and(|run| run.edges.len() <= EDGES_OF_ENTRY_AND_EXIT)
+    }
+
     /// Whether the call writes to a struct that it is the first to get, and goes the same way whatever that held.
     fn is_output(&mut self, field: &Field, block: &Block, value: &Node) -> bool {
         // Zeros that are written over zeros do not show, but a call that has no result and no other argument has no other job.
         let has_no_other_effect =
             |call: &SeenCall| call.callee.result.is_none() && !block.is_const && call.callee.parameters.len() == 1;
-        let is_written = field
-            .parameter
-            .zip(self.call.own_call)
-            .is_some_and(|(parameter, call)| call.has_written(parameter) || has_no_other_effect(call));
-        if !is_written || block.was_passed_before {
+        let own = field.parameter.zip(self.call.own_call);
+        let is_written = own.is_some_and(|(parameter, call)| call.has_written(parameter));
+        if !(is_written || own.is_some_and(|(_, call)| has_no_other_effect(call))) || block.was_passed_before {
             return false;
         }
         let [zeros, ones] = [0, 0xa5].map(|byte| {
@@ -150,7 +156,8 @@ impl<'g> Walk<'g, '_> {
             )?;
             run.crash.is_none().then_some(run.path)
         });
-        let is_output = zeros.is_some() && zeros == ones;
+
+        let is_output = zeros.is_some() && zeros == ones && (is_written || self.takes_no_branch());
         if is_output {
             let names = if let Node::Record(record) = value { &record.names[..] } else { &[] };
             self.knowledge.note_starter(&self.graph.function, names);

@@ -155,6 +155,8 @@ impl<'g> Walk<'g, '_> {
         shapes: impl Fn(&Measure) -> Vec<Slot>,
     ) -> Option<(Slot, Measure)> {
         let holder = &scope.fields[index];
+        let is_pointed_to =
+            |measure: &Measure| measure.bounds.lengths.iter().any(|length| length.place.offsets.len() > 1);
         let mut fallback = None;
         for measure in measures {
             let is_settled = matches!(measure.prior, Evidence::Stated | Evidence::ProvenElsewhere);
@@ -172,7 +174,8 @@ impl<'g> Walk<'g, '_> {
             let Some((fit, mut slot)) = found.or_else(stated) else { continue };
             let evidence = match fit {
                 Fit::Proven => Evidence::Proven,
-                Fit::Ignored if measure.prior != Evidence::Matched => continue,
+                // A number that is pointed to, and makes no difference, is only there for the call to fill in.
+                Fit::Ignored if measure.prior != Evidence::Matched || is_pointed_to(&measure) => continue,
                 _ => measure.prior,
             };
             slot.bounds_mut()?.evidence = evidence;

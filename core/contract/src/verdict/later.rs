@@ -7,6 +7,17 @@ use crate::model::{Evidence, Restraint};
 use crate::observed::{MadeBy, Role, SeenCall};
 use crate::oracle::CrashKind;
 
+/// Whether the last call is given the address of a pointer that an earlier one has set to NULL, as a failure does.
+fn is_passed_what_was_cleared(journal: &[SeenCall]) -> bool {
+    let is_null = |image: &[u8]| image.starts_with(&[0; 8]);
+    let Some((last, earlier)) = journal.split_last() else { return false };
+    let cleared =
+        earlier.iter().flat_map(|call| &call.arguments).filter(|own| is_null(&own.after) && !is_null(&own.before));
+    cleared.into_iter().any(|cleared| {
+        last.roles().any(|(own, role)| own.word == cleared.word && matches!(role, Role::Data { element_bytes: 8, .. }))
+    })
+}
+
 impl Trial<'_> {
     /// The edit that changes the order of calls, if one does.
     fn reordering(&self) -> Option<&CallEdit> {
@@ -74,6 +85,7 @@ impl Trial<'_> {
             CrashKind::OverRead => {
                 is_usual && self.has_overrun_its_own_argument() && !self.takes_index_on_trust(&journal)
             }
+            CrashKind::Null if is_passed_what_was_cleared(&journal) => false,
             CrashKind::Null | CrashKind::Wild | CrashKind::Other | CrashKind::Recursion => {
                 is_usual && !self.takes_index_on_trust(&journal)
             }

@@ -183,6 +183,13 @@ impl Trial<'_> {
             set: &|mutant, number| mutant.edit(model, slot).number = number,
         };
         let name = own.place.path.pattern();
+        if value < 0 && self.subject.knowledge.is_proven_length(self.subject.function, &name) {
+            return self.mend(
+                slot,
+                "is a length, and never negative",
+                Restraint::Within(slot, 0..=*scalar.ty.range().end()),
+            );
+        }
         let is_passed = self.subject.knowledge.numbers(self.subject.function, &name).any(|passed| passed == value);
         match self.excuse(&knob, &name, is_passed, own.is_member) {
             Some(reason) => self.reasons.push(reason),

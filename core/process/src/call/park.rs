@@ -278,6 +278,13 @@ fn warm_up(link: &Link, space: &AddressSpace, malloc: u64) -> Result<()> {
             let block = link.call(malloc, &[size])?;
             link.call(free, &[block])?;
         }
+        // Newer runtimes keep locals on a stack of their own, whose megabytes they map at its first use.
+        let is_on = |option: u64| link.memory().value::<u32>(option).is_some_and(|value| value != 0);
+        if space.symbols("__asan_option_detect_stack_use_after_return").any(is_on)
+            && let Some(take_frame) = space.symbols("__asan_stack_malloc_0").next()
+        {
+            link.call(take_frame, &[32])?;
+        }
     }
     Ok(())
 }

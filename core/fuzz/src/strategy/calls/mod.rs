@@ -72,8 +72,10 @@ fn insertion(mutator: &mut Mutator, mutant: &Mutant, board: &Board) -> Option<Ca
         };
         let own_samples = samples.get(&callee.name).map_or(&[][..], Vec::as_slice);
         let has_object = callee.parameters.iter().any(|(_, role)| matches!(role, Role::Object(_)));
+        // C reserves names that start so, and a header has them only for the sake of the library's own files.
+        let is_offered = callee.is_declared && !callee.name.starts_with('_');
         let is_wanted = callee.is_callable
-            && (callee.is_declared || !own_samples.is_empty())
+            && (is_offered || !own_samples.is_empty())
             && (has_object || may_lack_object)
             && board.options.selection.matches(&callee.name);
         if is_wanted
