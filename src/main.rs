@@ -36,21 +36,23 @@ enum Command {
     /// Find the fewest and plainest edits with the same crash
     Minimize(commands::minimize::Arguments),
     /// Print a log as a C test that needs no retake
-    Export(commands::debug::Arguments),
+    Export(commands::target::OneLog),
     /// Show the line coverage of a corpus
     Cov(commands::cov::Arguments),
     /// Learn a program's input tokens, and valid inputs, from nothing
     Learn(commands::fuzz::Common),
     /// Print the skeleton of a hook that repairs a function's arguments
     Hook(commands::hook::Arguments),
-    /// Step through a log's call, forwards and backwards, in a REPL
-    Debug(commands::debug::Arguments),
-    /// Start gdb on a log's call, able to go backwards
+    /// Step through a command's run or a log's call, forwards and backwards, in a REPL
+    Debug(commands::target::Target),
+    /// Start gdb on a command's run or a log's call, able to go backwards
     Gdb(commands::gdb::Arguments),
-    /// Serve a log's call to gdb, lldb or an editor
+    /// Serve a command's run or a log's call to gdb or lldb
     Serve(commands::serve::Arguments),
+    /// Be an editor's debugger, over the Debug Adapter Protocol
+    Dap,
     /// Record a log's call with rr, and open rr's replay at it
-    Rr(commands::debug::Arguments),
+    Rr(commands::target::OneLog),
     /// Group crash reports into one bucket per bug, worst first
     Dedup(commands::dedup::Arguments),
     /// Find the bug in a built-in example, in ./retake-demo
@@ -98,6 +100,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Debug(arguments) => commands::debug::run(&arguments),
         Command::Gdb(arguments) => commands::gdb::run(&arguments),
         Command::Serve(arguments) => commands::serve::run(&arguments),
+        Command::Dap => retake_debugger::dap::serve().map(|()| Status::NothingFound),
         Command::Rr(arguments) => commands::rr::run(&arguments),
         Command::Dedup(arguments) => commands::dedup::run(&arguments),
         Command::Minimize(arguments) => commands::minimize::run(&arguments),

@@ -128,9 +128,12 @@ impl Session {
     /// `None` if the edited call takes no branch that the original does not. It leaves the timeline anywhere.
     pub(crate) fn diverge(&mut self) -> anyhow::Result<Option<Divergence>> {
         anyhow::ensure!(self.log.input().is_none(), "this log holds a whole input, and no original to compare it with");
-        let (mut unedited, _) = self.timeline_of(&Log { edits: Vec::new(), ..self.log.clone() })?;
+        anyhow::ensure!(!self.is_whole(), "a whole run has no edits, and so no original to compare it with");
+        self.enter_call();
+        let mut unedited = self.run_of(&Log { edits: Vec::new(), ..self.log.clone() })?.timeline;
         // The agent decides a branch that can be forced, so the edited call does not show it as one.
-        let forced: BTreeSet<u64> = self.timeline.snapshot().error_exits().collect();
+        let forced: BTreeSet<u64> =
+            self.timeline.snapshot().iter().flat_map(|snapshot| snapshot.error_exits()).collect();
         let mut agreed_until = 0;
         let mut compare = |timeline| -> anyhow::Result<Option<Divergence>> {
             let mut edited = Path::from_start(timeline, &forced)?;
@@ -161,7 +164,7 @@ impl Session {
             return Ok(None);
         }
         self.timeline.seek(from)?;
-        let traps = Traps { breakpoints: exits.into(), watches: Vec::new() };
+        let traps = Traps::at(exits);
         let arrival = self.timeline.resume(Direction::Forwards, &traps, &|_, _| true)?;
         Ok((arrival == Arrival::Breakpoint).then(|| Divergence {
             position: self.timeline.position(),

@@ -9,7 +9,7 @@ use retake_contract::{Inference, Mutant, SlotKind, Steering, infer};
 use retake_log::{Bytes, Change, Edit, Elements, Log, Stream, StreamEdit, ValueEdit, ValuePath};
 use retake_process::call::{Executor, Experiments, Isolation, Limits, Snapshot};
 use retake_process::launch::Purpose;
-use retake_replay::pause_at;
+use retake_replay::{Recorded, pause_at};
 use serde_json::Value as Json;
 
 use crate::Session;
@@ -28,7 +28,10 @@ impl Session {
 
     /// Nothing changes if the new edits do not fit.
     fn run_with(&mut self, log: Log, switched_off: HashSet<usize>) -> anyhow::Result<()> {
-        (self.timeline, self.outcome) = self.timeline_of(&without(&log, &switched_off))?;
+        ensure!(!self.is_whole(), "a whole run has no edits");
+        let Recorded { timeline, outcome, notices, .. } = self.run_of(&without(&log, &switched_off))?;
+        self.enter_call();
+        (self.timeline, self.outcome, self.notices, self.last_why) = (timeline, outcome, notices, None);
         (self.log, self.switched_off) = (log, switched_off);
         Ok(())
     }
@@ -43,6 +46,7 @@ impl Session {
 
     /// The edit that gives a buffer these contents, with all that must change with it. `None` if the path is no buffer.
     fn buffer_edit(&self, path: &ValuePath, data: &Elements) -> anyhow::Result<Option<ValueEdit>> {
+        ensure!(!self.is_whole(), "a whole run has no edits");
         let paused = pause_at(&self.log, &self.options, Purpose::Fuzz, &mut || true)?;
         let mut executor = Executor::new(Snapshot::take_alone(&paused.call)?, Isolation::Fork);
         let limits = Limits::for_timeout(Duration::from_millis(self.log.timeout_ms), executor.snapshot.counts_blocks);

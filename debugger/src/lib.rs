@@ -1,15 +1,19 @@
-//! One session over a log's timeline, with two faces: a server for gdb and lldb, and a REPL.
+//! One session over a timeline, with three faces: a REPL, a server for gdb and lldb, and an adapter for editors.
 
+pub mod dap;
 mod diverge;
+mod earlier;
 mod edits;
 mod expression;
 mod machine_code;
 mod motion;
 mod points;
+mod queries;
+mod questions;
 pub mod repl;
 pub mod server;
 mod session;
 mod view;
 mod why;
 
-pub use session::Session;
+pub use session::{GoOn, Session};

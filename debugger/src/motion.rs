@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use iced_x86::Mnemonic;
 use retake_process::Result;
 use retake_process::remote::stack::{Frame, frames};
 use retake_process::remote::{AddressSpace, Loaded};
@@ -11,6 +12,7 @@ use retake_trace::step::{Tracee, Traps};
 use retake_trace::timeline::{Arrival, Direction, Filter};
 
 use crate::Session;
+use crate::machine_code::instruction_at;
 use crate::points::described;
 use crate::view::{Line, line_at, users_frame};
 
@@ -73,21 +75,67 @@ impl Session {
         let traps = if heeding {
             self.points.traps(own.iter().copied())
         } else {
-            Traps { breakpoints: own.clone(), watches: Vec::new() }
+            Traps { breakpoints: own.clone(), ..Traps::default() }
         };
-        let points = &self.points;
+        let (points, thread) = (&self.points, self.timeline.tracee().thread);
         let is_users = |tracee: &Tracee, space: &AddressSpace| heeding && points.reached(tracee, space).is_some();
         let counts = |tracee: &Tracee, space: &AddressSpace| {
-            (own.contains(&tracee.registers.rip) && filter(tracee, space)) || is_users(tracee, space)
+            (own.contains(&tracee.registers.rip) && tracee.thread == thread && filter(tracee, space))
+                || is_users(tracee, space)
         };
-        Ok(match self.timeline.resume(direction, &traps, &counts)? {
-            Arrival::Breakpoint if !is_users(self.timeline.tracee(), &self.timeline.space()) => Arrival::Stepped,
-            arrival => arrival,
-        })
+        loop {
+            let arrival = self.timeline.resume(direction, &traps, &counts)?;
+            let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
+            match arrival {
+                Arrival::Breakpoint if !is_users(tracee, &space) => return Ok(Arrival::Stepped),
+                Arrival::Watch(hit) if !points.watching(hit).any(|(_, point, _)| point.holds(tracee, &space)) => {}
+                arrival => return Ok(arrival),
+            }
+        }
     }
 
     pub(crate) fn resume(&mut self, direction: Direction) -> Result<Arrival> {
-        self.run_to(direction, BTreeSet::new(), &|_, _| true, true)
+        let traps = self.points.traps([]);
+        self.run_across(direction, &traps, |session| session.run_to(direction, BTreeSet::new(), &|_, _| true, true))
+    }
+
+    /// One instruction of the thread that is shown.
+    pub(crate) fn step_instruction(&mut self, direction: Direction, calls: Calls) -> Result<Arrival> {
+        let next = |session: &Self| instruction_at(session.timeline.tracee(), session.timeline.tracee().registers.rip);
+        self.step_across(|session| {
+            let is_call = next(session).is_some_and(|found| found.mnemonic() == Mnemonic::Call);
+            let (thread, points) = (session.timeline.tracee().thread, &session.points);
+            let counts = |tracee: &Tracee, space: &AddressSpace| points.reached(tracee, space).is_some();
+            let arrival = session.timeline.step_thread(thread, direction, &points.traps([]), &counts)?;
+            let has_entered = match direction {
+                Direction::Forwards => is_call,
+                Direction::Backwards => next(session).is_some_and(|found| found.mnemonic() == Mnemonic::Ret),
+            };
+            if arrival == Arrival::Stepped && calls == Calls::Skip && has_entered {
+                session.finish(direction, 0, true)
+            } else {
+                Ok(arrival)
+            }
+        })
+    }
+
+    /// To one of `addresses`, or with none to a later line of this function, but no further than its return.
+    pub(crate) fn run_until(&mut self, mut addresses: Vec<u64>) -> Result<Arrival> {
+        let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
+        let (here, is_anywhere) = (spot(tracee, &space), !addresses.is_empty());
+        if !is_anywhere {
+            let number = |line: Option<Line>| line.map(|line| line.number);
+            addresses = users_frame(tracee, &space).map(statements_of).unwrap_or_default();
+            addresses.retain(|&address| number(line_at(&space, address)) > number(here.line));
+        }
+        let back =
+            frames(tracee, &space).skip_while(|frame| !frame.is_users()).nth(1).map(|frame| frame.program_counter());
+        let counts = |tracee: &Tracee, space: &AddressSpace| match Some(tracee.registers.rip) == back {
+            true => tracee.registers.rsp >= here.frame_address,
+            false => is_anywhere || spot(tracee, space).frame_address >= here.frame_address,
+        };
+        let addresses: BTreeSet<_> = addresses.into_iter().chain(back).collect();
+        self.step_across(|session| session.run_to(Direction::Forwards, addresses.clone(), &counts, true))
     }
 
     /// To the nearest start of a statement that is not part of this line.
@@ -95,6 +143,8 @@ impl Session {
         let space = self.timeline.space();
         let tracee = self.timeline.tracee();
         let here = spot(tracee, &space);
+        // Outside the user's code, as before `main`, there is no call of theirs to skip.
+        let calls = if here.line.is_none() && users_frame(tracee, &space).is_none() { Calls::Enter } else { calls };
         let addresses: Vec<u64> = match calls {
             Calls::Enter => described(&space)
                 .flat_map(|(loaded, debug)| debug.functions.iter().flat_map(|f| statements(loaded, f)))
@@ -117,8 +167,23 @@ impl Session {
     }
 
     pub(crate) fn step_line(&mut self, direction: Direction, calls: Calls) -> Result<Arrival> {
-        if direction == Direction::Forwards {
-            return self.leave_line(direction, calls, true);
+        self.step_across(|session| match direction {
+            Direction::Forwards => session.leave_line(direction, calls, true),
+            Direction::Backwards if session.is_at_call() => {
+                session.finish(direction, 0, true).and_then(|_| session.line_back(calls))
+            }
+            Direction::Backwards => session.line_back(calls),
+        })
+    }
+
+    fn is_at_call(&self) -> bool {
+        self.when() == -1
+    }
+
+    fn line_back(&mut self, calls: Calls) -> Result<Arrival> {
+        let (direction, thread) = (Direction::Backwards, self.timeline.tracee().thread);
+        if thread != self.timeline.running_thread() {
+            self.timeline.step_thread(thread, direction, &Traps::default(), &|_, _| true)?;
         }
         // From the middle of a line, one step back leads to its start.
         let before = self.timeline.position();
@@ -163,6 +228,20 @@ impl Session {
         let addresses =
             if direction == Direction::Forwards { back..back + 1 } else { back.saturating_sub(CALL_BYTES)..back };
         self.run_to(direction, addresses.collect(), &|tracee, _| tracee.registers.rsp >= stack, heeding)
+    }
+
+    /// The same for a user, who names a level of the stack.
+    pub(crate) fn finish_level(&mut self, direction: Direction, level: usize) -> Result<Arrival> {
+        let depth = self.in_scope(level, |scope| {
+            let own = scope.level.as_ref()?.frame.frame_address;
+            frames(scope.tracee, scope.space).position(|other| other.frame_address == own)
+        });
+        let was_in_call = !self.is_before_call();
+        match self.finish(direction, depth.unwrap_or(0), true)? {
+            Arrival::Start if was_in_call && self.enter_earlier()? => self.finish(direction, 0, true),
+            Arrival::End if !was_in_call => self.go_to(0).map(|()| Arrival::Stepped),
+            arrival => Ok(arrival),
+        }
     }
 
     /// From within a library, goes back to the user's call of it.

@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use retake_process::Result;
 use retake_process::remote::{Registers, shadow_of};
 use retake_program::PRESERVED;
-use retake_trace::step::{End, Traps, Watch, WatchKind};
+use retake_trace::step::{End, Traps};
 use retake_trace::timeline::{Arrival, BadAccess, Direction};
 
 use crate::Session;
@@ -29,14 +29,14 @@ const RDI: usize = 5;
 /// One part of an explanation.
 pub struct Clue {
     /// `None` if it happened before the call.
-    pub position: Option<u64>,
+    pub position: Option<i64>,
     pub text: String,
 }
 
 impl Session {
     /// Explains the crash, the latest event first.
     pub(crate) fn why_crash(&mut self) -> anyhow::Result<Vec<Clue>> {
-        self.timeline.seek(self.timeline.length())?;
+        self.go_to(i64::MAX)?;
         let kind = self.outcome.crash().map(|crash| crash.report.kind.clone()).unwrap_or_default();
         let holders = match (self.timeline.end().clone(), self.timeline.bad_access) {
             (End::Sanitizer, Some(access)) if kind.contains("use-after") || kind == "double-free" => {
@@ -48,7 +48,7 @@ impl Session {
             {
                 self.fault_inputs(address)?
             }
-            _ => bail!("the call {}, which no one value explains; try `why EXPRESSION`", self.ending()),
+            _ => bail!("{}, which no one value explains; try `why EXPRESSION`", self.whole_ending()),
         };
         let mut clues = self.trace(holders)?;
         let block = self.outcome.crash().and_then(|crash| first_own(&crash.report.allocated));
@@ -71,12 +71,6 @@ impl Session {
 
     /// The last write of a variable.
     pub(crate) fn why_value(&mut self, holder: Holder, name: &str) -> anyhow::Result<Vec<Clue>> {
-        if let Holder::Memory { address, length } = holder {
-            ensure!(
-                Watch::fit(&[Watch { address, length, kind: WatchKind::Write }]),
-                "`{name}` is too large to follow; choose a member or an element"
-            );
-        }
         let clue = match self.last_write(holder)? {
             Some(_) => self.clue(holder, Some(name))?,
             None => Clue { position: None, text: format!("`{name}` has not changed since the call began") },
@@ -95,10 +89,13 @@ impl Session {
         let shadow = shadow_of(address);
         let mut clues = Vec::new();
         for (deed, stack) in deeds.into_iter().zip([&report.freed, &report.allocated]) {
-            let clue = if self.last_write(Holder::Memory { address: shadow, length: 1 })?.is_some() {
+            let mark = Holder::Memory { address: shadow, length: 1 };
+            let clue = if self.last_write(mark)?.is_some()
+                || (self.enter_earlier()? && self.last_write(mark)?.is_some())
+            {
                 self.back_to_users_code()?;
                 Clue {
-                    position: Some(self.timeline.position()),
+                    position: Some(self.when()),
                     text: format!("the memory at {address:#x} {deed} in {}", self.place()),
                 }
             } else {
@@ -108,14 +105,6 @@ impl Session {
             clues.push(clue);
         }
         Ok(clues)
-    }
-
-    fn place(&self) -> String {
-        let space = self.timeline.space();
-        levels(self.timeline.tracee(), &space)
-            .find(|level| level.frame.is_users())
-            .map(|level| level.to_string())
-            .unwrap_or_default()
     }
 
     /// At a call of a check or of a library: the pointer that leads to the access, and a size that carries it too far.
@@ -230,7 +219,7 @@ impl Session {
                 format!("the value {after} (in {}) was computed", Registers::NAMES[number])
             }
         };
-        Ok(Clue { position: Some(tracee.position), text: format!("{what}{by} in {}", self.place()) })
+        Ok(Clue { position: Some(self.when()), text: format!("{what}{by} in {}", self.place()) })
     }
 
     fn value_in(&self, holder: Holder) -> String {
@@ -254,7 +243,7 @@ impl Session {
         let nearest = levels(tracee, &space)
             .filter(|level| level.frame.is_users())
             .take(if matches!(holder, Holder::Register(_)) { 1 } else { 4 });
-        nearest.into_iter().find_map(|level| Scope { tracee, space: &space, level: Some(level) }.name_of(holder))
+        nearest.into_iter().find_map(|level| Scope::new(tracee, &space, Some(level)).name_of(holder))
     }
 
     /// Goes back to just before the instruction that last wrote there.
@@ -262,10 +251,8 @@ impl Session {
         let is_found = match holder {
             Holder::Register(number) => self.last_register_write(number)?,
             Holder::Memory { address, length } => {
-                let traps =
-                    Traps { watches: vec![Watch { address, length, kind: WatchKind::Write }], ..Traps::default() };
-                Watch::fit(&traps.watches)
-                    && matches!(self.timeline.resume(Direction::Backwards, &traps, &|_, _| true)?, Arrival::Watch(_))
+                let traps = Traps::on_writes(address, length);
+                matches!(self.timeline.resume(Direction::Backwards, &traps, &|_, _| true)?, Arrival::Watch(_))
             }
         };
         let tracee = self.timeline.tracee();

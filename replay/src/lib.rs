@@ -30,6 +30,8 @@ pub enum Error {
     Lost,
     #[error("the log cannot become a C test: {0}")]
     NoExport(&'static str),
+    #[error("what came before the call cannot be shown: {0}")]
+    NothingEarlier(&'static str),
     #[error("interrupted")]
     Interrupted,
 }
@@ -40,5 +42,11 @@ impl From<retake_process::Error> for Error {
             retake_process::Error::Apply(cause) => Self::Misfit(cause),
             other => Self::Process(other),
         }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Process(error.into())
     }
 }

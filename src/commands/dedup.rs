@@ -9,12 +9,14 @@ use std::time::Duration;
 use anyhow::{anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use retake_dedup::input::{self, Entry, Kind};
-use retake_dedup::{Baseline, Collector, Ignored, Listing, Resolver};
+use retake_dedup::{Baseline, Bucket, Collector, Ignored, Listing, Resolver};
+use retake_log::Bytes;
 use retake_log::storage::write_output;
 use retake_program::Module;
 use retake_replay::try_inputs;
 
 use super::fuzz::{duration, every_core};
+use super::target::Target;
 use crate::Status;
 use crate::terminal::{self, counted, harmless, quoted};
 
@@ -58,6 +60,9 @@ pub struct Arguments {
     /// When running inputs: a longer run is a hang
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "10s")]
     timeout: Duration,
+    /// When running inputs: then open this bucket in the debugger, by its id or one of its files
+    #[arg(long, value_name = "BUCKET", requires = "command", conflicts_with = "json")]
+    debug: Option<String>,
     /// Run this on each file, with @@ for its path or else on standard input
     #[arg(last = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -164,6 +169,24 @@ fn print(arguments: &Arguments, outcome: &Listing) -> anyhow::Result<()> {
     }
 }
 
+/// The command on a bucket's best input.
+fn target_of(arguments: &Arguments, bucket: &Bucket) -> Target {
+    let input = input::walk(&arguments.paths, Kind::Inputs)
+        .into_iter()
+        .find(|entry| entry.name.to_string_lossy() == *bucket.representative);
+    let input = input.and_then(|entry| entry.file.ok()).unwrap_or_else(|| (*bucket.representative).into());
+    let fill = |word: &OsString| {
+        let mut word = Bytes::of(word);
+        word.replace(b"@@", &Bytes::of(&input).0);
+        OsString::from(word.path())
+    };
+    let mut target = Target::default();
+    target.command = arguments.command.iter().map(fill).collect();
+    target.stdin = Some(if target.command == arguments.command { input } else { "/dev/null".into() });
+    target.timeout = Some(arguments.timeout).filter(|_| bucket.report.kind == retake_dedup::Report::HANG);
+    target
+}
+
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     ensure!(!(arguments.json && arguments.sarif.as_deref().is_some_and(is_dash)), "with --json, give --sarif a file");
     let baseline = arguments.baseline.as_deref().map(Baseline::read).transpose()?;
@@ -192,5 +215,12 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         "Finished",
         &format!("{} in {}", counted(reports, "report"), counted(buckets.len() as u64, "bucket")),
     );
+    match &arguments.debug {
+        Some(name) => _ = super::debug::run(&target_of(arguments, outcome.bucket(name)?))?,
+        None if !arguments.command.is_empty() && !buckets.is_empty() => {
+            terminal::status("Next", "`--debug BUCKET` opens one in the debugger")
+        }
+        None => {}
+    }
     Ok(if outcome.has_news() { Status::Found } else { Status::NothingFound })
 }

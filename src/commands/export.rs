@@ -3,10 +3,10 @@
 use retake_log::Log;
 use retake_replay::Proof;
 
-use super::debug;
+use super::target::OneLog;
 use crate::{Status, terminal};
 
-pub fn run(arguments: &debug::Arguments) -> anyhow::Result<Status> {
+pub fn run(arguments: &OneLog) -> anyhow::Result<Status> {
     let export = retake_replay::export(&Log::read(&arguments.only_log()?)?, &arguments.options())?;
     terminal::print(&terminal::harmless(&export.source));
     export.gaps.iter().for_each(|gap| terminal::warning(gap));

@@ -7,7 +7,8 @@ use retake_log::Log;
 use retake_log::storage::write_output;
 use retake_replay::{diff_edits, replay, write_beside_log};
 
-use super::{debug, fuzz};
+use super::fuzz;
+use super::target::OneLog;
 use crate::Status;
 use crate::terminal::{
     counted, quoted, {self},
@@ -16,7 +17,7 @@ use crate::terminal::{
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    target: debug::Arguments,
+    target: OneLog,
     /// Write the smaller log here [default: over the log, which is kept with .orig added]
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,

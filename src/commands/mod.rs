@@ -18,3 +18,4 @@ pub mod replay;
 pub mod rr;
 pub mod serve;
 pub mod show;
+pub mod target;

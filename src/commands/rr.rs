@@ -6,11 +6,11 @@ use anyhow::{anyhow, ensure};
 use retake_log::Log;
 use retake_replay::{ReplayOptions, replay};
 
-use super::debug;
+use super::target::OneLog;
 use crate::interrupt::Interrupt;
 use crate::{Status, terminal};
 
-pub fn run(arguments: &debug::Arguments) -> anyhow::Result<Status> {
+pub fn run(arguments: &OneLog) -> anyhow::Result<Status> {
     let path = arguments.only_log()?;
     let log = Log::read(&path)?;
     let folder = tempfile::Builder::new().prefix("retake-rr-").tempdir()?;

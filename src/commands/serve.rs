@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
@@ -14,7 +15,7 @@ use retake_debugger::Session;
 use retake_debugger::server::{Wire, serve};
 use tempfile::TempDir;
 
-use super::debug;
+use super::target::{Streams, Target};
 use crate::Status;
 use crate::interrupt::Interrupt;
 use crate::terminal::{self, quoted};
@@ -22,7 +23,7 @@ use crate::terminal::{self, quoted};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    target: debug::Arguments,
+    target: Target,
     /// Talk on standard input and output, for `target remote | retake serve --stdio LOG`
     #[arg(long, group = "transport")]
     stdio: bool,
@@ -106,15 +107,20 @@ fn announce(session: &Session, gdb: &str, lldb: &str) {
     let program = quoted(&session.program());
     let [gdb, lldb] =
         [format!("target remote {gdb}"), lldb.to_owned()].map(|command| shell_words::quote(&command).into_owned());
-    terminal::status("Listening", &format!("gdb {program} -ex {gdb}\n{:13}lldb {program} -o {lldb}", ""));
+    terminal::status(
+        "Listening",
+        &format!("gdb {program} -iex 'set sysroot /' -ex {gdb}\n{:13}lldb {program} -o {lldb}", ""),
+    );
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
+    arguments.target.refuse_both()?;
     let mut session = if arguments.stdio {
-        arguments.target.open_session(keep_gdb_waiting())
+        arguments.target.open_and_tell(Streams::Retakes, Rc::new(keep_gdb_waiting()))
     } else {
-        arguments.target.open_session(|| true)
-    }?;
+        arguments.target.open_and_tell(Streams::Shared, Rc::new(|| true))
+    }?
+    .session;
     let interrupt = if arguments.stdio { Interrupt::ignore()? } else { Interrupt::watch()? };
     let mut socket = None;
     let wire = if arguments.stdio {

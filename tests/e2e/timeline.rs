@@ -29,7 +29,7 @@ fn state(timeline: &Timeline, stack: u64) -> String {
 
 fn walk(project: &Project, seed: u64) {
     let log = Log::read(&project.path(&project.log_with("rounds", 3))).unwrap();
-    let (mut timeline, _) = retake_replay::record(&log, &ReplayOptions::default(), Box::new(|| true)).unwrap();
+    let mut timeline = retake_replay::record(&log, &ReplayOptions::default(), Box::new(|| true)).unwrap().timeline;
     assert_eq!(*timeline.end(), End::Returned);
     let random = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
     let stack = timeline.tracee().registers.rsp;
@@ -40,6 +40,7 @@ fn walk(project: &Project, seed: u64) {
     let traps = Traps {
         breakpoints: Rc::new(space.symbols("on_signal").chain(space.symbols("munmap")).collect()),
         watches: vec![watch],
+        ..Traps::default()
     };
 
     // The straight run notes a few stretches instruction by instruction, and both sides of every trap.

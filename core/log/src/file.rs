@@ -41,6 +41,9 @@ pub struct Log {
     /// For a leak: the functions that allocate the block, innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub leak: Vec<String>,
+    /// For a whole run with real system calls and no edits, the seed of the order in which its threads run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<u64>,
     /// The edits, in the order in which they are made.
     pub edits: Vec<Edit>,
     /// The assumption of the library's that the edits break, taken together.
@@ -185,6 +188,7 @@ impl Log {
                 "its stdin is no plain file name",
             ),
             (self.timeout_ms > 0, "its timeout is 0"),
+            (self.schedule.is_none() || self.edits.is_empty(), "a log with a schedule has no edits"),
         ];
         rules.into_iter().find(|(holds, _)| !holds).map(|(_, flaw)| flaw)
     }

@@ -70,6 +70,8 @@ pub struct DebugInfo {
     pub functions: Vec<Function>,
     /// Sorted by address.
     pub globals: Vec<Global>,
+    /// The address of each is its offset in the module's thread-local data.
+    pub thread_locals: Vec<Global>,
     /// The sections themselves.
     pub dwarf: Arc<gimli::Dwarf<Reader>>,
     /// Finds the source of an address.
@@ -120,6 +122,7 @@ impl DebugInfo {
             units: reader.units,
             functions,
             globals: reader.globals,
+            thread_locals: reader.thread_locals,
             dwarf,
             lines,
             code,
@@ -181,6 +184,7 @@ struct UnitReader {
     units: Vec<Unit>,
     entries: Vec<FunctionEntry>,
     globals: Vec<Global>,
+    thread_locals: Vec<Global>,
     declared_globals: HashMap<EntryKey, (String, TypeId)>,
     /// The current unit's files, by their numbers.
     paths: HashMap<u64, Option<Rc<Path>>>,
@@ -193,6 +197,7 @@ impl UnitReader {
             units: Vec::new(),
             entries: Vec::new(),
             globals: Vec::new(),
+            thread_locals: Vec::new(),
             declared_globals: HashMap::new(),
             paths: HashMap::new(),
         }
@@ -284,7 +289,12 @@ impl UnitReader {
             return None;
         }
         let mut expression = entry.attr(dw::DW_AT_location)?.exprloc_value()?.0;
-        let address = match gimli::Operation::parse(&mut expression, source.unit.encoding()).ok()? {
+        let mut next = || gimli::Operation::parse(&mut expression, source.unit.encoding()).ok();
+        let first = next()?;
+        let is_thread_local =
+            matches!(first, gimli::Operation::UnsignedConstant { .. }) && matches!(next()?, gimli::Operation::TLS);
+        let address = match first {
+            gimli::Operation::UnsignedConstant { value } if is_thread_local => value,
             gimli::Operation::Address { address } => address,
             gimli::Operation::AddressIndex { index } => source.unit.address(index).ok()?,
             _ => return None,
@@ -293,7 +303,8 @@ impl UnitReader {
         let declared = source.reference(entry, dw::DW_AT_specification).and_then(|key| self.declared_globals.get(&key));
         let name = source.name(entry).or_else(|| Some(declared?.0.clone()))?;
         let ty = if entry.has_attr(dw::DW_AT_type) { self.types.type_of(source, entry) } else { declared?.1 };
-        self.globals.extend(expression.is_empty().then_some(Global { name, address, ty, unit: self.units.len() }));
+        let list = if is_thread_local { &mut self.thread_locals } else { &mut self.globals };
+        list.extend(expression.is_empty().then_some(Global { name, address, ty, unit: self.units.len() }));
         Some(())
     }
 }

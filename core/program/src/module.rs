@@ -220,6 +220,11 @@ impl Module {
         addresses
     }
 
+    /// Whether it has thread-local variables.
+    pub fn has_thread_data(&self) -> bool {
+        self.section(".tdata").or_else(|| self.section(".tbss")).is_some()
+    }
+
     /// Digests of its code and its globals; none without debug info.
     pub fn digests(&self) -> &Digests {
         self.digests.get_or_init(|| self.debug_info().map(|debug| Digests::of(self, debug)).unwrap_or_default())

@@ -57,7 +57,9 @@ pub enum Error {
     CannotTrace(nix::Error),
     #[error("the call has left the code that retake counts, perhaps by overwriting retake's memory")]
     Strayed,
-    #[error("the call has not repeated its recorded run; it may change its own code, which retake cannot follow")]
+    #[error(
+        "the program has not repeated its recorded run, so retake cannot show it from there on; another process may write to its memory or to a file that it has mapped"
+    )]
     Diverged,
     #[error("cannot {action} in the target: {cause}")]
     Remote { action: &'static str, cause: nix::Error },

@@ -1,5 +1,7 @@
-//! Follows a process instruction by instruction: the translator and the recorder (`step`), and the `timeline` on top.
+//! Follows a process instruction by instruction: the translator (`step`), the recorder of `whole` runs, and the
+//! `timeline` on top.
 
 pub mod plain;
 pub mod step;
 pub mod timeline;
+pub mod whole;

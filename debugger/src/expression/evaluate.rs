@@ -10,7 +10,7 @@ use super::value::is_float;
 use super::{Expression, Scope, Shape, Ty, Value};
 use crate::points::{described, suggestion};
 
-const INT: Ty = Ty::Number(ScalarKind::Signed, 4);
+pub(super) const INT: Ty = Ty::Number(ScalarKind::Signed, 4);
 const DOUBLE: Ty = Ty::Number(ScalarKind::Float, 8);
 const TYPE_WORDS: [&str; 13] = [
     "void", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "struct", "union", "enum", "const",
@@ -60,9 +60,33 @@ impl Scope<'_> {
         Ok(Value::new(ty, Storage::Register(number as u16)))
     }
 
-    fn lookup(&self, name: &str) -> anyhow::Result<Value> {
-        if let Some(register) = name.strip_prefix('$') {
-            return self.register(register);
+    /// `$` is the last value, `$$` the one before, `$$2` two back, and `$2` the second of all.
+    fn earlier_value(&self, name: &str) -> Option<anyhow::Result<Value>> {
+        let index = match name.strip_prefix('$') {
+            _ if name.is_empty() => self.history.len().checked_sub(1),
+            Some("") => self.history.len().checked_sub(2),
+            Some(back) => self.history.len().checked_sub(back.parse::<usize>().ok()?.saturating_add(1)),
+            None => name.parse::<usize>().ok()?.checked_sub(1),
+        };
+        Some(
+            index
+                .and_then(|index| self.history.get(index).cloned())
+                .with_context(|| format!("there is no value `${name}` yet")),
+        )
+    }
+
+    fn thread_local(&self, name: &str) -> Option<Value> {
+        self.modules().find_map(|(loaded, debug)| {
+            let variable = debug.thread_locals.iter().find(|variable| variable.name == name)?;
+            let block = self.space.thread_data(self.tracee.memory(), self.tracee.registers.fs_base, loaded);
+            let storage = block.map_or(Storage::Gone, |block| Storage::Memory(block + variable.address.0));
+            Some(Value::new(Ty::Declared(loaded.module.clone(), variable.ty), storage))
+        })
+    }
+
+    pub(super) fn lookup(&self, name: &str) -> anyhow::Result<Value> {
+        if let Some(rest) = name.strip_prefix('$') {
+            return self.earlier_value(rest).unwrap_or_else(|| self.register(rest));
         }
         let locals = self.variables();
         let local = locals.iter().rfind(|(variable, _)| variable.name == name).map(|(_, value)| value.clone());
@@ -88,7 +112,7 @@ impl Scope<'_> {
             let address = if name == "NULL" { 0 } else { self.space.symbols(name).next()? };
             Some(Value::computed(Ty::Pointer(Box::new(Ty::Void)), address.into()))
         };
-        local.or_else(global).or_else(symbol).with_context(|| {
+        local.or_else(global).or_else(|| self.thread_local(name)).or_else(symbol).with_context(|| {
             let globals = self.modules().flat_map(|(_, debug)| &debug.globals).map(|global| global.name.as_str());
             format!(
                 "no variable `{name}` here{}",
@@ -97,7 +121,7 @@ impl Scope<'_> {
         })
     }
 
-    fn named_type(&self, words: &str) -> Option<Ty> {
+    pub fn named_type(&self, words: &str) -> Option<Ty> {
         let has = |word| words.split(' ').any(|own| own == word);
         let kind = if has("unsigned") { ScalarKind::Unsigned } else { ScalarKind::Signed };
         let sized = [("char", 1), ("short", 2), ("long", 8), ("int", 4), ("unsigned", 4), ("signed", 4)]
@@ -116,7 +140,7 @@ impl Scope<'_> {
         }
     }
 
-    fn resolve(&self, name: &TypeName) -> anyhow::Result<Ty> {
+    pub(super) fn resolve(&self, name: &TypeName) -> anyhow::Result<Ty> {
         let base =
             self.named_type(&name.words).with_context(|| format!("no type `{}` in the debug info", name.words))?;
         Ok((0..name.pointers).fold(base, |ty, _| Ty::Pointer(Box::new(ty))))
@@ -248,14 +272,7 @@ impl Scope<'_> {
                 Ok(Value::computed(DOUBLE, float_number(number)))
             }
             _ => {
-                // C's usual conversions: at least an `int`, and of two equally wide types the unsigned.
-                let rank = |value: &Value| match value.ty.shape() {
-                    Shape::Scalar(scalar) if scalar.bytes < 4 => (4, false),
-                    Shape::Scalar(scalar) => (scalar.bytes, scalar.kind == ScalarKind::Unsigned),
-                    _ => (8, true),
-                };
-                let (bytes, unsigned) = rank(&left).max(rank(&right));
-                let ty = Ty::Number(if unsigned { ScalarKind::Unsigned } else { ScalarKind::Signed }, bytes);
+                let ty = Ty::common(&left.ty, &right.ty);
                 let converted = |value| self.number(&self.cast(ty.clone(), value)?);
                 let left = converted(&left)?;
                 let right = converted(&right)?;

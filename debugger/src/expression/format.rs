@@ -20,6 +20,7 @@ pub struct Style {
 }
 
 impl Style {
+    pub const BRIEF: Self = Self { letter: None, is_brief: true };
     pub const LETTERS: &str = "xduotc";
 
     pub fn integer(self, ty: &ScalarType, number: Number) -> String {
@@ -49,6 +50,14 @@ impl Scope<'_> {
     /// For a list, where one bad value must not hide the others.
     pub fn format_or_explain(&self, value: &Value, style: Style) -> String {
         self.format(value, style).unwrap_or_else(|error| explanation(value, &error))
+    }
+
+    /// `text=0x602010 "a", length=1`
+    pub fn arguments(&self) -> String {
+        let parameters = self.variables().into_iter().filter(|(variable, _)| variable.is_parameter);
+        let shown = parameters
+            .map(|(variable, value)| format!("{}={}", variable.name, self.format_or_explain(&value, Style::BRIEF)));
+        shown.collect::<Vec<_>>().join(", ")
     }
 
     fn format_part(&self, value: &Value, style: Style, budget: &mut usize) -> anyhow::Result<String> {

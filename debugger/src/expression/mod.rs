@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod format;
+mod guard;
 mod naming;
 mod parse;
 mod value;
@@ -19,4 +20,12 @@ pub struct Scope<'a> {
     pub tracee: &'a Tracee,
     pub space: &'a AddressSpace,
     pub level: Option<Level<'a>>,
+    /// The values that have been printed, which are `$1` and so on.
+    pub history: &'a [Value],
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(tracee: &'a Tracee, space: &'a AddressSpace, level: Option<Level<'a>>) -> Self {
+        Self { tracee, space, level, history: &[] }
+    }
 }

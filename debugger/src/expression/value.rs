@@ -6,6 +6,7 @@ use std::rc::Rc;
 use anyhow::{Context, bail};
 use retake_log::{Number, ScalarKind, ScalarType, number_float};
 use retake_process::apply::scalar_type;
+use retake_process::remote::stack::vector_register;
 use retake_program::{Bits, Member, Module, Storage, Type, TypeId, Types};
 
 use super::Scope;
@@ -80,6 +81,52 @@ impl Ty {
         }
     }
 
+    /// C's usual conversions: at least an `int`, and of two equally wide types the unsigned.
+    pub fn common(left: &Self, right: &Self) -> Self {
+        let rank = |ty: &Self| match ty.shape() {
+            Shape::Scalar(scalar) if scalar.bytes < 4 => (4, false),
+            Shape::Scalar(scalar) => (scalar.bytes, scalar.kind == ScalarKind::Unsigned),
+            _ => (8, true),
+        };
+        let (bytes, unsigned) = rank(left).max(rank(right));
+        Self::Number(if unsigned { ScalarKind::Unsigned } else { ScalarKind::Signed }, bytes)
+    }
+
+    /// As C would define it: without typedefs, and with the members of a struct or the values of an enum.
+    pub fn definition(&self) -> String {
+        let (module, id) = match self {
+            Self::Declared(module, id) => (module, Self::completed(module, *id)),
+            Self::Pointer(target) => return format!("{} *", target.definition()),
+            other => return other.to_string(),
+        };
+        let types = types(module);
+        let head = |word: &str, name: &Option<String>| {
+            format!("{word} {}", name.as_ref().map(|name| format!("{name} ")).unwrap_or_default())
+        };
+        match types.plain(id) {
+            Type::Record(record) if record.size.is_some() => {
+                let member = |member: &Member| {
+                    let width = member.bits.map(|bits| format!(" : {}", bits.width)).unwrap_or_default();
+                    format!(
+                        "    {}{width};\n",
+                        types.source_declaration(member.ty, member.name.as_deref().unwrap_or_default())
+                    )
+                };
+                let members: String = record.members.iter().map(member).collect();
+                format!("{}{{\n{members}}}", head(if record.is_union { "union" } else { "struct" }, &record.name))
+            }
+            Type::Enum { name, enumerators, .. } => {
+                let values: Vec<_> = enumerators.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+                format!("{}{{{}}}", head("enum", name), values.join(", "))
+            }
+            Type::Pointer(target) if types.record(*target).is_some() => {
+                format!("{} *", Self::Declared(module.clone(), *target).definition())
+            }
+            Type::Base { name, .. } => name.clone(),
+            _ => self.to_string(),
+        }
+    }
+
     pub fn is_byte(&self) -> bool {
         matches!(self.shape(), Shape::Scalar(scalar) if scalar.is_byte())
     }
@@ -136,6 +183,29 @@ impl Scope<'_> {
             (storage, level) => level.as_ref().and_then(|level| storage.read(&level.frame, length)),
         };
         bytes.context("the optimiser has not kept that value here; go back to where it is used, or build with -O0")
+    }
+
+    /// The value as it is now, whatever becomes of its memory.
+    pub fn kept(&self, value: Value) -> Value {
+        const LARGEST: u64 = 1 << 20;
+        let size = value.ty.size().filter(|&size| size <= LARGEST && value.bits.is_none());
+        match size.and_then(|size| self.bytes(&value, size as usize).ok()) {
+            Some(bytes) => Value::new(value.ty, Storage::Bytes(bytes)),
+            None => self.number(&value).map_or(value.clone(), |number| Value::computed(value.ty, number)),
+        }
+    }
+
+    /// What a function of this type has just returned, if that is in a register.
+    pub fn result(&self, ty: Ty) -> Option<Value> {
+        let bits: u128 = match ty.shape() {
+            Shape::Scalar(scalar) if scalar.bytes > 8 => return None,
+            Shape::Scalar(scalar) if scalar.kind == ScalarKind::Float => {
+                vector_register(&self.tracee.float_registers().ok()?, 0)?
+            }
+            Shape::Scalar(_) | Shape::Pointer(_) => self.tracee.registers.rax.into(),
+            _ => return None,
+        };
+        Some(Value::new(ty, Storage::Bytes(bits.to_le_bytes().into())))
     }
 
     /// The member or element that starts `offset` bytes into a value.

@@ -8,6 +8,7 @@ use retake_replay::{Crash, logs_in};
 use super::moving::number_or;
 use super::{Outcome, Repl, say};
 
+#[derive(Default)]
 pub struct Buckets {
     /// Worst first.
     logs: Vec<(PathBuf, Option<Crash>)>,
@@ -32,6 +33,7 @@ impl Buckets {
     }
 
     fn choose(&mut self, text: &str) -> anyhow::Result<usize> {
+        ensure!(!self.logs.is_empty(), "this is one run, and no folder of findings");
         let index = match (text, self.current) {
             ("" | "next" | "previous" | "prev", None) => Some(0),
             ("", current) => current,
@@ -60,6 +62,7 @@ impl Buckets {
 }
 
 pub fn list(repl: &mut Repl, _: &str) -> Outcome {
+    ensure!(!repl.buckets.logs.is_empty(), "this is one run, and no folder of findings");
     (0..repl.buckets.logs.len()).for_each(|index| say(repl.buckets.line(index)));
     say("`report next` pages through their reports, and `open N` debugs one.");
     Ok(())

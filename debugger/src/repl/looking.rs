@@ -1,27 +1,25 @@
-//! The commands that show the stack, the source and values.
+//! The commands that show the source and values.
 
+use std::io::IsTerminal;
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, ensure};
+use retake_program::Variable;
 
 use super::moving::number_or;
 use super::stopping::locate;
 use super::{Outcome, Repl, say};
-use crate::expression::{Scope, Shape, Style};
+use crate::expression::{Scope, Shape, Style, Ty, Value};
 use crate::view::{Level, levels, sources_at};
 
 const LISTED_LINES: u32 = 10;
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
 
 /// `parse (text=0x602010 "a", length=1) at parse.c:12`
-fn heading(scope: &Scope, level: &Level) -> String {
+pub fn heading(scope: &Scope, level: &Level) -> String {
     let scope = Scope { level: Some(level.clone()), ..*scope };
-    let parameters = scope.variables().into_iter().filter(|(variable, _)| variable.is_parameter);
-    let shown = parameters.map(|(variable, value)| {
-        format!("{}={}", variable.name, scope.format_or_explain(&value, Style { is_brief: true, letter: None }))
-    });
     match (&level.source.function, level.source.place()) {
-        (Some(function), Some(place)) => format!("{function} ({}) at {place}", shown.collect::<Vec<_>>().join(", ")),
+        (Some(function), Some(place)) => format!("{function} ({}) at {place}", scope.arguments()),
         _ => level.to_string(),
     }
 }
@@ -49,10 +47,12 @@ impl Repl {
                 .for_each(|level| say(format!("In {level}, called from")));
             Ok(own)
         })?;
-        self.show_level("")
+        self.show_level("")?;
+        self.displays.clone().into_iter().for_each(|(number, text)| show_display(self, number, &text));
+        Ok(())
     }
 
-    fn show_level(&mut self, label: &str) -> Outcome {
+    pub(super) fn show_level(&mut self, label: &str) -> Outcome {
         self.listed = None;
         self.in_scope(|scope| {
             let Some(level) = &scope.level else { return Ok(()) };
@@ -64,35 +64,6 @@ impl Repl {
             Ok(())
         })
     }
-}
-
-pub fn backtrace(repl: &mut Repl, count: &str) -> Outcome {
-    let count = number_or(count, 64)? as usize;
-    repl.in_scope(|scope| {
-        for (number, level) in levels(scope.tracee, scope.space).enumerate().take(count.saturating_add(1)) {
-            say(if number == count {
-                "There are more; `backtrace N` shows N.".into()
-            } else {
-                format!("#{number:<2} {}", heading(scope, &level))
-            });
-        }
-        Ok(())
-    })
-}
-
-/// `sign` is 0 to select by number, else the way to go from the selected level.
-pub fn select(repl: &mut Repl, text: &str, sign: i128) -> Outcome {
-    let wanted = if sign == 0 {
-        number_or(text, repl.level as u64)?.into()
-    } else {
-        repl.level as i128 + sign * i128::from(number_or(text, 1)?)
-    };
-    let exists = |level: &usize| {
-        repl.in_scope(|scope| Ok(levels(scope.tracee, scope.space).nth(*level).is_some())).unwrap_or(false)
-    };
-    repl.level =
-        usize::try_from(wanted).ok().filter(exists).with_context(|| format!("the stack has no level {wanted}"))?;
-    repl.show_level(&format!("#{:<2} ", repl.level))
 }
 
 pub fn list(repl: &mut Repl, place: &str) -> Outcome {
@@ -115,18 +86,22 @@ pub fn list(repl: &mut Repl, place: &str) -> Outcome {
     Ok(())
 }
 
+pub fn listed_variables(scope: &Scope, parameters: bool) -> Vec<String> {
+    let mut variables = scope.variables();
+    variables.retain(|(variable, _)| variable.is_parameter == parameters && !variable.name.starts_with("__"));
+    let line = |(variable, value): &(Variable, Value)| {
+        format!("{} = {}", variable.name, scope.format_or_explain(value, Style::default()))
+    };
+    variables.iter().map(line).collect()
+}
+
 pub fn variables(repl: &mut Repl, parameters: bool) -> Outcome {
-    repl.in_scope(|scope| {
-        let mut variables = scope.variables();
-        variables.retain(|(variable, _)| variable.is_parameter == parameters && !variable.name.starts_with("__"));
-        if variables.is_empty() {
-            say("There are none.");
-        }
-        variables.iter().for_each(|(variable, value)| {
-            say(format!("{} = {}", variable.name, scope.format_or_explain(value, Style::default())))
-        });
-        Ok(())
-    })
+    let lines = repl.in_scope(|scope| Ok(listed_variables(scope, parameters)))?;
+    if lines.is_empty() {
+        say("There are none.");
+    }
+    lines.iter().for_each(say);
+    Ok(())
 }
 
 /// What follows a leading slash, and the rest.
@@ -135,27 +110,67 @@ pub fn split_format(text: &str) -> (&str, &str) {
         .map_or(("", text), |rest| rest.split_once(' ').map_or((rest, ""), |(format, rest)| (format, rest.trim())))
 }
 
-pub fn print(repl: &mut Repl, text: &str) -> Outcome {
+/// `text = value`, and the value.
+fn printed(repl: &mut Repl, text: &str) -> anyhow::Result<(String, Value)> {
     let (format, text) = split_format(text);
     ensure!(
         format.len() <= 1 && Style::LETTERS.contains(format),
         "`/{format}` is no format; the letters are {}",
         Style::LETTERS
     );
-    let shown = repl.in_scope(|scope| {
-        let value = scope.evaluate_text(text)?;
+    let text = if text.is_empty() { "$" } else { text };
+    // errno is a macro, and so in no debug info.
+    let value = repl.in_scope(|scope| scope.evaluate_text(text)).or_else(|error| {
+        let errno = (text == "errno").then(|| repl.session.as_mut()?.errno()).flatten();
+        errno.map(|errno| Value::computed(Ty::LONG, errno.into())).ok_or(error)
+    })?;
+    repl.in_scope(|scope| {
         let is_typed = matches!(value.ty.shape(), Shape::Pointer(target) if !target.is_byte()) && format.is_empty();
         let ty = if is_typed { format!("({}) ", value.ty) } else { String::new() };
-        Ok(ty + &scope.format(&value, Style { letter: format.chars().next(), is_brief: false })?)
-    });
-    // errno is a macro, and so in no debug info.
-    let shown = shown.or_else(|error| {
-        repl.session()?.errno().filter(|_| text == "errno").map(|errno| errno.to_string()).ok_or(error)
-    })?;
-    say(format!("{text} = {shown}"));
+        let shown = scope.format(&value, Style { letter: format.chars().next(), is_brief: false })?;
+        Ok((format!("{text} = {ty}{shown}"), scope.kept(value)))
+    })
+}
+
+pub fn print(repl: &mut Repl, text: &str) -> Outcome {
+    let (line, value) = printed(repl, text)?;
+    repl.history.push(value);
+    let number = std::io::stdout().is_terminal().then(|| format!("${}: ", repl.history.len()));
+    say(number.unwrap_or_default() + &line);
     Ok(())
 }
 
-pub fn whatis(repl: &mut Repl, text: &str) -> Outcome {
-    repl.in_scope(|scope| scope.evaluate_text(text).map(|value| say(value.ty.to_string())))
+/// One that has no meaning here is left out.
+fn show_display(repl: &mut Repl, number: u64, text: &str) {
+    printed(repl, text).into_iter().for_each(|(line, _)| say(format!("{number}: {line}")));
+}
+
+pub fn display(repl: &mut Repl, text: &str) -> Outcome {
+    if text.is_empty() {
+        repl.displays.clone().into_iter().for_each(|(number, text)| show_display(repl, number, &text));
+        return Ok(());
+    }
+    let (line, _) = printed(repl, text)?;
+    let number = repl.displays.last_key_value().map_or(1, |(last, _)| last + 1);
+    repl.displays.insert(number, text.to_owned());
+    say(format!("{number}: {line}"));
+    Ok(())
+}
+
+pub fn undisplay(repl: &mut Repl, numbers: &str) -> Outcome {
+    if numbers.is_empty() {
+        repl.displays.clear();
+    }
+    numbers.split_whitespace().try_for_each(|word| {
+        repl.displays.remove(&number_or(word, 0)?).map(drop).with_context(|| format!("there is no display {word}"))
+    })
+}
+
+/// The type of an expression, or one that is named.
+pub fn show_type(repl: &mut Repl, text: &str, spell: fn(&Ty) -> String) -> Outcome {
+    let ty = repl.in_scope(|scope| {
+        scope.evaluate_text(text).map(|value| value.ty).or_else(|error| scope.named_type(text).ok_or(error))
+    })?;
+    say(spell(&ty));
+    Ok(())
 }

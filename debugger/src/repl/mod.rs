@@ -3,12 +3,14 @@
 mod buckets;
 mod commands;
 mod complete;
-mod explaining;
+mod editing;
 mod looking;
 mod memory;
 mod moving;
+mod stack;
 mod stopping;
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -23,8 +25,7 @@ use retake_replay::{ReplayOptions, describe_call};
 use rustyline::error::ReadlineError;
 
 use crate::Session;
-use crate::expression::Scope;
-use crate::view::levels;
+use crate::expression::{Scope, Value};
 
 type Outcome = anyhow::Result<()>;
 
@@ -39,8 +40,10 @@ pub struct Repl {
     level: usize,
     /// The file and line at which `list` goes on.
     listed: Option<(String, u32)>,
-    /// Where the last `why` has led, and the earlier event that it named.
-    why: Option<(u64, Option<u64>)>,
+    /// The values that have been printed.
+    history: Vec<Value>,
+    /// What is printed at each stop, by its number.
+    displays: BTreeMap<u64, String>,
     /// What an empty line does.
     repeat: String,
     is_done: bool,
@@ -56,25 +59,28 @@ fn print_styled(text: &str) {
 }
 
 impl Repl {
+    fn new(buckets: Buckets, options: ReplayOptions, interrupted: Arc<AtomicBool>) -> Self {
+        let (session, level, listed, history, displays, repeat, is_done) = Default::default();
+        Self { session, buckets, options, interrupted, level, listed, history, displays, repeat, is_done }
+    }
+
     /// `path` is a log, or a folder of findings.
     pub fn open(path: &Path, options: ReplayOptions, interrupted: Arc<AtomicBool>) -> anyhow::Result<Self> {
         let buckets = Buckets::read(path)?;
         let only = buckets.only().map(Path::to_owned);
-        let mut repl = Self {
-            session: None,
-            buckets,
-            options,
-            interrupted,
-            level: 0,
-            listed: None,
-            why: None,
-            repeat: String::new(),
-            is_done: false,
-        };
+        let mut repl = Self::new(buckets, options, interrupted);
         if only.as_deref() != Some(path) {
             buckets::list(&mut repl, "")?;
         }
         only.map_or(Ok(()), |log| repl.start(&log))?;
+        Ok(repl)
+    }
+
+    /// On a session whose long moves stop when `interrupted` is set.
+    pub fn on(session: Session, interrupted: Arc<AtomicBool>) -> anyhow::Result<Self> {
+        let mut repl = Self::new(Buckets::default(), session.options.clone(), interrupted);
+        repl.session = Some(session);
+        repl.introduce()?;
         Ok(repl)
     }
 
@@ -88,12 +94,15 @@ impl Repl {
         self.introduce()
     }
 
-    /// Says how the call ends, and where it stands.
+    /// Says how the run ends, and where it stands.
     fn introduce(&mut self) -> Outcome {
         let session = self.session()?;
-        say(format!("\nAfter {} instructions the call {}.", session.timeline.length(), session.ending()));
-        session.timeline.thread_notice().into_iter().for_each(|notice| say(format!("Note: {notice}.")));
-        say("Stopped at its entry. `continue` runs to the end, `why` explains a crash, `help` lists the rest.\n");
+        say(format!("\nAfter {} instructions {}.", session.timeline.length(), session.whole_ending()));
+        session.notices.iter().for_each(|notice| say(format!("Note: {notice}.")));
+        let start = if session.is_whole() { "first instruction" } else { "entry" };
+        say(format!(
+            "Stopped at its {start}. `continue` runs to the end, `why` explains a crash, `help` lists the rest.\n"
+        ));
         self.show_place()
     }
 
@@ -103,10 +112,9 @@ impl Repl {
 
     /// Runs `look` with the names of the selected level.
     fn in_scope<T>(&self, look: impl FnOnce(&Scope) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        let timeline = &self.session.as_ref().context("no finding is open; `open NUMBER` opens one")?.timeline;
-        let tracee = timeline.tracee();
-        let space = timeline.space();
-        look(&Scope { tracee, space: &space, level: levels(tracee, &space).nth(self.level) })
+        let session = self.session.as_ref().context("no finding is open; `open NUMBER` opens one")?;
+        session
+            .in_scope(self.level, |scope| look(&Scope { history: &self.history, level: scope.level.clone(), ..*scope }))
     }
 
     fn execute(&mut self, line: &str) {

@@ -1,16 +1,12 @@
 //! The commands for breakpoints and watchpoints.
 
-use std::rc::Rc;
-
-use anyhow::{Context, bail, ensure};
-use retake_program::Storage;
-use retake_trace::step::{Watch, WatchKind};
+use anyhow::{Context, ensure};
+use retake_trace::step::WatchKind;
 
 use super::moving::number_or;
 use super::{Outcome, Repl, say};
-use crate::expression::{Scope, Style};
+use crate::expression::Scope;
 use crate::points::{Point, Trigger, function_addresses, line_addresses};
-use crate::view::sources_at;
 
 /// The addresses of `FUNCTION`, `FILE:LINE`, `LINE`, `*ADDRESS`, or of nothing, which means here.
 pub fn locate(scope: &Scope, place: &str) -> anyhow::Result<Vec<u64>> {
@@ -28,54 +24,68 @@ pub fn locate(scope: &Scope, place: &str) -> anyhow::Result<Vec<u64>> {
     }
 }
 
-pub fn set_breakpoint(repl: &mut Repl, text: &str) -> Outcome {
-    let spaced = format!(" {text}");
-    let (place, condition) =
-        spaced.split_once(" if ").map_or((text, None), |(place, condition)| (place.trim(), Some(condition)));
+/// The place or the expression, and the condition.
+fn split_condition(text: &str) -> (&str, &str) {
+    let parts = text.strip_prefix("if ").map(|condition| ("", condition)).or_else(|| text.split_once(" if "));
+    parts.map_or((text, ""), |(place, condition)| (place.trim(), condition.trim()))
+}
+
+pub fn set_breakpoint(repl: &mut Repl, text: &str, is_temporary: bool) -> Outcome {
+    let (place, condition) = split_condition(text);
     let point = repl.in_scope(|scope| {
-        let addresses = locate(scope, place)?;
-        let source = sources_at(scope.space, addresses[0]).swap_remove(0);
-        let parts = [source.function.clone(), Some(source.place().unwrap_or_else(|| format!("{:#x}", addresses[0])))];
-        let text = parts.into_iter().flatten().collect::<Vec<_>>().join(" at ")
-            + &condition.map(|text| format!(" if {text}")).unwrap_or_default();
-        Ok(Point {
-            text,
-            trigger: Trigger::Code { addresses, condition: condition.map(|text| scope.parse(text)).transpose()? },
-        })
+        let mut point = Point { is_temporary, ..Point::at(scope.space, locate(scope, place)?) };
+        point.set_condition(scope, condition).map(|()| point)
     })?;
-    let text = point.text.clone();
-    say(format!("Breakpoint {} in {text}", repl.session()?.points.add(point)?));
+    let text = point.to_string();
+    say(format!("Breakpoint {} in {text}", repl.session()?.points.add(point)));
     Ok(())
 }
 
-/// It stays on the memory that the expression names now, like gdb's `watch -l`.
 pub fn watch(repl: &mut Repl, text: &str, kind: WatchKind) -> Outcome {
-    let text = text.trim_start_matches("-location ").trim_start_matches("-l ");
-    let value = repl.in_scope(|scope| scope.evaluate_text(text))?;
-    if matches!(value.storage, Storage::Register(_)) {
-        bail!("`{text}` is in a register here; `why {text}` finds its last write, and -O0 keeps it in memory");
-    }
-    let bytes = value.bits.map(|bits| u64::from(bits.shift + bits.width).div_ceil(8));
-    let watch =
-        Watch { address: value.address()?, length: bytes.or(value.ty.size()).context("its size is unknown")?, kind };
-    let show = Rc::new(move |tracee: &_, space: &_| {
-        Scope { tracee, space, level: None }.format_or_explain(&value, Style::default())
-    });
-    let number =
-        repl.session()?.points.add(Point { text: text.to_owned(), trigger: Trigger::Memory { watch, show } })?;
-    say(format!("Watchpoint {number} on {text}, at {:#x}", watch.address));
+    let (text, condition) = split_condition(text.trim_start_matches("-location ").trim_start_matches("-l "));
+    let (point, address) = repl.in_scope(|scope| {
+        let value = scope.evaluate_text(text)?;
+        let mut point = Point::on(text, value.clone(), kind)?;
+        point.set_condition(scope, condition)?;
+        Ok((point, value.address()?))
+    })?;
+    say(format!("Watchpoint {} on {text}, at {address:#x}", repl.session()?.points.add(point)));
     Ok(())
 }
 
-pub fn delete(repl: &mut Repl, numbers: &str) -> Outcome {
-    let points = &mut repl.session()?.points.by_number;
-    if numbers.is_empty() {
-        points.clear();
-    }
-    for word in numbers.split_whitespace() {
-        ensure!(word.parse().is_ok_and(|number| points.remove(&number).is_some()), "there is no breakpoint `{word}`");
-    }
+/// Those that the words name, or with no words all.
+fn numbers(repl: &mut Repl, words: &str) -> anyhow::Result<Vec<u32>> {
+    let points = &repl.session()?.points.by_number;
+    let number = |word: &str| {
+        word.parse()
+            .ok()
+            .filter(|number| points.contains_key(number))
+            .with_context(|| format!("there is no breakpoint `{word}`"))
+    };
+    if words.is_empty() { Ok(points.keys().copied().collect()) } else { words.split_whitespace().map(number).collect() }
+}
+
+pub fn delete(repl: &mut Repl, words: &str) -> Outcome {
+    let numbers = numbers(repl, words)?;
+    repl.session()?.points.by_number.retain(|number, _| !numbers.contains(number));
     Ok(())
+}
+
+pub fn enable(repl: &mut Repl, words: &str, is_enabled: bool) -> Outcome {
+    let numbers = numbers(repl, words)?;
+    let points = repl.session()?.points.by_number.iter_mut();
+    points.filter(|(number, _)| numbers.contains(number)).for_each(|(_, point)| point.is_enabled = is_enabled);
+    Ok(())
+}
+
+pub fn set_condition(repl: &mut Repl, text: &str) -> Outcome {
+    let (word, condition) = text.split_once(' ').unwrap_or((text, ""));
+    ensure!(!word.is_empty(), "give a breakpoint's number, and a condition");
+    let number = numbers(repl, word)?[0];
+    let mut point = repl.session()?.points.by_number.remove(&number).context("it has gone")?;
+    let outcome = repl.in_scope(|scope| point.set_condition(scope, condition.trim()));
+    repl.session()?.points.by_number.insert(number, point);
+    outcome
 }
 
 pub fn list(repl: &mut Repl, _: &str) -> Outcome {
@@ -84,8 +94,12 @@ pub fn list(repl: &mut Repl, _: &str) -> Outcome {
         say("There are no breakpoints or watchpoints.");
     }
     for (number, point) in points {
-        let kind = if matches!(point.trigger, Trigger::Code { .. }) { "break" } else { "watch" };
-        say(format!("{number:<3} {kind} {}", point.text));
+        let kind = match point.trigger {
+            Trigger::Code(_) if point.is_temporary => "tbreak",
+            Trigger::Code(_) => "break",
+            Trigger::Memory(..) => "watch",
+        };
+        say(format!("{number:<3} {kind} {point}{}", if point.is_enabled { "" } else { " (disabled)" }));
     }
     Ok(())
 }

@@ -1,14 +1,21 @@
 //! Serves a session to gdb or lldb, over gdb's remote protocol.
 
+mod conditions;
+mod files;
 mod monitor;
+mod moves;
+mod packets;
 mod registers;
 mod target;
 mod wire;
 
+use std::rc::Rc;
+
 use gdbstub::common::Signal;
 use gdbstub::conn::ConnectionExt;
-use gdbstub::stub::run_blocking::{BlockingEventLoop, Event, WaitForStopReasonError};
-use gdbstub::stub::{GdbStub, SingleThreadStopReason};
+use gdbstub::stub::GdbStub;
+use gdbstub::stub::state_machine::GdbStubStateMachine as Machine;
+pub use monitor::GDB_COMMANDS;
 use target::Server;
 pub use wire::Wire;
 
@@ -17,36 +24,38 @@ use crate::Session;
 /// Returns when the debugger leaves.
 pub fn serve(session: &mut Session, wire: Wire) -> anyhow::Result<()> {
     let interrupted = wire.watcher()?;
-    session.timeline.go_on = Box::new(move || !interrupted());
+    *session.go_on.borrow_mut() = Rc::new(move || !interrupted());
+    let server = &mut Server::new(session);
     let stub = GdbStub::builder(wire).packet_buffer_size(1 << 16).build()?;
-    match stub.run_blocking::<Server>(&mut Server::new(session)) {
-        Err(error) if !error.is_connection_error() => Err(anyhow::anyhow!("{error}")),
-        _ => Ok(()),
-    }
-}
-
-impl BlockingEventLoop for Server<'_> {
-    type Target = Self;
-    type Connection = Wire;
-    type StopReason = SingleThreadStopReason<u64>;
-
-    fn wait_for_stop_reason(
-        server: &mut Self,
-        wire: &mut Wire,
-    ) -> Result<Event<Self::StopReason>, WaitForStopReasonError<anyhow::Error, std::io::Error>> {
-        loop {
-            if wire.peek().map_err(WaitForStopReasonError::Connection)?.is_some() {
-                return wire.read().map(Event::IncomingData).map_err(WaitForStopReasonError::Connection);
+    let mut machine = stub.run_state_machine(server);
+    loop {
+        machine = match machine {
+            Ok(Machine::Idle(mut idle)) => match idle.borrow_conn().read_unless(|packet| server.answer(packet)) {
+                Ok(byte) => idle.incoming_data(server, byte),
+                Err(_) => return Ok(()),
+            },
+            Ok(Machine::Running(mut running)) => match running.borrow_conn().peek() {
+                Ok(None) => {
+                    let reason = server.carry_on();
+                    _ = running.borrow_conn().console(&std::mem::take(&mut server.console));
+                    match reason {
+                        Some(reason) => running.report_stop(server, reason),
+                        None => Ok(running.into()),
+                    }
+                }
+                Ok(Some(_)) => match running.borrow_conn().read() {
+                    Ok(byte) => running.incoming_data(server, byte),
+                    Err(_) => return Ok(()),
+                },
+                Err(_) => return Ok(()),
+            },
+            Ok(Machine::CtrlCInterrupt(interrupt)) => {
+                let reason = server.stopped_by(Signal::SIGINT);
+                interrupt.interrupt_handled(server, Some(reason))
             }
-            let reason = server.carry_on();
-            wire.console(&std::mem::take(&mut server.console)).map_err(WaitForStopReasonError::Connection)?;
-            if let Some(reason) = reason {
-                return Ok(Event::TargetStopped(reason));
-            }
-        }
-    }
-
-    fn on_interrupt(_: &mut Self) -> anyhow::Result<Option<Self::StopReason>> {
-        Ok(Some(SingleThreadStopReason::SignalWithThread { tid: (), signal: Signal::SIGINT }))
+            Ok(Machine::Disconnected(_)) => return Ok(()),
+            Err(error) if error.is_connection_error() => return Ok(()),
+            Err(error) => anyhow::bail!("{error}"),
+        };
     }
 }

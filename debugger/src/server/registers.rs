@@ -27,10 +27,38 @@ enum Source {
     General(usize),
     Flags,
     Fixed(fn(&Registers) -> u64),
+    /// In the `xsave` area.
     Float {
         offset: usize,
         size: usize,
     },
+    /// gdb wants two bits for each x87 register, where that area has one.
+    Tags,
+}
+
+const TAGS_OFFSET: usize = 4;
+/// Where the upper halves of the AVX registers are.
+const AVX_OFFSET: usize = 576;
+
+/// For one of gdb's numbers of a general register.
+pub fn dwarf_number(number: usize) -> Option<usize> {
+    Registers::NAMES.iter().position(|name| Some(name) == GENERAL.get(number))
+}
+
+fn full_tags(state: &[u8]) -> u16 {
+    let top = usize::from(state[3] >> 3 & 7);
+    let tag = |physical: usize| {
+        let value = &state[32 + 16 * ((physical + 8 - top) % 8)..][..10];
+        let exponent = u16::from_le_bytes([value[8], value[9]]) & 0x7fff;
+        // Empty, zero, valid, special.
+        match exponent {
+            _ if state[TAGS_OFFSET] >> physical & 1 == 0 => 3,
+            0 if value[..8] == [0; 8] => 1,
+            1..0x7fff if value[7] & 0x80 != 0 => 0,
+            _ => 2,
+        }
+    };
+    (0..8).map(|physical| tag(physical) << (2 * physical)).sum()
 }
 
 struct Register {
@@ -65,9 +93,9 @@ static REGISTERS: LazyLock<Vec<Register>> = LazyLock::new(|| {
     (0..8).for_each(|index| {
         add("core", &format!("st{index}"), 10, "i387_ext", Source::Float { offset: 32 + 16 * index, size: 10 })
     });
-    X87_CONTROL
-        .into_iter()
-        .for_each(|(name, offset, size)| add("core", name, 4, "int", Source::Float { offset, size }));
+    X87_CONTROL.into_iter().for_each(|(name, offset, size)| {
+        add("core", name, 4, "int", if offset == TAGS_OFFSET { Source::Tags } else { Source::Float { offset, size } })
+    });
     (0..16).for_each(|index| {
         add("sse", &format!("xmm{index}"), 16, "vec128", Source::Float { offset: 160 + 16 * index, size: 16 })
     });
@@ -75,6 +103,9 @@ static REGISTERS: LazyLock<Vec<Register>> = LazyLock::new(|| {
     add("linux", "orig_rax", 8, "int", Source::Fixed(|r| r.orig_rax));
     add("segments", "fs_base", 8, "int", Source::Fixed(|r| r.fs_base));
     add("segments", "gs_base", 8, "int", Source::Fixed(|r| r.gs_base));
+    for index in (0..16).filter(|_| std::arch::is_x86_feature_detected!("avx")) {
+        add("avx", &format!("ymm{index}h"), 16, "uint128", Source::Float { offset: AVX_OFFSET + 16 * index, size: 16 });
+    }
     all
 });
 
@@ -121,13 +152,14 @@ static DESCRIPTION: LazyLock<String> = LazyLock::new(|| {
 pub struct Packed(Vec<u8>);
 
 impl Packed {
-    pub fn new(registers: Registers, float: &FloatRegisters) -> Self {
+    pub fn new(registers: Registers, float: &[u8]) -> Self {
         let pack = |register: &Register| {
             let mut bytes = match register.source {
                 Source::General(number) => registers.general()[number].to_le_bytes().to_vec(),
                 Source::Flags => registers.eflags.to_le_bytes().to_vec(),
                 Source::Fixed(read) => read(&registers).to_le_bytes().to_vec(),
-                Source::Float { offset, size } => float[offset..offset + size].to_vec(),
+                Source::Float { offset, size } => float.get(offset..offset + size).unwrap_or_default().to_vec(),
+                Source::Tags => full_tags(float).to_le_bytes().to_vec(),
             };
             bytes.resize(register.bytes, 0);
             bytes
@@ -143,7 +175,11 @@ impl Packed {
             match register.source {
                 Source::General(number) => *registers.general_mut()[number] = word,
                 Source::Flags => registers.eflags = word,
-                Source::Fixed(_) => {}
+                Source::Fixed(_) | Source::Float { offset: AVX_OFFSET.., .. } => {}
+                Source::Tags => {
+                    float[TAGS_OFFSET] =
+                        (0..8).map(|physical| u8::from(word >> (2 * physical) & 3 != 3) << physical).sum()
+                }
                 Source::Float { offset, size } => float[offset..offset + size].copy_from_slice(&bytes[..size]),
             }
         }

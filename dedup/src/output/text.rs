@@ -60,7 +60,8 @@ impl Listing {
         aligned(rows).into_iter().zip(notes).flat_map(|(row, note)| std::iter::once(row).chain(note)).collect()
     }
 
-    fn find(&self, wanted: &str) -> Result<&Bucket, NoSuchBucket> {
+    /// By the start of its id, or by the name of one of its files.
+    pub fn bucket(&self, wanted: &str) -> Result<&Bucket, NoSuchBucket> {
         let is_it = |bucket: &&Bucket| {
             bucket.id.starts_with(&wanted.to_lowercase()) || bucket.members.iter().any(|member| **member == *wanted)
         };
@@ -72,7 +73,7 @@ impl Listing {
 
     /// Marked as by `diff -y`. A star is on each frame that is part of the id.
     pub fn side_by_side(&self, wanted: [&str; 2]) -> Result<Vec<String>, NoSuchBucket> {
-        let buckets = [self.find(wanted[0])?, self.find(wanted[1])?];
+        let buckets = [self.bucket(wanted[0])?, self.bucket(wanted[1])?];
         let lines = buckets.map(|bucket| {
             let mut lines = vec![bucket.report.title()];
             for (title, stack) in bucket.report.stacks() {

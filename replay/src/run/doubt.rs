@@ -28,6 +28,8 @@ pub enum Doubt {
          or delete the finding if the mistake was the test's"
     )]
     LibraryUnchanged,
+    #[error("the run was not followed to its end: {0}")]
+    Cut(&'static str),
 }
 
 /// What must be read from the real run before it is ended.

@@ -2,6 +2,7 @@
 
 mod blame;
 mod doubt;
+mod earlier;
 mod inputs;
 mod likeness;
 mod locate;
@@ -10,9 +11,11 @@ mod report;
 mod show;
 mod signature;
 mod together;
+mod whole;
 
 use doubt::Circumstances;
 pub use doubt::Doubt;
+pub use earlier::record_up_to_call;
 pub use inputs::{Tried, try_inputs};
 pub use likeness::Likeness;
 pub(crate) use locate::PROJECT_FILE;
@@ -29,12 +32,15 @@ use retake_trace::timeline::Timeline;
 pub use show::{describe_call, describe_crash, diff_edits};
 pub use signature::{Signature, Signatures};
 pub(crate) use together::replay_together;
+pub use whole::{Recorded, WholeRun};
 
 use crate::Error;
 
 /// How a log's call ends.
+#[derive(Default)]
 pub enum Outcome {
     /// It finishes.
+    #[default]
     Clean,
     /// A sanitizer or a signal stops it.
     Crashed(Box<Crash>),
@@ -43,6 +49,7 @@ pub enum Outcome {
 }
 
 /// All that a replay has shown.
+#[derive(Default)]
 pub struct Replayed {
     /// How the call ended.
     pub outcome: Outcome,
@@ -93,6 +100,9 @@ pub fn check(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool
 
 /// Runs the program up to the log's call, and makes that with the edits.
 pub fn replay(log: &Log, options: &ReplayOptions, go_on: &mut dyn FnMut() -> bool) -> Result<Replayed, Error> {
+    if log.schedule.is_some() && options.under.is_none() {
+        return whole::replay(log, options, go_on);
+    }
     let Paused { call, likeness, log, mut run } = pause_at(log, options, Purpose::Replay, go_on)?;
     let circumstances = Circumstances::of(&call, likeness, &log);
     let call = SingleCall::prepare(call, &log)?;
@@ -144,14 +154,17 @@ fn make_call(
     })
 }
 
-/// Records a log's call for a debugger. Returns also how it ends in an ordinary replay.
-pub fn record(
-    log: &Log,
-    options: &ReplayOptions,
-    mut go_on: Box<dyn FnMut() -> bool>,
-) -> Result<(Timeline, Outcome), Error> {
-    let outcome = replay(log, options, &mut go_on)?.outcome;
+/// Records a log's call, or its whole run, for a debugger.
+pub fn record(log: &Log, options: &ReplayOptions, mut go_on: Box<dyn FnMut() -> bool>) -> Result<Recorded, Error> {
+    if log.schedule.is_some() {
+        return WholeRun::of_log(log, options)?.record(options, go_on);
+    }
+    let Replayed { outcome, refused, .. } = replay(log, options, &mut go_on)?;
     let Reached { call, run } = Reached::reach(log, options, Purpose::Debug, &mut go_on)?;
-    let hangs = matches!(outcome, Outcome::Hung(_));
-    Ok((Timeline::open(call, run, log.timeout_ms, hangs, go_on)?, outcome))
+    let timeline = Timeline::open(call, run, log.timeout_ms, matches!(outcome, Outcome::Hung(_)), go_on)?;
+    let refusal = refused.map(|deed| {
+        format!("retake did not let the call {deed}; `retake debug -- PROGRAM` records a run that may do anything")
+    });
+    let notices = timeline.thread_notice().map(str::to_owned).into_iter().chain(refusal).collect();
+    Ok(Recorded { timeline, outcome, status: None, stdin: Vec::new(), notices })
 }

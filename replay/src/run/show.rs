@@ -13,11 +13,11 @@ const CONTEXT: usize = 32;
 pub fn describe_call(log: &Log) -> Vec<(&'static str, String)> {
     let words: Vec<_> =
         log.start.command.iter().map(|word| String::from_utf8_lossy(&word.0).replace(PROJECT_MARK, ".")).collect();
-    let mut lines = vec![
-        ("Program", shell_words::join(words)),
-        ("Function", log.signature.clone()),
-        ("Call", log.call.to_string()),
-    ];
+    let mut lines = vec![("Program", shell_words::join(words))];
+    match log.schedule {
+        Some(seed) => lines.push(("Schedule", seed.to_string())),
+        None => lines.extend([("Function", log.signature.clone()), ("Call", log.call.to_string())]),
+    }
     lines.extend(
         log.stdin().ok().filter(|bytes| !bytes.is_empty()).map(|bytes| ("Input", format!("{} bytes", bytes.len()))),
     );

@@ -166,7 +166,7 @@ impl RealRun {
     /// Starts the command.
     pub fn start(launch: &Launch, selection: &Selection, cache: &Modules) -> Result<Self> {
         let group = Group::new()?;
-        let name = format!("{:0>7}-{}", std::process::id(), group.folder().file_name().unwrap_or_default().display());
+        let name = group.socket_name();
         let events = Listener::bind(name.as_bytes(), group.id())?;
         let copies = Listener::bind(&[name.as_bytes(), &[COPY_SUFFIX]].concat(), group.id())?;
         let mut input_to_give = None;

@@ -80,6 +80,11 @@ impl Group {
     pub fn scratch(&self) -> PathBuf {
         self.folder().join("scratch")
     }
+
+    /// A name for its socket, of one length in every run.
+    pub fn socket_name(&self) -> String {
+        format!("{:0>7}-{}", std::process::id(), self.folder().file_name().unwrap_or_default().display())
+    }
 }
 
 impl Drop for Group {

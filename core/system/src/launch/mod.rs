@@ -86,6 +86,11 @@ pub fn find_program(name: &OsStr, folder: &Path) -> Result<PathBuf> {
     })
 }
 
+/// Slashes give the path one length in every run, and so the stack one address.
+fn path_of(file: &File) -> String {
+    format!("/proc/{:/>7}/fd/{:/>7}", std::process::id(), file.as_raw_fd())
+}
+
 /// `None` for a script.
 fn check_program(path: &Path, modules: &Modules) -> Result<Option<std::rc::Rc<Module>>> {
     let mut start = [0; 2];
@@ -148,31 +153,34 @@ impl Launch {
         );
     }
 
+    /// The command with the agent preloaded, but with no streams. The agent's file must outlive its start.
+    pub fn command_with_agent(&self, group: &Group, socket: &str, module: Option<&Module>) -> Result<(Command, File)> {
+        let mut command = self.plain_command(group)?;
+        let agent = memory_file(AGENT_NAME, retake_agent::LIBRARY)?;
+        let mut preloaded = OsString::from(path_of(&agent));
+        for (number, (function, source)) in self.setting.hooks.iter().enumerate() {
+            let path = group.folder().join(format!("{}{number}.so", HOOK_FILE_PREFIX));
+            hook::compile(function, source, self.folder(), &path)?;
+            preloaded.extend([":".as_ref(), path.as_os_str()]);
+        }
+        self.append(&mut command, "LD_PRELOAD", &preloaded);
+        if let Some(folder) = module.and_then(shared_asan_folder) {
+            self.append(&mut command, "LD_LIBRARY_PATH", folder.as_ref());
+        }
+        // A symbol bound lazily would be bound again after every rewind.
+        command.env("LD_BIND_NOW", "1").env(SOCKET_VARIABLE, socket);
+        Ok((command, agent))
+    }
+
     /// Starts the command with the agent in it, which reports to `socket`.
     pub fn spawn(&self, group: &Group, socket: &str, modules: &Modules) -> Result<Launched> {
-        let (program, folder) = (self.program()?, self.folder());
+        let program = self.program()?;
         let module = check_program(&program, modules)?;
         let is_static = module.as_ref().is_some_and(|module| !module.is_dynamic);
         if is_static && (self.start.input_name.is_none() || matches!(self.purpose, Purpose::Under(_))) {
             return Err(Error::Static(program));
         }
-        let mut command = self.plain_command(group)?;
-
-        let agent = memory_file(AGENT_NAME, retake_agent::LIBRARY)?;
-        // Slashes give the path one length in every run, and so the stack one address.
-        let agent_path = format!("/proc/{:/>7}/fd/{:/>7}", std::process::id(), agent.as_raw_fd());
-        let mut preloaded = OsString::from(&agent_path);
-        for (number, (function, source)) in self.setting.hooks.iter().enumerate() {
-            let path = group.folder().join(format!("{}{number}.so", HOOK_FILE_PREFIX));
-            hook::compile(function, source, folder, &path)?;
-            preloaded.extend([":".as_ref(), path.as_os_str()]);
-        }
-        self.append(&mut command, "LD_PRELOAD", &preloaded);
-        if let Some(folder) = module.as_deref().and_then(shared_asan_folder) {
-            self.append(&mut command, "LD_LIBRARY_PATH", folder.as_ref());
-        }
-        // A symbol bound lazily would be bound again after every rewind.
-        command.env("LD_BIND_NOW", "1").env(SOCKET_VARIABLE, socket);
+        let (mut command, agent) = self.command_with_agent(group, socket, module.as_deref())?;
 
         let (input, stdin) = InputRecord::new(&self.input, self.setting.has_faults())?;
         let mut output = None;
@@ -194,6 +202,7 @@ impl Launch {
         // SAFETY: the closure only makes system calls.
         let child = unsafe { command.pre_exec(prepare) }.spawn();
         let child = child.map_err(|cause| Error::CannotStart { program: command.get_program().into(), cause })?;
+        let agent_path = path_of(&agent);
         let launched =
             Launched { child, program: self.start.command[0].path().into(), module, input, output, _agent: agent };
         if is_static {

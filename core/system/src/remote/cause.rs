@@ -14,7 +14,7 @@ pub enum Access {
 }
 
 /// What ASan says of an error.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BadAccess {
     /// Its name for it, such as `heap-buffer-overflow`.
     pub kind: String,

@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use retake_agent::protocol::PAGE;
 use retake_program::{Bias, FileAddr, Function, Module, ModuleError, SourceFrame};
 
-use crate::remote::gone;
+use crate::remote::{Memory, gone};
 use crate::{Error, Result};
 
 /// Device, inode, size, and the time of the last change.
@@ -231,6 +231,41 @@ impl AddressSpace {
     pub fn described(&self) -> impl Iterator<Item = (&Loaded, &retake_program::DebugInfo)> {
         let own = self.modules.iter().filter(|loaded| !loaded.is_agent);
         own.filter_map(|loaded| Some((loaded, loaded.module.user_debug_info()?)))
+    }
+
+    /// Adds the modules that an earlier look has found, and that are gone now. A debugger can go back to them.
+    pub fn with_modules_of(mut self, earlier: &Self) -> Self {
+        let overlaps = |one: &Loaded, other: &Loaded| {
+            one.addresses.start < other.addresses.end && other.addresses.start < one.addresses.end
+        };
+        let gone: Vec<_> =
+            earlier.modules.iter().filter(|old| !self.modules.iter().any(|new| overlaps(old, new))).cloned().collect();
+        self.modules.extend(gone);
+        self
+    }
+
+    /// The address of a module's thread-local data in the thread that has this thread pointer, once it has any.
+    pub fn thread_data(&self, memory: Memory, thread_pointer: u64, wanted: &Loaded) -> Option<u64> {
+        const MOST_MODULES: usize = 4096;
+        // The loader numbers the modules that have such data in the order of its list: l_ld and l_next of each `link_map`.
+        let first = self
+            .symbols("_r_debug")
+            .filter(|_| self.modules[0].module.is_dynamic)
+            .find_map(|debug| memory.word(debug + 8));
+        let maps = std::iter::successors(first, |&map| memory.word(map + 24).filter(|&next| next != 0));
+        let listed = maps.take(MOST_MODULES).filter_map(|map| self.module_at(memory.word(map + 16)?));
+        let mut numbered = listed.chain([wanted]).filter(|loaded| loaded.module.has_thread_data());
+        let number = 1 + numbered.position(|loaded| loaded.addresses == wanted.addresses)? as u64;
+        memory.word(memory.word(thread_pointer + 8)? + 16 * number).filter(|&block| block != 0 && block != u64::MAX)
+    }
+
+    /// The first instruction of each of the user's functions that has this name.
+    pub fn entries_of(&self, name: &str) -> Vec<u64> {
+        let entries = self.described().flat_map(|(loaded, debug)| {
+            let named = debug.functions.iter().filter(|function| function.name == name);
+            named.filter_map(|function| Some(loaded.placed(function.entry()?)))
+        });
+        entries.collect()
     }
 
     /// Whether AddressSanitizer is in the process.

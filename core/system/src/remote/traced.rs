@@ -11,11 +11,11 @@ use nix::sys::ptrace::{
     Options, {self},
 };
 use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+
 use nix::unistd::Pid;
 use retake_program::code::decode;
 
-use super::{FloatRegisters, Registers};
+use super::{FloatRegisters, Registers, SignalInfo, Status, wait_for};
 use crate::remote::{Access, Adopted, Cause, Memory, gone};
 use crate::{Error, Fate, Result};
 
@@ -27,10 +27,12 @@ pub struct Traced {
     /// The kernel's id for it.
     pub pid: Pid,
 
-    /// Signals that wait for its next system call.
-    pub pending: Vec<Signal>,
+    /// Signals that it has been sent, and is yet to get.
+    pub pending: Vec<SignalInfo>,
+    /// The program's mask of signals, while retake's is in its place.
+    pub(super) own_mask: Option<u64>,
     /// The address after the one `syscall` instruction that confinement lets through.
-    gate: u64,
+    pub gate: u64,
     memory_file: OnceCell<File>,
     _process: Option<Adopted>,
 }
@@ -52,7 +54,7 @@ impl Traced {
     fn unloaded(pid: Pid, gate: u64) -> Self {
         // SAFETY: the struct is all integers.
         let registers = Registers(unsafe { std::mem::zeroed() });
-        Self { registers, pid, pending: Vec::new(), gate, memory_file: OnceCell::new(), _process: None }
+        Self { registers, pid, pending: Vec::new(), own_mask: None, gate, memory_file: OnceCell::new(), _process: None }
     }
 
     /// A process that someone else traces and has stopped, to be looked at.
@@ -69,8 +71,8 @@ impl Traced {
     }
 
     /// The kernel tells a tracer the address of a fault but not the kind of access, which the instruction shows.
-    pub fn cause_of(&self, signal: Signal) -> Result<Cause> {
-        let (code, address) = self.signal_details()?;
+    pub fn cause_of(&self, info: SignalInfo) -> Result<Cause> {
+        let (signal, code, address) = (Signal::try_from(info.number())?, info.code(), info.address());
         let at = self.registers.rip;
         let mut factory = InstructionInfoFactory::new();
         let mut writes = |instruction: Instruction| {
@@ -176,18 +178,23 @@ impl Traced {
         self.go_on(None)
     }
 
-    fn stop_signal(&self, flags: WaitPidFlag) -> Result<Option<Signal>> {
-        match waitpid(self.pid, Some(flags | WaitPidFlag::__WALL)) {
-            Ok(WaitStatus::Stopped(_, signal) | WaitStatus::PtraceEvent(_, signal, _)) => Ok(Some(signal)),
-            Ok(WaitStatus::StillAlive) | Err(Errno::EINTR) => Ok(None),
-            outcome => Err(Error::Gone(outcome.map_or(Fate::Unknown, Fate::of))),
+    /// A real-time signal shows as SIGIO, which comes from outside too. `signal_info` tells which it is.
+    fn stop_signal(&self, blocks: bool) -> Result<Option<Signal>> {
+        let named = |number| Signal::try_from(number).unwrap_or(Signal::SIGIO);
+        match wait_for(Some(self.pid), blocks).map_err(|_| Error::Gone(Fate::Unknown))?.map(|(_, status)| status) {
+            None => Ok(None),
+            Some(Status::Signal(number)) => Ok(Some(named(number))),
+            Some(Status::Event(libc::PTRACE_EVENT_EXIT)) => self.go_on(None).and(Err(Error::Gone(Fate::Unknown))),
+            Some(Status::Syscall | Status::Event(_)) => Ok(Some(Signal::SIGTRAP)),
+            Some(Status::Exited(status)) => Err(Error::Gone(Fate::Exited(status))),
+            Some(Status::Killed(number)) => Err(Error::Gone(Fate::Killed(named(number)))),
         }
     }
 
     /// For when the process is sure to stop.
     pub fn wait(&self) -> Result<Signal> {
         loop {
-            if let Some(signal) = self.stop_signal(WaitPidFlag::empty())? {
+            if let Some(signal) = self.stop_signal(true)? {
                 return Ok(signal);
             }
         }
@@ -198,20 +205,13 @@ impl Traced {
         /// Most system calls are done before a sleep would be.
         const EAGER_TRIES: u32 = 200;
         for tries in 0.. {
-            match self.stop_signal(WaitPidFlag::WNOHANG)? {
+            match self.stop_signal(false)? {
                 None if tries < EAGER_TRIES => std::thread::yield_now(),
                 None if go_on() => std::thread::sleep(Duration::from_micros(200)),
                 outcome => return Ok(outcome),
             }
         }
         Ok(None)
-    }
-
-    /// The code and the address that came with the signal at which it stopped.
-    pub fn signal_details(&self) -> Result<(i32, u64)> {
-        let info = ptrace::getsiginfo(self.pid)?;
-        // SAFETY: every form of the struct has initialised bytes there.
-        Ok((info.si_code, unsafe { info.si_addr() } as u64))
     }
 
     /// Executes the program's own instruction at `rip`, or enters the handler of `signal`.
@@ -224,13 +224,22 @@ impl Traced {
 
     /// Makes a system call of retake's own. Returns the kernel's result.
     pub fn inject(&mut self, number: i64, arguments: &[u64]) -> Result<i64> {
+        let were_out = self.own_mask.is_some();
+        self.keep_signals_out()?;
+        let result = self.inject_undisturbed(number, arguments)?;
+        if were_out { Ok(result) } else { self.let_signals_in().map(|()| result) }
+    }
+
+    fn inject_undisturbed(&mut self, number: i64, arguments: &[u64]) -> Result<i64> {
         let saved = self.registers;
         self.registers.set_syscall(number, arguments);
         self.registers.rip = self.gate - SYSCALL_BYTES;
         let mut signal = self.single_step(None)?;
         // A fork stops halfway, and a signal may come first.
         loop {
-            self.pending.extend((signal != Signal::SIGTRAP).then_some(signal));
+            if signal != Signal::SIGTRAP {
+                self.note_signal()?;
+            }
             let now = ptrace::getregs(self.pid)?;
             if now.rip == self.gate && now.rax as i64 != -i64::from(libc::ENOSYS) {
                 self.registers = saved;
@@ -243,14 +252,27 @@ impl Traced {
 
     /// A stopped copy, which ends when it is dropped.
     pub fn fork(&mut self) -> Result<Self> {
-        let result = self.inject(libc::SYS_clone, &[libc::CLONE_PARENT as u64])?;
+        self.clone_with(libc::CLONE_PARENT as u64)
+    }
+
+    /// The same, with these flags for `clone`.
+    pub fn clone_with(&mut self, flags: u64) -> Result<Self> {
+        let own_mask = Some(self.own_mask.map_or_else(|| self.signal_mask(), Ok)?);
+        let result = self.inject(libc::SYS_clone, &[flags])?;
         if result < 0 {
             return Err(Error::Remote { action: "fork", cause: Errno::from_raw(-result as i32) });
         }
         let pid = Pid::from_raw(result as i32);
-        let copy =
-            Self { pid, pending: Vec::new(), memory_file: OnceCell::new(), _process: Some(Adopted(pid)), ..*self };
-        copy.wait().map(|_| copy)
+        let mut copy = Self {
+            pid,
+            pending: Vec::new(),
+            own_mask,
+            memory_file: OnceCell::new(),
+            _process: Some(Adopted(pid)),
+            ..*self
+        };
+        copy.wait()?;
+        copy.let_signals_in().map(|()| copy)
     }
 
     /// The kernel writes the current processor's number to the rseq area whenever it likes.

@@ -10,13 +10,12 @@ use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 use retake_process::launch::{Group, Launch};
-use retake_process::remote::{AddressSpace, Loaded, Memory, Modules, memory_file};
+use retake_process::remote::{AddressSpace, Loaded, Memory, Modules, Status, Until, memory_file, resume, wait_for};
 use retake_process::{Error, Result};
 use retake_program::FileAddr;
 use retake_program::Module;
@@ -69,17 +68,15 @@ pub fn reached_lines(
 
     let mut idle_turns = 0;
     while watcher.known.contains(&first) && go_on() {
-        match waitpid(None, Some(WaitPidFlag::__WALL | WaitPidFlag::WNOHANG)) {
+        match wait_for(None, false) {
             // Breakpoints come in bursts, so sleeping at once would cost more than the run itself.
-            Ok(WaitStatus::StillAlive) if idle_turns < 2000 => idle_turns += 1,
-            Ok(WaitStatus::StillAlive) => std::thread::sleep(Duration::from_micros(300)),
-            Ok(status) => {
+            Ok(None) if idle_turns < 2000 => idle_turns += 1,
+            Ok(None) => std::thread::sleep(Duration::from_micros(300)),
+            Ok(Some((pid, status))) => {
                 idle_turns = 0;
                 // A process may be killed at any moment.
-                _ = watcher.serve(status);
+                _ = watcher.serve(pid, status);
             }
-            // nix has no name for a real-time signal, and does not say whose it was.
-            Err(Errno::EINVAL) => watcher.known.iter().for_each(|&pid| pass_unnamed_signal(pid)),
             Err(_) => break,
         }
     }
@@ -87,35 +84,29 @@ pub fn reached_lines(
     Ok(watcher.reached)
 }
 
-fn pass_unnamed_signal(pid: Pid) {
-    if let Some(info) = ptrace::getsiginfo(pid).ok().filter(|info| Signal::try_from(info.si_signo).is_err()) {
-        // SAFETY: the request reads and writes no memory of this process.
-        unsafe { libc::ptrace(libc::PTRACE_CONT, pid.as_raw(), 0, info.si_signo as usize) };
-    }
-}
-
 fn open_memory(pid: Pid) -> Result<File> {
     Ok(File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))?)
 }
 
 impl Watcher<'_> {
-    fn serve(&mut self, status: WaitStatus) -> Result<()> {
-        let (pid, signal) = match status {
-            WaitStatus::PtraceEvent(pid, _, libc::PTRACE_EVENT_EXEC) => {
+    fn serve(&mut self, pid: Pid, status: Status) -> Result<()> {
+        let signal = match status {
+            Status::Event(libc::PTRACE_EVENT_EXEC) => {
                 self.spaces.remove(&pid);
                 _ = self.plant(pid);
-                (pid, None)
+                0
             }
-            WaitStatus::PtraceEvent(pid, ..) => (pid, None),
-            WaitStatus::Stopped(pid, Signal::SIGSTOP) if self.known.insert(pid) => (pid, None),
-            WaitStatus::Stopped(pid, Signal::SIGTRAP) if self.pass_breakpoint(pid).unwrap_or(false) => (pid, None),
-            WaitStatus::Stopped(pid, signal) => (pid, Some(signal)),
-            _ => {
-                status.pid().iter().for_each(|pid| _ = (self.known.remove(pid), self.spaces.remove(pid)));
+            Status::Event(_) | Status::Syscall => 0,
+            Status::Signal(libc::SIGSTOP) if self.known.insert(pid) => 0,
+            Status::Signal(libc::SIGTRAP) if self.pass_breakpoint(pid).unwrap_or(false) => 0,
+            Status::Signal(number) => number,
+            Status::Exited(_) | Status::Killed(_) => {
+                self.known.remove(&pid);
+                self.spaces.remove(&pid);
                 return Ok(());
             }
         };
-        Ok(ptrace::cont(pid, signal)?)
+        resume(pid, Until::Signal, signal)
     }
 
     fn read_space(&mut self, pid: Pid) -> Result<Rc<AddressSpace>> {

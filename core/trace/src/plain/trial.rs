@@ -96,7 +96,7 @@ fn supervise(pid: Pid, timeout: Duration, traced: bool, modules: &Modules) -> Re
                 ptrace::cont(pid, None)?
             }
             WaitStatus::Stopped(_, signal) => {
-                last_stop = look(pid, signal, is_overdue, modules).ok();
+                last_stop = look(pid, is_overdue, modules).ok();
                 ptrace::cont(pid, signal)?;
             }
             _ if started.elapsed() > timeout + GRACE => return Ok(TrialEnd::TimedOut(last_stop)),
@@ -108,10 +108,10 @@ fn supervise(pid: Pid, timeout: Duration, traced: bool, modules: &Modules) -> Re
     }
 }
 
-fn look(pid: Pid, signal: Signal, is_overdue: bool, modules: &Modules) -> Result<(Stop, AddressSpace)> {
+fn look(pid: Pid, is_overdue: bool, modules: &Modules) -> Result<(Stop, AddressSpace)> {
     let tracee = Traced::stopped(pid)?;
     let space = AddressSpace::read(pid, modules)?;
     let frames = frames(&tracee, &space).take(retake_agent::protocol::MAX_FRAMES).map(|frame| frame.address).collect();
-    let cause = if is_overdue { Cause::OutOfTime } else { tracee.cause_of(signal)? };
+    let cause = if is_overdue { Cause::OutOfTime } else { tracee.cause_of(tracee.signal_info()?)? };
     Ok((Stop { cause, frames }, space))
 }

@@ -1,27 +1,107 @@
-//! What the world outside did to the process at one instruction, and how to do the same to another copy of it.
+//! What the world outside did to the process at one position, and how to do the same to another copy of it.
 
-use retake_process::remote::Registers;
+use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::fd::AsRawFd;
+use std::rc::Rc;
+
+use retake_process::remote::{Registers, SignalInfo};
 use retake_process::{Error, Result};
 
+use super::cache::PATH;
+use super::tracee::Context;
 use super::{Tracee, Watch, WatchKind};
 
-/// What the world outside did to the process at one instruction.
+/// Why a position has an effect.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The instruction there reads a clock, or the like.
+    Instruction,
+    /// It makes the system call of this number.
+    Syscall(i64),
+    /// It uses memory that something else can change.
+    SharedAccess,
+    /// A handler begins, before that instruction has run.
+    Signal(Box<SignalInfo>),
+    /// Another thread runs from there on.
+    Switch {
+        /// Its number.
+        to: u32,
+        /// Whether the one that ran has ended.
+        has_ended: bool,
+    },
+}
+
+/// A system call that changes the mappings as the program's did, with nothing outside involved.
+pub(crate) struct Remapping {
+    pub number: i64,
+    pub arguments: [u64; 6],
+    /// For `mmap`, the file to map.
+    pub file: Option<Rc<File>>,
+}
+
+/// What the world outside did to the process at one position.
 pub struct Effect {
-    pub(super) registers: Registers,
-    pub(super) extended_state: Option<Vec<u8>>,
-    /// A system call that changes the mappings in the same way, with nothing outside involved.
-    pub(super) mapping: Option<(i64, [u64; 6])>,
-    pub(super) writes: Vec<(u64, Vec<u8>)>,
-    /// Whether it maps or unmaps code.
-    pub changes_code: bool,
+    /// Why.
+    pub event: Event,
+    /// A digest of the registers before it, by which a copy that has gone another way is noticed.
+    before: u64,
+    pub(crate) registers: Registers,
+    pub(crate) extended_state: Option<Vec<u8>>,
+    pub(crate) mapping: Option<Remapping>,
+    /// The bytes that it has written, each with their address.
+    pub writes: Vec<(u64, Vec<u8>)>,
+    /// Bytes that may have changed, though nothing says that it has written them.
+    pub(crate) refreshed: Vec<(u64, Vec<u8>)>,
+    /// The thread that it has started.
+    pub(crate) born: Option<(u32, Context)>,
+    /// Whether it maps code.
+    pub adds_code: bool,
+    /// Whether it unmaps code, or lets that be changed.
+    pub removes_code: bool,
     /// What it added to standard output or error.
     pub output: Vec<u8>,
 }
 
+fn digest(registers: Registers) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(registers.general())
+}
+
+impl Event {
+    /// Whether the instruction itself shows that there is an effect.
+    pub fn is_announced(&self) -> bool {
+        matches!(self, Self::Instruction | Self::Syscall(_))
+    }
+
+    /// Whether it comes before the instruction, which runs later if at all.
+    pub fn interrupts(&self) -> bool {
+        matches!(self, Self::Signal(_) | Self::Switch { has_ended: false, .. })
+    }
+}
+
 impl Effect {
+    /// One that changes nothing yet, for a thread that has these registers.
+    pub(crate) fn new(event: Event, registers: Registers) -> Self {
+        let (extended_state, mapping, writes, refreshed, born, adds_code, removes_code, output) = Default::default();
+        let before = digest(registers);
+        Self {
+            event,
+            before,
+            registers,
+            extended_state,
+            mapping,
+            writes,
+            refreshed,
+            born,
+            adds_code,
+            removes_code,
+            output,
+        }
+    }
+
     /// How much memory it takes to keep.
     pub fn size(&self) -> usize {
-        let writes: usize = self.writes.iter().map(|(_, bytes)| bytes.len() + 32).sum();
+        let writes: usize = self.writes.iter().chain(&self.refreshed).map(|(_, bytes)| bytes.len() + 32).sum();
         size_of::<Self>() + writes + self.output.len() + self.extended_state.as_ref().map_or(0, Vec::len)
     }
 
@@ -32,24 +112,42 @@ impl Effect {
         watches.iter().copied().find(|watch| watch.kind != WatchKind::Read && is_written(watch))
     }
 
-    /// Does the same to a tracee that stands before that instruction.
+    /// Does the same to a tracee that stands at its position.
     pub fn repeat(&self, tracee: &mut Tracee) -> Result<()> {
-        if let Some((number, arguments)) = &self.mapping
-            && let error @ -4095..0 = tracee.inject(*number, arguments)?
-        {
-            return Err(Error::Remote { action: "repeat a mapping", cause: nix::Error::from_raw(-error as i32) });
+        if digest(tracee.registers) != self.before {
+            return Err(Error::Diverged);
         }
-        self.writes.iter().try_for_each(|(address, bytes)| tracee.write(*address, bytes))?;
+        self.mapping.iter().try_for_each(|mapping| mapping.repeat(tracee))?;
+        self.refreshed.iter().chain(&self.writes).try_for_each(|(address, bytes)| tracee.write(*address, bytes))?;
+        if let Event::Switch { to, has_ended } = self.event {
+            tracee.switch_to(to, has_ended)?;
+        }
+        self.born.iter().for_each(|(number, context)| tracee.add_thread(*number, context.clone()));
         self.extended_state.iter().try_for_each(|state| tracee.set_extended_state(state))?;
         self.conclude(tracee);
         Ok(())
     }
 
-    pub(super) fn conclude(&self, tracee: &mut Tracee) {
+    pub(crate) fn conclude(&self, tracee: &mut Tracee) {
         tracee.registers = self.registers;
         tracee.position += 1;
-        if self.changes_code {
+        if self.removes_code {
             tracee.code_epoch = tracee.position;
         }
+    }
+}
+
+impl Remapping {
+    fn repeat(&self, tracee: &mut Tracee) -> Result<()> {
+        let mut arguments = self.arguments;
+        if let Some(file) = &self.file {
+            tracee.write(PATH, format!("/proc/{}/fd/{}\0", std::process::id(), file.as_raw_fd()).as_bytes())?;
+            arguments[4] = tracee.require("open a mapped file", libc::SYS_open, &[PATH])?;
+        }
+        tracee.require("repeat a mapping", self.number, &arguments)?;
+        if self.file.is_some() {
+            tracee.inject(libc::SYS_close, &[arguments[4]])?;
+        }
+        Ok(())
     }
 }

@@ -3,30 +3,37 @@
 //! A tracee does not run its own code, but copies of it that count (`trace`). The copies leave the program's
 //! registers, stack and memory exactly as the original would, so between runs a tracee is an ordinary stopped process.
 
-mod cache;
-mod effect;
+mod access;
+pub(crate) mod cache;
+pub(crate) mod effect;
 mod emit;
-mod outside;
+mod guard;
+pub(crate) mod outside;
+pub(crate) mod remapping;
 mod run;
 mod trace;
-mod tracee;
+pub(crate) mod tracee;
 mod undo;
 mod watch;
+mod wide_watch;
 
-use std::collections::BTreeSet;
-use std::os::fd::AsFd;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::{AsFd, AsRawFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+pub(crate) use access::is_plain;
+pub use access::{MemoryAccess, accesses};
 use cache::Cache;
-pub use effect::Effect;
+pub use effect::{Effect, Event};
+pub use guard::{Guard, Operator};
 use nix::sys::signal::Signal;
 use retake_agent::protocol::command;
 use retake_process::call::{SingleCall, Snapshot};
-use retake_process::remote::{AddressSpace, Traced};
+use retake_process::remote::{AddressSpace, Modules, SYSCALL_BYTES, Traced};
 use retake_process::{ApplyError, Error, Result};
 pub use run::Branch;
-pub use tracee::Tracee;
+pub use tracee::{Context, Tracee};
 pub use undo::Undo;
 pub use watch::{Watch, WatchKind};
 
@@ -37,6 +44,20 @@ pub struct Traps {
     pub breakpoints: Rc<BTreeSet<u64>>,
     /// After an access to this memory.
     pub watches: Vec<Watch>,
+    /// For some of the breakpoints, what must hold. A run may still stop where it does not.
+    pub guards: Rc<BTreeMap<u64, Guard>>,
+}
+
+impl Traps {
+    /// Only these breakpoints.
+    pub fn at(addresses: impl IntoIterator<Item = u64>) -> Self {
+        Self { breakpoints: Rc::new(addresses.into_iter().collect()), ..Self::default() }
+    }
+
+    /// Only writes to this memory.
+    pub fn on_writes(address: u64, length: u64) -> Self {
+        Self { watches: vec![Watch { address, length, kind: WatchKind::Write }], ..Self::default() }
+    }
 }
 
 /// Why a run has stopped.
@@ -82,13 +103,17 @@ pub enum End {
 
 /// Runs tracees for exact numbers of instructions.
 pub struct Stepper {
-    cache: Cache,
+    pub(crate) cache: Cache,
     /// How much of standard output and error has been handed out.
     output_read: [u64; 2],
     branches: Vec<Branch>,
     /// Whether the call has tried to start a thread, which it is not allowed here.
     pub refused_thread: bool,
-    call: SingleCall,
+    /// `None` for a whole run, which has no agent to confine it.
+    call: Option<SingleCall>,
+    modules: Modules,
+    /// The files of which the call has a shared mapping, by their devices and inodes.
+    shared_files: Vec<(u64, u64)>,
 }
 
 impl Stepper {
@@ -110,11 +135,7 @@ impl Stepper {
         ends.extend(space.symbols("_start").next().map(|entry| (entry, End::Returned)));
         let cache = Cache::new(ends, space.agent_symbol("retake_gate")?)?;
         let descriptor = link.give_parked(cache.file.as_fd())?;
-        for (addresses, protection) in cache::AREAS {
-            let flags = libc::MAP_SHARED | libc::MAP_FIXED_NOREPLACE;
-            let offset = addresses.start - cache::BASE;
-            let arguments =
-                [addresses.start, addresses.end - addresses.start, protection as u64, flags as u64, descriptor, offset];
+        for arguments in Cache::mappings(descriptor) {
             link.syscall("map the counting code", libc::SYS_mmap, &arguments)?;
         }
         link.syscall("map the counting code", libc::SYS_close, &[descriptor])?;
@@ -139,16 +160,53 @@ impl Stepper {
         first.registers.rip = entry;
         first.leave_rseq()?;
         let tracee = Tracee::at_start(first.fork()?);
-        Ok((Self { cache, output_read: [0; 2], branches: Vec::new(), refused_thread: false, call }, tracee))
+        let modules = call.snapshot.modules().clone();
+        Ok((Self::new(cache, Some(call), modules), tracee))
     }
 
-    /// The state that the call starts from.
-    pub fn snapshot(&self) -> &Snapshot {
-        &self.call.snapshot
+    fn new(cache: Cache, call: Option<SingleCall>, modules: Modules) -> Self {
+        Self {
+            cache,
+            output_read: [0; 2],
+            branches: Vec::new(),
+            refused_thread: false,
+            call,
+            modules,
+            shared_files: Vec::new(),
+        }
+    }
+
+    /// For a process that has no agent, and is stopped between two instructions.
+    pub(crate) fn in_process(tracee: &mut Tracee, modules: Modules) -> Result<Self> {
+        const BELOW_RED_ZONE: u64 = 256;
+        let mut cache = Cache::new(Vec::new(), 0)?;
+        cache.expects_new_code = true;
+        let (entry, path) = (tracee.registers.rip, tracee.registers.rsp - BELOW_RED_ZONE);
+        let text = format!("/proc/{}/fd/{}\0", std::process::id(), cache.file.as_raw_fd());
+        let originals = [(entry, SYSCALL_BYTES as usize), (path, text.len())]
+            .map(|(at, size)| (at, tracee.memory().read(at, size)));
+        tracee.write(entry, &[0x0f, 0x05])?;
+        tracee.write(path, text.as_bytes())?;
+        tracee.gate = entry + SYSCALL_BYTES;
+        let descriptor = tracee.require("open the counting code", libc::SYS_open, &[path, libc::O_RDWR as u64])?;
+        for arguments in Cache::mappings(descriptor) {
+            tracee.require("map the counting code", libc::SYS_mmap, &arguments)?;
+        }
+        tracee.inject(libc::SYS_close, &[descriptor])?;
+        originals.iter().try_for_each(|(at, bytes)| tracee.write(*at, bytes))?;
+        tracee.gate = cache::SYSCALL_STUB + SYSCALL_BYTES;
+        cache.prepare_for(tracee)?;
+        tracee.leave_rseq()?;
+        Ok(Self::new(cache, None, modules))
+    }
+
+    /// The state that a log's call starts from. `None` for a whole run.
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        self.call.as_ref().map(|call| &call.snapshot)
     }
 
     /// What the tracee has mapped.
     pub fn address_space(&self, tracee: &Tracee) -> Result<AddressSpace> {
-        AddressSpace::read(tracee.pid, self.call.snapshot.modules())
+        AddressSpace::read(tracee.pid, &self.modules)
     }
 }

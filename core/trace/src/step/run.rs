@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use iced_x86::{InstructionInfoFactory, OpAccess};
 use nix::sys::signal::Signal;
 use retake_process::remote::Registers;
 use retake_process::{Error, Result};
 
 use super::cache::*;
 use super::trace::MAX_TRACE;
+use super::tracee::Heeding;
 use super::{End, Halt, Stepper, Tracee, Traps, Watch, WatchKind};
 
 /// A marked branch that has run.
@@ -29,6 +29,7 @@ struct Flight {
     /// Sites whose traps differ from the breakpoints for now.
     changed: Vec<usize>,
     hit: Option<Watch>,
+    is_interrupted: bool,
 }
 
 impl Flight {
@@ -40,8 +41,16 @@ impl Flight {
 impl Stepper {
     /// Runs up to the position `limit`. A breakpoint at the first instruction is ignored.
     pub fn run(&mut self, tracee: &mut Tracee, limit: u64, traps: &Traps) -> Result<Halt> {
+        if Watch::fit(&traps.watches) {
+            self.run_in_copies(tracee, limit, traps)
+        } else {
+            self.run_with_wide_watches(tracee, limit, traps)
+        }
+    }
+
+    pub(super) fn run_in_copies(&mut self, tracee: &mut Tracee, limit: u64, traps: &Traps) -> Result<Halt> {
         let first = tracee.position;
-        self.cache.arm(&traps.breakpoints);
+        self.cache.arm(traps);
         loop {
             self.cache.prepare_for(tracee)?;
             let address = tracee.registers.rip;
@@ -60,13 +69,13 @@ impl Stepper {
             tracee.set_watches(&traps.watches)?;
             let mut flight =
                 self.take_off(site, tracee.position, if is_breakpoint { 1 } else { limit - tracee.position });
-            let outcome =
-                tracee.start_at(self.cache.sites[site].copy.start).and_then(|()| self.follow(tracee, &mut flight));
+            let outcome = tracee.start_at(self.cache.sites[site].body).and_then(|()| self.follow(tracee, &mut flight));
             self.read_log(&flight);
             flight.changed.iter().for_each(|&site| self.cache.settle(site));
             match (outcome?, flight.hit) {
                 (Some(end), _) => return Ok(Halt::End(end)),
                 (None, Some(watch)) => return Ok(Halt::Watch(watch)),
+                (None, None) if flight.is_interrupted => return Ok(Halt::Limit),
                 (None, None) => {}
             }
         }
@@ -78,7 +87,7 @@ impl Stepper {
         self.cache.set_word(LOG_END, LOG);
         let left = most as i64 - MAX_TRACE as i64 - 1;
         let origin = position as i64 - i64::from(self.cache.sites[site].index) + left;
-        let mut flight = Flight { origin, changed: vec![site], hit: None };
+        let mut flight = Flight { origin, changed: vec![site], hit: None, is_interrupted: false };
         self.cache.set_word(LEFT, left as u64);
         self.cache.set_trap(site, false);
         if left < 0 {
@@ -102,7 +111,8 @@ impl Stepper {
     fn follow(&mut self, tracee: &mut Tracee, flight: &mut Flight) -> Result<Option<End>> {
         loop {
             let signal = tracee.wait()?;
-            let (code, address) = tracee.signal_details()?;
+            let info = tracee.signal_info()?;
+            let (code, address) = (info.code(), info.address());
             tracee.load_registers()?;
             let at = tracee.registers.rip;
             match signal {
@@ -110,17 +120,31 @@ impl Stepper {
                 Signal::SIGTRAP if code == libc::SI_KERNEL => return self.land(tracee, flight, at - 1).map(|()| None),
                 Signal::SIGSEGV | Signal::SIGBUS | Signal::SIGILL | Signal::SIGFPE if code > 0 => {
                     let site = &self.cache.sites[self.cache.site_at(at).ok_or(Error::Strayed)?];
+                    if let Some(holds) = site.guard_holds.filter(|_| at < site.body) {
+                        tracee.start_at(holds)?;
+                        continue;
+                    }
                     if let Some(number) = site.borrowed.and_then(Registers::number) {
                         *tracee.registers.general_mut()[number] = self.cache.word(SPILL);
                     }
                     (tracee.registers.rip, tracee.position) =
                         (site.original, flight.position(self.cache.word(LEFT), site.index));
-                    return Ok(Some(End::Signal {
-                        signal,
-                        address: if address == at { site.original } else { address },
-                    }));
+                    let address = if address == at { site.original } else { address };
+                    tracee.fault = info;
+                    tracee.fault.0[2] = address;
+                    return Ok(Some(End::Signal { signal, address }));
                 }
-                _ => tracee.pending.push(signal),
+                _ => {
+                    tracee.note_signal()?;
+                    tracee.keep_signals_out()?;
+                    let is_heeded = tracee.heeds == Heeding::All
+                        || (tracee.heeds == Heeding::AllButTimers && !info.is_from_timer());
+                    let site = self.cache.site_at(at).map(|site| &self.cache.sites[site]);
+                    if is_heeded && site.is_some_and(|site| site.copy.start == at && site.can_enter) {
+                        flight.is_interrupted = true;
+                        return self.land(tracee, flight, at).map(|()| None);
+                    }
+                }
             }
             tracee.go_on(None)?;
         }
@@ -129,13 +153,8 @@ impl Stepper {
     /// The processor stops after the access, which may be in the middle of an instruction's copy.
     fn note_watch(&mut self, tracee: &mut Tracee, flight: &mut Flight) -> Result<()> {
         let site = self.cache.site_at(tracee.registers.rip - 1).ok_or(Error::Strayed)?;
-        let reads = || {
-            self.cache.decode(tracee, self.cache.sites[site].original).is_some_and(|(instruction, _)| {
-                let mut factory = InstructionInfoFactory::new();
-                let mut accesses = factory.info(&instruction).used_memory().iter();
-                accesses.any(|used| !matches!(used.access(), OpAccess::Write | OpAccess::CondWrite))
-            })
-        };
+        let accesses = self.accesses_at(tracee, self.cache.sites[site].original);
+        let reads = || accesses.iter().flatten().any(|access| access.reads);
         if let Some(watch) = tracee.hit_watches()?.into_iter().find(|watch| watch.kind != WatchKind::Read || reads()) {
             flight.hit.get_or_insert(watch);
             self.stop_within_trace(site, 1, flight);

@@ -2,9 +2,9 @@
 
 use iced_x86::{Code, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
-use super::Tracee;
 use super::cache::*;
-use super::emit::{Emitter, INT3, NOP};
+use super::emit::{Emitter, INT3, NOP, distance};
+use super::{Guard, Tracee};
 
 /// A run overshoots its budget by less than this. It fits a signed byte.
 pub const MAX_TRACE: usize = 48;
@@ -38,7 +38,7 @@ fn is_unpredictable(instruction: &Instruction) -> bool {
     use Mnemonic::*;
     matches!(
         instruction.mnemonic(),
-        Rdtsc | Rdtscp | Rdrand | Rdseed | Rdpid | Rdpmc | Cpuid | Xgetbv | Lsl | Syscall | Sysenter
+        Rdtsc | Rdtscp | Rdrand | Rdseed | Rdpid | Rdpmc | Xbegin | Cpuid | Xgetbv | Lsl | Syscall | Sysenter
     )
 }
 
@@ -60,9 +60,12 @@ impl Cache {
                 break;
             }
             let Some((instruction, bytes)) = self.decode(tracee, address) else { break };
+            if !trace.sites.is_empty() && (self.is_fleeting(address) || self.is_fleeting(start)) {
+                break;
+            }
             let mark = self.marked.get(&address).copied();
             let before = trace.code.bytes.len();
-            let Some(after) = trace.copy(&instruction, &bytes, just_pushed, mark) else {
+            let Some(after) = trace.copy(&instruction, &bytes, just_pushed, mark, self.guards.get(&address)) else {
                 trace.code.bytes.truncate(before);
                 break;
             };
@@ -74,12 +77,25 @@ impl Cache {
         trace.finish(next, logged);
 
         self.put(trace.code.start, &trace.code.bytes);
-        self.set_word(bucket, trace.code.start);
         self.free = trace.code.here();
-        self.traces.insert(start, entry);
+        let is_kept = !self.is_fleeting(start);
+        if is_kept {
+            self.set_word(bucket, trace.code.start);
+            self.traces.insert(start, entry);
+        }
+        // Each link that is made now saves a stop later.
+        for (_, exit) in &trace.exits {
+            if let Exit::To { target, link: Some(field) } = exit
+                && let Some(&copy) = self.traces.get(target)
+            {
+                self.put(*field, &distance(*field, copy));
+            }
+        }
         self.exits.extend(trace.exits);
         for site in trace.sites {
-            self.by_original.entry(site.original).or_default().push(self.sites.len());
+            if is_kept {
+                self.by_original.entry(site.original).or_default().push(self.sites.len());
+            }
             let first_byte = trace.code.bytes[(site.copy.start - trace.code.start) as usize];
             self.sites.push(Site { trace_length: length as u8, first_byte, ..site });
             self.settle(self.sites.len() - 1);
@@ -107,8 +123,15 @@ impl Trace {
         bytes: &[u8],
         just_pushed: Option<u64>,
         logged: Option<u64>,
+        guard: Option<&Guard>,
     ) -> Option<Next> {
         let start = self.code.here();
+        let guard_holds = guard.map(|guard| {
+            self.code.raw(&[NOP]);
+            self.code.jump(start);
+            guard.emit(&mut self.code)
+        });
+        let body = self.code.here();
         let mut borrowed = None;
         let mut can_enter = true;
         let target = instruction.near_branch_target();
@@ -161,6 +184,8 @@ impl Trace {
             borrowed,
             can_enter,
             first_byte: 0,
+            body,
+            guard_holds,
         });
         Some(next)
     }

@@ -1,12 +1,11 @@
 //! Takes back one instruction in place, which is far quicker than running up to it again.
 
-use std::ops::Range;
-
-use iced_x86::{FlowControl, InstructionInfoFactory, Mnemonic, OpAccess};
+use iced_x86::{FlowControl, Mnemonic};
 use retake_process::Result;
 use retake_process::remote::Registers;
 
-use super::{Stepper, Tracee, Watch, WatchKind};
+use super::access::{MemoryAccess, accesses, is_plain};
+use super::{Stepper, Tracee, Watch};
 
 /// What it takes to undo one instruction.
 pub struct Undo {
@@ -14,7 +13,7 @@ pub struct Undo {
     pub registers: Registers,
     extended_state: Option<Vec<u8>>,
     overwritten: Vec<(u64, Vec<u8>)>,
-    read: Vec<Range<u64>>,
+    accesses: Vec<MemoryAccess>,
 }
 
 impl Stepper {
@@ -24,46 +23,23 @@ impl Stepper {
         let registers = tracee.registers;
         let decoded = self.cache.decode(tracee, registers.rip).filter(|_| !self.cache.vdso.contains(&registers.rip));
         let Some((instruction, _)) = decoded else { return Ok(None) };
-        let mut factory = InstructionInfoFactory::new();
-        let info = factory.info(&instruction);
-        // Bit tests address memory beyond their operand.
-        if matches!(instruction.mnemonic(), Mnemonic::Syscall | Mnemonic::Bts | Mnemonic::Btr | Mnemonic::Btc)
-            || instruction.flow_control() == FlowControl::Interrupt
-        {
-            return Ok(None);
-        }
-        let mut undo = Undo { registers, extended_state: None, overwritten: Vec::new(), read: Vec::new() };
-        for used in info.used_memory() {
-            let address = used.virtual_address(0, |register, _, _| registers.in_address(register));
-            let size = used.memory_size().size();
-            let Some(address) = address.filter(|_| size > 0) else { return Ok(None) };
-            if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
-                undo.overwritten.push((address, tracee.memory().read(address, size)));
-            }
-            if !matches!(used.access(), OpAccess::Write | OpAccess::CondWrite) {
-                undo.read.push(address..address.saturating_add(size as u64));
-            }
-        }
-        use iced_x86::CpuidFeature::*;
-        let is_plain = |feature| {
-            matches!(feature, INTEL8086 | INTEL186 | INTEL386 | INTEL486 | X64 | CMOV | MULTIBYTENOP | CET_IBT)
-        };
-        if !instruction.cpuid_features().iter().copied().all(is_plain) {
-            undo.extended_state = Some(tracee.extended_state()?);
-        }
-        Ok(Some(undo))
+        let is_known = instruction.mnemonic() != Mnemonic::Syscall
+            && instruction.flow_control() != FlowControl::Interrupt
+            && !instruction.is_string_instruction();
+        let Some(accesses) = accesses(&instruction, registers).filter(|_| is_known) else { return Ok(None) };
+        let written = accesses.iter().filter(|access| access.writes).map(|access| &access.addresses);
+        let overwritten = written
+            .map(|range| (range.start, tracee.memory().read(range.start, (range.end - range.start) as usize)))
+            .collect();
+        let extended_state = (!is_plain(&instruction)).then(|| tracee.extended_state()).transpose()?;
+        Ok(Some(Undo { registers, extended_state, overwritten, accesses }))
     }
 }
 
 impl Undo {
     /// The first of the watches that the instruction touches.
     pub fn hits(&self, watches: &[Watch]) -> Option<Watch> {
-        let is_read = |watch: &Watch| self.read.iter().any(|range| watch.overlaps(range));
-        let is_written =
-            |watch: &Watch| self.overwritten.iter().any(|(at, bytes)| watch.overlaps(&(*at..at + bytes.len() as u64)));
-        watches.iter().copied().find(|watch| {
-            (watch.kind != WatchKind::Write && is_read(watch)) || (watch.kind != WatchKind::Read && is_written(watch))
-        })
+        watches.iter().copied().find(|watch| self.accesses.iter().any(|access| access.hits(watch)))
     }
 
     /// Takes a tracee that stands after the instruction to before it.

@@ -64,7 +64,7 @@ fn debug_register(index: usize) -> ptrace::AddressType {
 }
 
 impl Tracee {
-    pub(super) fn set_watches(&mut self, watches: &[Watch]) -> Result<()> {
+    pub(crate) fn set_watches(&mut self, watches: &[Watch]) -> Result<()> {
         if self.watches == watches {
             return Ok(());
         }

@@ -1,6 +1,6 @@
 //! One recorded run from some state to its end, and a process that can be put at any position in it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use retake_process::remote::AddressSpace;
@@ -11,6 +11,8 @@ use crate::step::{Effect, End, Halt, Stepper, Tracee, Traps, Undo};
 
 /// Some milliseconds of instructions: a fork is cheap beside that, and Ctrl-C is noticed at once.
 pub const SLICE: u64 = 32 << 20;
+/// So many effects take as long to repeat.
+const EFFECTS_PER_SLICE: u64 = 512;
 const MAX_RECORD_BYTES: usize = 1 << 30;
 
 /// What every move needs.
@@ -24,10 +26,13 @@ pub struct History {
     pub current: Tracee,
     pub length: u64,
     pub end: End,
+    pub has_threads: bool,
     /// What the call has written, up to the furthest position that has been visited, and not yet handed out.
     pub output: Vec<u8>,
     pub(super) checkpoints: Checkpoints,
-    effects: HashMap<u64, Effect>,
+    pub(super) effects: BTreeMap<u64, Effect>,
+    /// The positions of the effects that no instruction announces.
+    surprises: BTreeSet<u64>,
     /// The latest instructions before `current`, last on top.
     pub(super) undo: Vec<Undo>,
 }
@@ -43,8 +48,7 @@ impl History {
         go_on: &mut dyn FnMut() -> bool,
     ) -> Result<Self> {
         let mut checkpoints = Checkpoints::new(recorder.fork()?);
-        let current = recorder.fork()?;
-        let mut effects = HashMap::new();
+        let mut effects = BTreeMap::new();
         let mut size = 0;
         let mut pause = recorder.position + SLICE;
         let end = loop {
@@ -55,7 +59,7 @@ impl History {
                 _ if size > MAX_RECORD_BYTES => break End::Cut("its system calls fill over 1 GiB"),
                 Halt::Outside => match stepper.perform(&mut recorder)? {
                     Ok(effect) => {
-                        if effect.changes_code {
+                        if effect.adds_code {
                             *space = Rc::new(stepper.address_space(&recorder)?);
                         }
                         size += effect.size();
@@ -71,8 +75,32 @@ impl History {
         };
         // The processor faults at a jump to an impossible address, and not after it.
         let is_impossible = (recorder.registers.rip as i64) << 16 >> 16 != recorder.registers.rip as i64;
-        let length = (recorder.position - u64::from(is_impossible && recorder.position > 0)).max(current.position);
-        Ok(Self { current, length, end, output: Vec::new(), checkpoints, effects, undo: Vec::new() })
+        Self::of(checkpoints, effects, recorder.position.saturating_sub(is_impossible.into()), end)
+    }
+
+    /// It stands at its first checkpoint.
+    pub fn of(mut checkpoints: Checkpoints, effects: BTreeMap<u64, Effect>, length: u64, end: End) -> Result<Self> {
+        let current = checkpoints.at_or_before(0).fork()?;
+        let surprises =
+            effects.iter().filter(|(_, effect)| !effect.event.is_announced()).map(|(&position, _)| position).collect();
+        let length = length.max(current.position);
+        let has_threads = effects.values().any(|effect| effect.born.is_some());
+        Ok(Self {
+            current,
+            length,
+            end,
+            has_threads,
+            output: Vec::new(),
+            checkpoints,
+            effects,
+            surprises,
+            undo: Vec::new(),
+        })
+    }
+
+    /// Whether something else comes before the instruction at which it stands.
+    pub fn is_interrupted(&self) -> bool {
+        self.effects.get(&self.current.position).is_some_and(|effect| effect.event.interrupts())
     }
 
     pub fn start(&self) -> u64 {
@@ -85,13 +113,23 @@ impl History {
         if self.current.position < limit {
             self.undo.clear();
         }
+        let mut repeated = 0u64..;
         loop {
-            let pause = self.checkpoints.at_or_before(self.current.position).position + SLICE;
-            let pause = pause.max(self.current.position + 1);
-            match context.stepper.run(&mut self.current, pause.min(limit), traps)? {
+            let here = self.current.position;
+            let pause = (self.checkpoints.at_or_before(here).position + SLICE).max(here + 1);
+            let surprise = self.surprises.range(here..).next().copied().unwrap_or(u64::MAX);
+            let halt = if surprise == here && here < limit {
+                Halt::Outside
+            } else {
+                context.stepper.run(&mut self.current, pause.min(limit).min(surprise), traps)?
+            };
+            match halt {
                 Halt::Outside => {
                     let effect = self.effects.get(&self.current.position).ok_or(Error::Diverged)?;
                     effect.repeat(&mut self.current)?;
+                    if repeated.next().is_some_and(|count| count % EFFECTS_PER_SLICE == EFFECTS_PER_SLICE - 1) {
+                        self.checkpoints.add(&mut self.current)?;
+                    }
                     match effect.hits(&traps.watches) {
                         Some(watch) => return Ok(Some(Halt::Watch(watch))),
                         None if traps.breakpoints.contains(&self.current.registers.rip) => {
@@ -101,7 +139,9 @@ impl History {
                     }
                 }
                 Halt::End(_) => return Err(Error::Diverged),
-                Halt::Limit if self.current.position < limit => self.checkpoints.add(&mut self.current)?,
+                Halt::Limit if self.current.position >= limit => return Ok(Some(Halt::Limit)),
+                Halt::Limit if self.current.position >= pause => self.checkpoints.add(&mut self.current)?,
+                Halt::Limit => {}
                 halt => return Ok(Some(halt)),
             }
             if !(context.go_on)() {
@@ -160,18 +200,7 @@ impl History {
 
     /// Moves the output of everything before the current position to `output`.
     pub fn collect_output(&mut self, since: u64) {
-        let new = since..self.current.position;
-        let mut passed: Vec<_> = match new.end.saturating_sub(new.start) {
-            count if count < self.effects.len() as u64 => {
-                new.filter(|position| self.effects.contains_key(position)).collect()
-            }
-            _ => self.effects.keys().copied().filter(|position| new.contains(position)).collect(),
-        };
-        passed.sort_unstable();
-        for position in passed {
-            self.output.extend(
-                self.effects.get_mut(&position).map(|effect| std::mem::take(&mut effect.output)).unwrap_or_default(),
-            );
-        }
+        let passed = self.effects.range_mut(since.min(self.current.position)..self.current.position);
+        self.output.extend(passed.flat_map(|(_, effect)| std::mem::take(&mut effect.output)));
     }
 }

@@ -3,21 +3,25 @@
 mod checkpoints;
 mod history;
 mod search;
+mod threads;
 mod what_if;
 
 use std::collections::BTreeSet;
+use std::ops::RangeBounds;
 use std::rc::Rc;
 
+use checkpoints::Checkpoints;
 use history::{Context, History};
 use retake_process::Result;
 use retake_process::call::{SingleCall, Snapshot};
 use retake_process::intercept::RealRun;
-use retake_process::remote::AddressSpace;
 use retake_process::remote::stack::frames;
+use retake_process::remote::{AddressSpace, SignalInfo};
 use retake_program::{FileAddr, Storage, Variable, code};
 use what_if::WhatIf;
 
-use crate::step::{Branch, End, Halt, Stepper, Tracee, Traps, Watch};
+use crate::step::{Branch, Effect, End, Event, Halt, Stepper, Tracee, Traps, Watch};
+use crate::whole::Recording;
 
 /// Instrumented code runs about this many instructions in a millisecond.
 const INSTRUCTIONS_PER_MILLISECOND: u64 = 2_000_000;
@@ -73,7 +77,11 @@ pub struct Timeline {
     space: Rc<AddressSpace>,
     hang_limit: u64,
     stepper: Stepper,
-    _run: RealRun,
+    /// The thread that runs at this position, while the tracee shows another.
+    running: Option<u32>,
+    /// What came with the signal that ends a whole run.
+    last_signal: Option<SignalInfo>,
+    _run: Option<RealRun>,
 }
 
 impl Timeline {
@@ -96,7 +104,64 @@ impl Timeline {
             &mut Context { stepper: &mut stepper, space: &space, go_on: &mut || true },
         )?;
         let hang_limit = hang_limit.max(recorded.length);
-        Ok(Self { recorded, what_ifs: Vec::new(), bad_access, go_on, space, hang_limit, stepper, _run: run })
+        Ok(Self {
+            recorded,
+            what_ifs: Vec::new(),
+            bad_access,
+            go_on,
+            space,
+            hang_limit,
+            stepper,
+            running: None,
+            last_signal: None,
+            _run: Some(run),
+        })
+    }
+
+    /// Stands at the first instruction of a whole run.
+    pub fn of(recording: Recording, go_on: Box<dyn FnMut() -> bool>) -> Result<Self> {
+        /// A changed run that is still going after some seconds is taken to hang.
+        const LEAST_HANG_LIMIT: u64 = 5000 * INSTRUCTIONS_PER_MILLISECOND;
+        let Recording { mut stepper, origin, effects, space, length, end, signal, .. } = recording;
+        let mut recorded = History::of(Checkpoints::new(origin), effects, length, end)?;
+        let context = &mut Context { stepper: &mut stepper, space: &space, go_on: &mut || true };
+        let bad_access = if recorded.end == End::Sanitizer { end_in_users_code(&mut recorded, context)? } else { None };
+        let (last_signal, hang_limit) =
+            (matches!(recorded.end, End::Signal { .. }).then_some(signal), length.max(LEAST_HANG_LIMIT));
+        let space = Rc::new(space);
+        Ok(Self {
+            recorded,
+            what_ifs: Vec::new(),
+            bad_access,
+            go_on,
+            space,
+            hang_limit,
+            stepper,
+            running: None,
+            last_signal,
+            _run: None,
+        })
+    }
+
+    /// What the world outside does at each position in a range, in order.
+    pub fn effects(&self, positions: impl RangeBounds<u64>) -> impl DoubleEndedIterator<Item = (u64, &Effect)> {
+        self.history().effects.range(positions).map(|(&position, effect)| (position, effect))
+    }
+
+    /// The signal that ends the run, at its end; before that, the last for which a handler has run.
+    pub fn signal(&self) -> Option<SignalInfo> {
+        let handled =
+            |(_, effect): (u64, &Effect)| if let Event::Signal(signal) = &effect.event { Some(**signal) } else { None };
+        match self.end() {
+            End::Signal { signal, address } if self.position() == self.length() => {
+                self.last_signal.filter(|_| !self.is_changed()).or_else(|| {
+                    let mut info = SignalInfo::new(*signal as i32, 1);
+                    info.0[2] = *address;
+                    Some(info)
+                })
+            }
+            _ => self.effects(..self.position()).rev().find_map(handled),
+        }
     }
 
     fn history(&self) -> &History {
@@ -133,8 +198,8 @@ impl Timeline {
         self.space.clone()
     }
 
-    /// The state that the call starts from.
-    pub fn snapshot(&self) -> &Snapshot {
+    /// The state that a log's call starts from. `None` for a whole run.
+    pub fn snapshot(&self) -> Option<&Snapshot> {
         self.stepper.snapshot()
     }
 
@@ -144,8 +209,10 @@ impl Timeline {
             .stepper
             .refused_thread
             .then_some("the call tries to start a thread, which fails here: only the calling thread runs");
-        refused
-            .or(self.snapshot().had_threads.then_some("the program has other threads, but only the calling one runs"))
+        refused.or(self
+            .snapshot()
+            .is_some_and(|snapshot| snapshot.had_threads)
+            .then_some("the program has other threads, but only the calling one runs"))
     }
 
     /// What the call has written since this was last asked. Going over a stretch again writes nothing.
@@ -165,6 +232,7 @@ impl Timeline {
         direction: Direction,
         make: impl Fn(&mut History, &mut Context) -> Result<Arrival>,
     ) -> Result<Arrival> {
+        self.show_running_thread()?;
         self.settle_what_ifs(direction)?;
         let (history, mut context) = self.parts();
         let before = history.current.position;
@@ -218,6 +286,7 @@ impl Timeline {
 
     /// Goes to a position of the recorded run, and drops any changes.
     pub fn seek(&mut self, position: u64) -> Result<()> {
+        self.show_running_thread()?;
         self.what_ifs.clear();
         self.moving(Direction::Forwards, |history, context| history.seek(context, position).map(|()| Arrival::Stepped))
             .map(drop)
@@ -225,6 +294,7 @@ impl Timeline {
 
     /// Goes on by at most `count` instructions, and returns the outcomes of the marked branches among them.
     pub fn follow_branches(&mut self, count: u64) -> Result<Vec<Branch>> {
+        self.show_running_thread()?;
         let (history, mut context) = self.parts();
         context.stepper.take_branches();
         history.advance(&mut context, history.current.position + count, &Traps::default())?;
@@ -240,21 +310,20 @@ impl Timeline {
 /// Unoptimised code shows its parameters only once its prologue has stored them, so its history starts there.
 fn with_parameters_in_place(stepper: &mut Stepper, mut entry: Tracee, space: &AddressSpace) -> Result<Tracee> {
     const LONGEST_PROLOGUE: u64 = 100_000;
-    let target = stepper.snapshot().target.clone();
+    let Some(target) = stepper.snapshot().map(|snapshot| snapshot.target.clone()) else { return Ok(entry) };
     let debug = target.debug_info();
     let function = target.function();
     let variables = frames(&entry, space)
         .next()
         .map(|frame| debug.variables_at(function, target.loaded.file_address(frame.address), &frame));
     let is_unstored = |variable: &Variable| {
-        variable.is_parameter && variable.has_one_place && !matches!(variable.storage, Storage::Register(_))
+        variable.is_parameter
+            && (variable.storage == Storage::Gone
+                || (variable.has_one_place && !matches!(variable.storage, Storage::Register(_))))
     };
     let body =
         debug.line_table().prologue_end(function).filter(|_| variables.iter().flatten().flatten().any(is_unstored));
-    let traps = Traps {
-        breakpoints: Rc::new(body.map(|body| target.loaded.placed(body)).into_iter().collect()),
-        watches: Vec::new(),
-    };
+    let traps = Traps::at(body.map(|body| target.loaded.placed(body)));
     if body.is_none() {
         return Ok(entry);
     }
@@ -293,8 +362,10 @@ fn end_in_users_code(history: &mut History, context: &mut Context) -> Result<Opt
             .find(|found| FileAddr(found.next_ip()) == address + 1)?;
         Some(loaded.placed(FileAddr(call.ip())))
     });
-    let traps = Traps { breakpoints: Rc::new(call.into_iter().collect()), watches: Vec::new() };
-    if history.go_back(context, &traps, &|_, _| true)? == Arrival::Breakpoint {
+    let traps = Traps::at(call);
+    let thread = history.current.thread;
+    if call.is_some() && history.go_back(context, &traps, &|tracee, _| tracee.thread == thread)? == Arrival::Breakpoint
+    {
         history.length = history.current.position;
     }
     history.seek(context, history.start())?;

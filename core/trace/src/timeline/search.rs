@@ -61,7 +61,9 @@ impl History {
     }
 
     pub fn is_at_breakpoint(&self, context: &Context, traps: &Traps, filter: Filter) -> bool {
-        traps.breakpoints.contains(&self.current.registers.rip) && filter(&self.current, context.space)
+        traps.breakpoints.contains(&self.current.registers.rip)
+            && !self.is_interrupted()
+            && filter(&self.current, context.space)
     }
 
     fn last_hit(

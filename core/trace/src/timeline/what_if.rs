@@ -49,6 +49,7 @@ impl Timeline {
     fn change(&mut self, assigns: bool, make: impl FnOnce(&mut Tracee) -> Result<()>) -> Result<()> {
         if self.what_ifs.last().is_none_or(|last| last.history().is_some()) {
             let tracee = self.parts().0.current.fork()?;
+            self.show_running_thread()?;
             self.what_ifs.push(WhatIf {
                 branched_from: tracee.registers,
                 state: State::Changing(tracee),
