@@ -36,3 +36,39 @@ def debugger(bench: Bench, plan: Plan) -> None:
         clocks = [float(line.split()[1]) for line in output.splitlines() if line.startswith("clock ")]
         took = [after - before for before, after in pairwise([started, *clocks])]
         row(name, f"{took[0]:.1f}", f"{took[3]:.2f}", f"{1000 * median(took[5:]):.0f}", f"{1000 * max(took[5:]):.0f}")
+
+
+SQL = """create table t(a, b);
+with recursive c(x) as (select 1 union all select x + 1 from c where x < 400000)
+insert into t select x, hex(x * 7919 % 10007) from c;
+create index i on t(b);
+select count(*), sum(a) from t group by b order by 2 desc limit 1;"""
+
+
+def recording(bench: Bench, plan: Plan) -> None:
+    """recording the system's own programs, beside their plain runs"""
+    heading("Program", "Instructions", "Plain, s", "Recording, s", "Ratio", "reverse-continue to the start, s")
+    (bench.folder / "lines").write_text("".join(f"{number * 7919 % 1000003}\n" for number in range(400_000)))
+    commands = [
+        ["xz", "-kf", "-T1", "lines"],
+        ["sqlite3", ":memory:", SQL],
+        ["/usr/bin/python3", "-c", "print(sum(len(str(n)) for n in range(3000000)))"],
+        ["sort", "--parallel=4", "-S", "100M", "-o", "sorted", "lines"],
+    ]
+
+    def timed(command: list[str]) -> tuple[float, str]:
+        started = time.monotonic()
+        output = bench.execute(command).stdout
+        return time.monotonic() - started, output
+
+    for command in commands:
+        plain = median(timed(command)[0] for _ in plan.seeds)
+        runs = [timed([RETAKE, "debug", "--", *command]) for _ in plan.seeds]
+        recorded = median(seconds for seconds, _ in runs)
+        instructions = int(runs[0][1].split("After ")[1].split()[0])
+        clock = "python import time; print('clock', time.monotonic())"
+        script = [word for line in ("continue", clock, "reverse-continue", clock) for word in ("--ex", line)]
+        output = bench.execute([RETAKE, "gdb", "--gdb=-nx", "--gdb=-batch", *script, "--", *command]).stdout
+        start, end = (float(line.split()[1]) for line in output.splitlines() if line.startswith("clock "))
+        figures = (f"{figure:.2f}" for figure in (plain, recorded, recorded / plain, end - start))
+        row(command[0].split("/")[-1], f"{instructions:,}", *figures)

@@ -18,7 +18,7 @@ PARTS: dict[str, Callable[[Bench, Plan], None]] = {
         *(race.search, finding.bugs, finding.clean, finding.everything, finding.export, finding.direction),
         *(projects.untouched, projects.planted, projects.streams),
         *(speed.fork, speed.crashes, speed.jobs, inputs.afl, inputs.tokens, inputs.formats),
-        *(debugging.debugger, scale.dedup, scale.memory, scale.large),
+        *(debugging.debugger, debugging.recording, scale.dedup, scale.memory, scale.large),
     )
 }
 

@@ -89,7 +89,7 @@ fn it_shows_values_by_their_types_and_survives_mistakes() {
         "division by zero",
         "is missing",
         "no level 99",
-        "at most four",
+        "Watchpoint 2",
         "= 47",
     ]);
 }

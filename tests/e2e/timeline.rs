@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use retake_log::Log;
-use retake_replay::ReplayOptions;
+use retake_log::{Bytes, Log, Start};
+use retake_replay::{ReplayOptions, WholeRun};
 use retake_trace::step::{End, Traps, Watch, WatchKind};
 use retake_trace::timeline::{Arrival, Direction, Timeline};
 
@@ -24,13 +24,23 @@ fn state(timeline: &Timeline, stack: u64) -> String {
     ];
     let hash =
         std::hash::BuildHasher::hash_one(&std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default(), bytes);
-    format!("{:x?} {:x} {hash:x}", tracee.registers.general(), tracee.registers.eflags)
+    format!(
+        "{:x?} {:x} {hash:x} {} of {:?}",
+        tracee.registers.general(),
+        tracee.registers.eflags,
+        tracee.thread,
+        tracee.threads()
+    )
 }
 
-fn walk(project: &Project, seed: u64) {
+fn walk_call(project: &Project, seed: u64) {
     let log = Log::read(&project.path(&project.log_with("rounds", 3))).unwrap();
-    let mut timeline = retake_replay::record(&log, &ReplayOptions::default(), Box::new(|| true)).unwrap().timeline;
+    let timeline = retake_replay::record(&log, &ReplayOptions::default(), Box::new(|| true)).unwrap().timeline;
     assert_eq!(*timeline.end(), End::Returned);
+    walk(timeline, seed, b"round 0\nround 1\nround 2\n");
+}
+
+fn walk(mut timeline: Timeline, seed: u64, output: &[u8]) {
     let random = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
     let stack = timeline.tracee().registers.rsp;
     let length = timeline.length();
@@ -53,7 +63,7 @@ fn walk(project: &Project, seed: u64) {
         stops.push(timeline.position() - u64::from(arrival != Arrival::Breakpoint));
     }
     assert!(stops.len() >= 10, "{stops:?}");
-    assert_eq!(timeline.take_output(), b"round 0\nround 1\nround 2\n");
+    assert_eq!(timeline.take_output(), output);
     starts.extend(stops.iter().map(|stop| stop.saturating_sub(20)));
     starts.sort();
     timeline.seek(0).unwrap();
@@ -93,8 +103,8 @@ fn walk(project: &Project, seed: u64) {
 
 #[test]
 fn any_walk_lands_on_the_state_of_a_straight_run() {
-    walk(&Project::with("debug/busy", "gcc"), 1);
-    walk(&Project::with("debug/busy", "clang"), 2);
+    walk_call(&Project::with("debug/busy", "gcc"), 1);
+    walk_call(&Project::with("debug/busy", "clang"), 2);
 }
 
 #[test]
@@ -115,5 +125,18 @@ fn it_walks_a_binary_that_retake_did_not_build() {
             ],
         )
         .exits(0);
-    walk(&project, 3);
+    walk_call(&project, 3);
+}
+
+#[test]
+fn it_walks_through_threads_and_signals() {
+    let project = crate::whole::built("crowd", "gcc -g -O1");
+    for schedule in 0..3 {
+        let start =
+            Start { command: vec![Bytes::of("./program")], folder: Bytes::of(project.path("")), ..Start::default() };
+        let run = WholeRun { start, schedule, timeout: None, input: None, output: None };
+        let recorded = run.record(&ReplayOptions::default(), Box::new(|| true)).unwrap();
+        assert_eq!((recorded.status, recorded.timeline.has_threads()), (Some(0), true));
+        walk(recorded.timeline, schedule, b"");
+    }
 }

@@ -1,5 +1,7 @@
 //! Turns a breakpoint's condition into a guard, which the program works out itself at full speed.
 
+use std::cell::RefCell;
+
 use retake_log::ScalarKind;
 use retake_process::remote::Loaded;
 use retake_program::{Bias, FrameState, Storage};
@@ -13,10 +15,28 @@ use crate::points::described;
 struct Marked {
     bias: Bias,
     frame_address: Option<u64>,
+    /// The addresses of the words that have been read. Each has got a mark too, numbered after the registers.
+    loads: RefCell<Vec<u64>>,
 }
 
-fn mark(register: usize) -> u64 {
-    1 << (47 + register)
+const REGISTERS: usize = 16;
+
+/// No two cubes add up to a third, so a sum of marks is none.
+fn mark(number: usize) -> u64 {
+    (number as u64 + 1).pow(3) << 48
+}
+
+impl Marked {
+    /// How to compute an address that depends on a mark.
+    fn guard(&self, address: u64) -> Option<Guard> {
+        let (loads, offset) = (self.loads.borrow(), |number| address.wrapping_sub(mark(number)));
+        let number = (0..REGISTERS + loads.len()).find(|&number| i32::try_from(offset(number) as i64).is_ok())?;
+        let base = match number.checked_sub(REGISTERS) {
+            None => Guard::Register(number),
+            Some(load) => Guard::Load(Box::new(self.guard(loads[load])?), 8),
+        };
+        Some(base.with(Operator::Add, Guard::Constant(offset(number))))
+    }
 }
 
 impl FrameState for Marked {
@@ -24,8 +44,17 @@ impl FrameState for Marked {
         (number < 16).then(|| mark(number.into()).into())
     }
 
-    fn read(&self, _: u64, length: usize) -> Vec<u8> {
-        vec![0; length]
+    fn read(&self, address: u64, length: usize) -> Vec<u8> {
+        const MOST_LOADS: usize = 20;
+        let mut loads = self.loads.borrow_mut();
+        let index = loads.iter().position(|&known| known == address).unwrap_or(loads.len());
+        if length != 8 || index == MOST_LOADS {
+            return Vec::new();
+        }
+        if index == loads.len() {
+            loads.push(address);
+        }
+        mark(REGISTERS + index).to_le_bytes().into()
     }
 
     fn frame_address(&self) -> Option<u64> {
@@ -47,6 +76,7 @@ struct Term {
 struct Compiler<'a> {
     scope: &'a Scope<'a>,
     loaded: &'a Loaded,
+    frame: Marked,
     locals: Vec<retake_program::Variable>,
 }
 
@@ -55,12 +85,12 @@ impl Scope<'_> {
     pub fn guard(&self, condition: &Expression, address: u64) -> Option<Guard> {
         let loaded = self.space.module_at(address)?;
         let at = loaded.file_address(address);
-        let mut frame = Marked { bias: loaded.bias, frame_address: None };
+        let mut frame = Marked { bias: loaded.bias, frame_address: None, loads: RefCell::default() };
         frame.frame_address = loaded.module.caller(at, &frame).map(|caller| caller.frame_address);
         let levels = loaded.module.user_debug_info()?.variables_at(loaded.function_at(address)?, at, &frame);
         let scope = &Scope::new(self.tracee, self.space, None);
-        let compiler = Compiler { scope, loaded, locals: levels.into_iter().next()? };
-        Some(compiler.value(condition)?.guard).filter(Guard::fits)
+        let compiler = Compiler { scope, loaded, frame, locals: levels.into_iter().next()? };
+        compiler.necessary(condition).filter(Guard::fits)
     }
 }
 
@@ -111,6 +141,14 @@ impl Term {
 }
 
 impl Compiler<'_> {
+    /// Of two things that must both hold, one is better than none.
+    fn necessary(&self, condition: &Expression) -> Option<Guard> {
+        self.value(condition).map(|whole| whole.guard).or_else(|| match condition {
+            Expression::Binary("&&", parts) => parts.iter().find_map(|part| self.necessary(part)),
+            _ => None,
+        })
+    }
+
     fn value(&self, expression: &Expression) -> Option<Term> {
         self.term(expression)?.loaded()
     }
@@ -140,11 +178,7 @@ impl Compiler<'_> {
             Storage::Memory(address) if self.loaded.addresses.contains(&address) => {
                 Some(Term::at(Guard::Constant(address), ty))
             }
-            Storage::Memory(address) => {
-                let offset = |register| address.wrapping_sub(mark(register));
-                let base = (0..16).find(|&register| i32::try_from(offset(register) as i64).is_ok())?;
-                Some(Term::at(Guard::Register(base).with(Operator::Add, Guard::Constant(offset(base))), ty))
-            }
+            Storage::Memory(address) => Some(Term::at(self.frame.guard(address)?, ty)),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ set sysroot /
 set remotetimeout 3600
 # Without the C library's debug info, gdb knows errno's place but not its type.
 macro define errno ((int) errno)
-skip -rfunction ^(__sanitizer_cov_|retake_)
+pipe skip -rfunction ^__sanitizer_cov_ | cat >/dev/null
 
 set confirm off
 

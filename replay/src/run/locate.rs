@@ -41,8 +41,9 @@ fn root_for(log: &Log, here: &Path) -> PathBuf {
     let checkout = project_root(here);
     let candidates = [Some(here.to_owned()), Some(checkout.clone()), root_beside(log)];
     let program = log.witness.program.iter().map(|program| program.path().to_owned());
-    let signs: Vec<_> =
-        program.chain(log.witness.test.iter().map(PathBuf::from)).filter(|path| path.is_relative()).collect();
+    // A path that leaves the root can lead to the same file from many folders.
+    let is_inside = |path: &PathBuf| path.is_relative() && !path.starts_with("..");
+    let signs: Vec<_> = program.chain(log.witness.test.iter().map(PathBuf::from)).filter(is_inside).collect();
     let has_project = |root: &PathBuf| match &signs[..] {
         [] => root.join(log.start.folder.path()).is_dir(),
         signs => signs.iter().any(|sign| root.join(sign).exists()),

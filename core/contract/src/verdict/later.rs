@@ -169,7 +169,8 @@ impl Trial<'_> {
                 || (call.callee.may_be_teardown()
                     && !knowledge.is_followed_by(name, &journal[journal.len() - 1].callee.name)));
         let has_torn_down = !is_same_call && call.has_freed_object;
-        self.is_librarys_memory() && !is_held && !has_torn_down && !(may_tear_down && self.reordering().is_some())
+        let is_callers_doing = is_held || has_torn_down;
+        self.is_librarys_memory() && !is_callers_doing && (!may_tear_down || self.reordering().is_none())
     }
 
     /// Whether a number of the crashing call's decides how far beside the object the access lands. The test has then

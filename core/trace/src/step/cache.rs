@@ -1,5 +1,6 @@
 //! The counting copies of a call's code, in memory that retake and all tracees share. Only one of them runs at a time.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::ops::Range;
@@ -216,11 +217,13 @@ impl Cache {
         let mut bytes = if self.is_fleeting(address) || offset + LONGEST_INSTRUCTION > PAGE as usize {
             tracee.memory().read(address, LONGEST_INSTRUCTION)
         } else {
-            if !self.pages.contains_key(&start) {
-                self.pages
-                    .insert(start, Some(tracee.memory().read(start, PAGE as usize)).filter(|page| !page.is_empty())?);
-            }
-            self.pages[&start].get(offset..offset + LONGEST_INSTRUCTION)?.to_vec()
+            let page = match self.pages.entry(start) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    new.insert(Some(tracee.memory().read(start, PAGE as usize)).filter(|page| !page.is_empty())?)
+                }
+            };
+            page.get(offset..offset + LONGEST_INSTRUCTION)?.to_vec()
         };
         let instruction = retake_program::code::decode(&bytes, address).next()?;
         bytes.truncate(instruction.len());

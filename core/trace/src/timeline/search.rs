@@ -48,7 +48,8 @@ impl History {
                 None => {}
             }
         }
-        let mut end = self.current.position;
+        let has_traps = !traps.breakpoints.is_empty() || !traps.watches.is_empty();
+        let mut end = if has_traps { self.current.position } else { self.start() };
         let mut hit = None;
         while hit.is_none() && end > self.start() {
             let start = self.checkpoints.at_or_before(end - 1).position;
