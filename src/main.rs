@@ -43,6 +43,8 @@ enum Command {
     Learn(commands::fuzz::Common),
     /// Print the skeleton of a hook that repairs a function's arguments
     Hook(commands::hook::Arguments),
+    /// Say why a command or a log crashes, and which lines may be to blame
+    Explain(commands::explain::Arguments),
     /// Step through a command's run or a log's call, forwards and backwards, in a REPL
     Debug(commands::target::Target),
     /// Start gdb on a command's run or a log's call, able to go backwards
@@ -97,6 +99,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Fuzz(arguments) => commands::fuzz::run(&arguments),
         Command::Show(arguments) => commands::show::run(&arguments),
         Command::Replay(arguments) => commands::replay::run(&arguments),
+        Command::Explain(arguments) => commands::explain::run(&arguments),
         Command::Debug(arguments) => commands::debug::run(&arguments),
         Command::Gdb(arguments) => commands::gdb::run(&arguments),
         Command::Serve(arguments) => commands::serve::run(&arguments),

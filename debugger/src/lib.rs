@@ -4,6 +4,7 @@ pub mod dap;
 mod diverge;
 mod earlier;
 mod edits;
+pub mod explain;
 mod expression;
 mod machine_code;
 mod motion;
@@ -14,6 +15,5 @@ pub mod repl;
 pub mod server;
 mod session;
 mod view;
-mod why;
 
 pub use session::{GoOn, Session};

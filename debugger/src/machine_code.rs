@@ -85,15 +85,6 @@ fn reads(access: OpAccess) -> bool {
     matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
 }
 
-pub fn writes_register(instruction: &Instruction, number: usize) -> bool {
-    let mut factory = InstructionInfoFactory::new();
-    let mut used = factory.info(instruction).used_registers().iter();
-    used.any(|used| {
-        Registers::number(used.register()) == Some(number)
-            && !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
-    })
-}
-
 /// The registers from which an instruction forms the address that it accesses.
 pub fn address_inputs(instruction: &Instruction) -> Vec<Holder> {
     let mut factory = InstructionInfoFactory::new();
@@ -124,10 +115,4 @@ pub fn value_inputs(instruction: &Instruction, registers: Registers) -> Vec<Hold
         Some(Holder::Memory { address, length: used.memory_size().size().clamp(1, 8) as u64 })
     }));
     inputs
-}
-
-/// Whether it only moves a value.
-pub fn is_copy(instruction: &Instruction) -> bool {
-    use Mnemonic::*;
-    matches!(instruction.mnemonic(), Mov | Movzx | Movsx | Movsxd | Cdqe | Cwde | Push | Pop)
 }

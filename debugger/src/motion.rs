@@ -37,10 +37,6 @@ fn spot(tracee: &Tracee, space: &AddressSpace) -> Spot {
     }
 }
 
-pub fn frame_address(tracee: &Tracee, space: &AddressSpace) -> u64 {
-    frames(tracee, space).next().map_or(0, |frame| frame.frame_address)
-}
-
 /// Where a function's lines start, after its prologue.
 fn statements<'a>(loaded: &'a Loaded, function: &'a Function) -> impl Iterator<Item = u64> {
     loaded.module.user_debug_info().into_iter().flat_map(move |debug| {

@@ -4,7 +4,8 @@ use anyhow::{Context, bail, ensure};
 use retake_program::Storage;
 
 use crate::Session;
-use crate::machine_code::Holder;
+use crate::explain::Step;
+use crate::machine_code::{Holder, instruction_at, value_inputs};
 use crate::queries::{MOST_ROWS, Row};
 
 /// What to print, and where the session should then go.
@@ -19,7 +20,7 @@ pub type Question = fn(&mut Session, usize, &str) -> anyhow::Result<Answer>;
 
 /// Each with its usage and its help.
 pub const QUESTIONS: [(&str, &str, &str, Question); 6] = [
-    ("why", "[EXPR]", "back to where the crash's bad value, or EXPR, was made", why),
+    ("why", "[EXPR | N]", "explain the crash or EXPR, and go back one step of that; N chooses a step", why),
     ("diverge", "", "to the first branch that the unedited call takes differently", diverge),
     ("writes", "EXPR", "every write to it, with positions", writes),
     ("calls", "FUNCTION", "every call of it, with arguments, results and positions", calls),
@@ -104,36 +105,56 @@ pub fn diverge(session: &mut Session, _: usize, _: &str) -> anyhow::Result<Answe
     })
 }
 
+/// Goes to a step of the chain, and shows it.
+fn walk_to(session: &mut Session, chain: Vec<Step>, index: usize) -> anyhow::Result<Answer> {
+    let step = chain
+        .get(index)
+        .with_context(|| format!("the chain has {} steps; `why EXPRESSION` follows another value", chain.len()))?;
+    let answer = Answer::of(step.line(index + 1), step.position);
+    session.last_why = Some((chain, index));
+    Ok(answer)
+}
+
 pub fn why(session: &mut Session, level: usize, text: &str) -> anyhow::Result<Answer> {
-    let holder = (!text.is_empty()).then(|| holder_of(session, level, text)).transpose()?;
-    let mut lines = Vec::new();
-    let clues = match (holder, session.last_why.filter(|&(position, _)| position == session.when())) {
-        (Some(holder), _) => session.why_value(holder, text)?,
-        (None, Some((_, Some(earlier)))) => {
-            session.last_why = Some((earlier, None));
-            return Ok(Answer { lines, position: Some(earlier) });
-        }
-        (None, Some(_)) => session.why_next_instruction()?,
-        (None, None) => {
-            session.why_crash().inspect(|_| lines.push(format!("The {} {}.", session.subject(), session.ending())))?
+    let is_there = |(chain, index): &(Vec<Step>, usize)| chain[*index].position.is_none_or(|own| own == session.when());
+    let (mut lines, chain) = match (text.parse::<usize>(), session.last_why.clone()) {
+        (Ok(number), Some((chain, _))) => return walk_to(session, chain, number.wrapping_sub(1)),
+        (_, Some(last)) if text.is_empty() && is_there(&last) => return walk_to(session, last.0, last.1 + 1),
+        (Err(_), _) if !text.is_empty() => (Vec::new(), origin_of(session, level, text)?),
+        (number, _) => {
+            let explanation = session.explain()?;
+            if let Ok(number) = number {
+                return walk_to(session, explanation.chain, number.wrapping_sub(1));
+            }
+            (explanation.lines(), explanation.chain)
         }
     };
-    if clues.is_empty() {
-        lines.push("The value comes from constants and the stack's own address; try `why EXPRESSION`.".into());
+    if lines.is_empty() {
+        lines.extend(chain.iter().zip(1..).map(|(step, number)| step.line(number)));
     }
-    for clue in &clues {
-        lines.push(format!(
-            "  {}{}",
-            clue.text,
-            clue.position.map(|position| format!(" (position {position})")).unwrap_or_default()
-        ));
-    }
-    let position = clues.first().and_then(|clue| clue.position);
-    if let Some(position) = position {
-        let is_lifetime = clues[0].text.starts_with("the memory at");
-        session.last_why = Some((position, clues.get(1).and_then(|clue| clue.position).filter(|_| is_lifetime)));
-    }
+    let position = chain.first().and_then(|step| step.position);
+    session.last_why = (!chain.is_empty()).then_some((chain, 0));
     Ok(Answer { lines, position })
+}
+
+/// The last write of a variable, then how what was written came about.
+fn origin_of(session: &mut Session, level: usize, text: &str) -> anyhow::Result<Vec<Step>> {
+    let mut chain = match holder_of(session, level, text)? {
+        holder @ Holder::Memory { address, length } if session.last_write(address, length)? => {
+            let (tracee, position) = (session.timeline.tracee(), session.timeline.position());
+            let at = tracee.registers.rip;
+            let inputs =
+                instruction_at(tracee, at).map(|found| value_inputs(&found, tracee.registers)).unwrap_or_default();
+            let earlier = session.origin_of(&inputs, at)?;
+            session.timeline.seek(position)?;
+            [vec![session.write_here(holder, Some(text))?], earlier].concat()
+        }
+        Holder::Memory { .. } => Vec::new(),
+        holder => session.origin_of(&[holder], 0)?,
+    };
+    chain.dedup_by_key(|step| step.position);
+    ensure!(!chain.is_empty(), "`{text}` has not changed since the history began");
+    Ok(chain)
 }
 
 fn holder_of(session: &Session, level: usize, text: &str) -> anyhow::Result<Holder> {

@@ -11,6 +11,7 @@ use retake_trace::step::End;
 use retake_trace::timeline::Timeline;
 
 use crate::earlier::Earlier;
+use crate::explain::Step;
 use crate::expression::Scope;
 use crate::points::Points;
 use crate::view::{Level, levels};
@@ -31,8 +32,8 @@ pub struct Session {
     pub(crate) earlier: Earlier,
     pub(crate) switched_off: HashSet<usize>,
     pub(crate) points: Points,
-    /// Where the last `why` has led, and the earlier event that it named.
-    pub(crate) last_why: Option<(i64, Option<i64>)>,
+    /// The steps that `why` walks along, and the index of the one to which it has last led.
+    pub(crate) last_why: Option<(Vec<Step>, usize)>,
     pub(crate) options: ReplayOptions,
     /// Asked now and then during a long move.
     pub(crate) go_on: Rc<RefCell<GoOn>>,
@@ -73,6 +74,11 @@ impl Session {
     /// Whether it is of a whole program with real system calls, and not of a log's call.
     pub fn is_whole(&self) -> bool {
         self.log.schedule.is_some()
+    }
+
+    /// Whether it has been followed to its end, and that is no crash or hang.
+    pub fn runs_clean(&self) -> bool {
+        self.outcome.crash().is_none() && !matches!(self.last_part().end(), End::Cut(_))
     }
 
     /// `call` or `program`

@@ -16,7 +16,7 @@ pub struct Level<'a> {
 }
 
 /// A line in one module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Line {
     pub bias: Bias,
     pub file: usize,

@@ -6,6 +6,7 @@ pub mod debug;
 pub mod dedup;
 pub mod demo;
 pub mod doctor;
+pub mod explain;
 pub mod export;
 pub mod fuzz;
 pub mod gdb;

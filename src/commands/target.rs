@@ -76,6 +76,8 @@ pub enum Streams {
     Shared,
     /// The command gets no input, and its output goes to standard error.
     Retakes,
+    /// Its output is dropped.
+    Silenced,
 }
 
 /// A session, and whether its command has used up standard input.
@@ -143,7 +145,11 @@ impl Target {
             schedule: self.schedule.unwrap_or(0),
             timeout: self.timeout.or(is_repeated.then_some(TIMEOUT_OF_A_SCHEDULE)),
             input: self.stdin.as_deref().or(nothing).map(open).transpose()?,
-            output: (streams == Streams::Retakes).then(errors).transpose()?,
+            output: match streams {
+                Streams::Shared => None,
+                Streams::Retakes => Some(errors()?),
+                Streams::Silenced => Some(File::options().write(true).open("/dev/null")?),
+            },
         })
     }
 }

@@ -63,7 +63,7 @@ pub const GROUPS: [(&str, &[Command]); 5] = [
         command(&["restart", "run", "r"], "", "to position 0", Other, |r, _| r.answer(questions::go_to, "0")),
     ]),
     ("Explaining", &[
-        command(&["why"], "[EXPR]", "back to where the crash's bad value, or EXPR, was made; again to go further", Expression, |r, text| r.answer(questions::why, text)),
+        command(&["why"], "[EXPR | N]", "explain the crash or EXPR, and go back one step of that; again for the next, or N for that one", Expression, |r, text| r.answer(questions::why, text)),
         command(&["diverge"], "", "to the first branch that the unedited call takes differently", Other, |r, text| r.answer(questions::diverge, text)),
         command(&["writes"], "EXPR", "every write to it, with positions", Expression, |r, text| r.answer(questions::writes, text)),
         command(&["calls"], "FUNCTION", "every call of it, with arguments, results and positions", Place, |r, text| r.answer(questions::calls, text)),

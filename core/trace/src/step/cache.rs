@@ -33,6 +33,8 @@ pub const GUARD_SLOTS: u64 = BASE + PAGE / 2;
 pub const LOG: u64 = BASE + PAGE;
 pub const LOG_ENTRY_BYTES: u64 = 24;
 pub const LOG_ENTRIES: u64 = 1 << 20;
+/// The same room can hold a `Footprint` of each instruction.
+pub const FOOTPRINT_BYTES: u64 = 40;
 /// For the low 16 bits of an address, the newest trace that may start there.
 pub const TABLE: u64 = LOG + LOG_ENTRY_BYTES * LOG_ENTRIES + PAGE;
 pub const TRAP_STUB: u64 = TABLE + (8 << 16);
@@ -83,6 +85,8 @@ pub struct Cache {
     pub ends: Vec<(u64, End)>,
     /// Branches whose outcomes are logged.
     pub marked: BTreeSet<u64>,
+    /// Whether every instruction is logged.
+    pub logs_all: bool,
     /// As last read. It is read again for an address that it lacks.
     executable: Vec<Mapping>,
     /// The pages of code that have been read.
@@ -117,6 +121,7 @@ impl Cache {
             gate,
             ends,
             marked: BTreeSet::new(),
+            logs_all: false,
             executable: Vec::new(),
             pages: HashMap::new(),
             expects_new_code: false,

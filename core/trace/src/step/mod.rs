@@ -7,6 +7,7 @@ mod access;
 pub(crate) mod cache;
 pub(crate) mod effect;
 mod emit;
+mod footprint;
 mod guard;
 pub(crate) mod outside;
 pub(crate) mod remapping;
@@ -26,6 +27,7 @@ pub(crate) use access::is_plain;
 pub use access::{MemoryAccess, accesses};
 use cache::Cache;
 pub use effect::{Effect, Event};
+pub use footprint::Footprint;
 pub use guard::{Guard, Operator};
 use nix::sys::signal::Signal;
 use retake_agent::protocol::command;
@@ -107,6 +109,7 @@ pub struct Stepper {
     /// How much of standard output and error has been handed out.
     output_read: [u64; 2],
     branches: Vec<Branch>,
+    pub(crate) footprints: Vec<Footprint>,
     /// Whether the call has tried to start a thread, which it is not allowed here.
     pub refused_thread: bool,
     /// `None` for a whole run, which has no agent to confine it.
@@ -169,6 +172,7 @@ impl Stepper {
             cache,
             output_read: [0; 2],
             branches: Vec::new(),
+            footprints: Vec::new(),
             refused_thread: false,
             call,
             modules,

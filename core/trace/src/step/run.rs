@@ -9,7 +9,7 @@ use retake_process::{Error, Result};
 use super::cache::*;
 use super::trace::MAX_TRACE;
 use super::tracee::Heeding;
-use super::{End, Halt, Stepper, Tracee, Traps, Watch, WatchKind};
+use super::{End, Footprint, Halt, Stepper, Tracee, Traps, Watch, WatchKind};
 
 /// A marked branch that has run.
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +83,8 @@ impl Stepper {
 
     fn take_off(&mut self, site: usize, position: u64, most: u64) -> Flight {
         // Every instruction might be a marked branch.
-        let most = most.min(if self.cache.marked.is_empty() { 1 << 48 } else { LOG_ENTRIES });
+        let logs = self.cache.logs_all || !self.cache.marked.is_empty();
+        let most = most.min(if logs { LOG_ENTRIES * LOG_ENTRY_BYTES / FOOTPRINT_BYTES } else { 1 << 48 });
         self.cache.set_word(LOG_END, LOG);
         let left = most as i64 - MAX_TRACE as i64 - 1;
         let origin = position as i64 - i64::from(self.cache.sites[site].index) + left;
@@ -183,6 +184,13 @@ impl Stepper {
 
     fn read_log(&mut self, flight: &Flight) {
         let end = self.cache.word(LOG_END).clamp(LOG, LOG + LOG_ENTRY_BYTES * LOG_ENTRIES);
+        if self.cache.logs_all {
+            return self.footprints.extend((LOG..end).step_by(FOOTPRINT_BYTES as usize).map(|entry| {
+                let [left, address, operand, stack, count] =
+                    std::array::from_fn(|word| self.cache.word(entry + 8 * word as u64));
+                Footprint { position: flight.position(left, 0), address, operand, stack, count }
+            }));
+        }
         self.branches.extend((LOG..end).step_by(LOG_ENTRY_BYTES as usize).map(|entry| Branch {
             position: flight.position(self.cache.word(entry + 8), 0).wrapping_sub(1),
             from: self.cache.word(entry + 16),
@@ -195,6 +203,13 @@ impl Stepper {
         self.cache.marked = addresses;
         self.cache.forget();
         self.branches.clear();
+    }
+
+    /// Whether runs add to `footprints` from now on.
+    pub(crate) fn log_all(&mut self, logs_all: bool) {
+        self.cache.logs_all = logs_all;
+        self.cache.forget();
+        self.footprints.clear();
     }
 
     /// The marked branches that have run since this was last asked.

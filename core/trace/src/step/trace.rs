@@ -24,6 +24,7 @@ struct Trace {
     /// Return addresses, each with the `push` that reads it.
     constants: Vec<(u64, u64)>,
     exits: Vec<(u64, Exit)>,
+    logs_all: bool,
 }
 
 /// Where a trace goes after an instruction.
@@ -46,8 +47,14 @@ impl Cache {
     /// Returns the first site, or `None` if not even one instruction can be copied.
     pub fn translate(&mut self, tracee: &Tracee, start: u64) -> Option<usize> {
         let code = Emitter { start: self.free.next_multiple_of(16), bytes: Vec::new() };
-        let mut trace =
-            Trace { code, sites: Vec::new(), side_exits: Vec::new(), constants: Vec::new(), exits: Vec::new() };
+        let mut trace = Trace {
+            code,
+            sites: Vec::new(),
+            side_exits: Vec::new(),
+            constants: Vec::new(),
+            exits: Vec::new(),
+            logs_all: self.logs_all,
+        };
         let bucket = TABLE + 8 * (start & 0xffff);
         trace.check_target(start, self.word(bucket));
         let mut next = Next::At(start);
@@ -132,6 +139,9 @@ impl Trace {
             guard.emit(&mut self.code)
         });
         let body = self.code.here();
+        if self.logs_all {
+            super::footprint::emit(&mut self.code, instruction, self.sites.len() as u8);
+        }
         let mut borrowed = None;
         let mut can_enter = true;
         let target = instruction.near_branch_target();

@@ -20,7 +20,7 @@ use retake_process::remote::{AddressSpace, SignalInfo};
 use retake_program::{FileAddr, Storage, Variable, code};
 use what_if::WhatIf;
 
-use crate::step::{Branch, Effect, End, Event, Halt, Stepper, Tracee, Traps, Watch};
+use crate::step::{Branch, Effect, End, Event, Footprint, Halt, Stepper, Tracee, Traps, Watch};
 use crate::whole::Recording;
 
 /// Instrumented code runs about this many instructions in a millisecond.
@@ -299,6 +299,21 @@ impl Timeline {
         context.stepper.take_branches();
         history.advance(&mut context, history.current.position + count, &Traps::default())?;
         Ok(context.stepper.take_branches())
+    }
+
+    /// Goes on to a position, and hands over every instruction on the way that has no effect, a stretch at a time.
+    pub fn follow_all(&mut self, end: u64, mut take: impl FnMut(&Self, &[Footprint])) -> Result<Arrival> {
+        const STRETCH: u64 = 1 << 16;
+        self.show_running_thread()?;
+        self.stepper.log_all(true);
+        let mut outcome = Ok(Arrival::Stepped);
+        while self.position() < end && matches!(outcome, Ok(Arrival::Stepped)) {
+            outcome = self.advance_to(end.min(self.position() + STRETCH), &Traps::default());
+            take(self, &self.stepper.footprints);
+            self.stepper.footprints.clear();
+        }
+        self.stepper.log_all(false);
+        outcome
     }
 
     /// Chooses the branches that `follow_branches` tells of.

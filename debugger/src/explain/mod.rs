@@ -1,0 +1,171 @@
+//! Explains a crash: what has gone wrong, how the bad value came about, and which lines may be to blame.
+
+mod bytes;
+mod clues;
+mod fault;
+mod output;
+mod slice;
+mod suspects;
+
+use anyhow::Context;
+pub use bytes::Input;
+use retake_dedup::{Frame, Ignored, Report};
+use retake_program::SourceFrame;
+use retake_trace::flow::{Flow, Id, REACH};
+use slice::{Link, Part, Slice};
+pub use suspects::Suspect;
+
+use crate::Session;
+use crate::machine_code::Holder;
+
+const MOST_STEPS: usize = 7;
+
+/// One event on the way to a crash.
+#[derive(Clone)]
+pub struct Step {
+    /// `None` if it is before the history begins.
+    pub position: Option<i64>,
+    /// What happens, and where.
+    pub text: String,
+    /// Its line.
+    pub at: SourceFrame,
+}
+
+/// The cause of a crash.
+#[derive(Default)]
+pub struct Explanation {
+    /// What has gone wrong, in a sentence or two.
+    pub what: Vec<String>,
+    /// How the bad value came about, the nearest step first.
+    pub chain: Vec<Step>,
+    /// The last check on that value.
+    pub check: Option<Step>,
+    /// What it is made from.
+    pub inputs: Vec<Input>,
+    /// The best first.
+    pub suspects: Vec<Suspect>,
+    /// What retake could not find out.
+    pub unknown: Vec<String>,
+}
+
+fn own_frames(stack: &[Frame]) -> impl Iterator<Item = SourceFrame> {
+    let own: Vec<_> = Ignored::default().own(stack).cloned().collect();
+    own.into_iter().map(|frame| SourceFrame {
+        function: frame.function,
+        file: frame.file,
+        line: frame.line,
+        ..SourceFrame::default()
+    })
+}
+
+/// `a, b and back to a`, for a stack that repeats.
+fn cycle(report: &Report) -> Option<String> {
+    let names: Vec<_> = own_frames(&report.stack).filter_map(|frame| frame.function).skip(3).collect();
+    let length = (1..names.len() / 2)
+        .find(|&length| names.iter().zip(&names[length..]).take(2 * length).all(|(left, right)| left == right))?;
+    let calls: Vec<_> = names[..=length].iter().rev().map(String::as_str).collect();
+    Some(format!("The recursion has no limit: {}.", calls.join(" calls ")))
+}
+
+/// The comparisons that keep a loop going: those of the outermost frame that still runs.
+fn loop_conditions(flow: &Flow) -> Vec<Id> {
+    const RECENT: usize = 2000;
+    const CONDITIONS: usize = 4;
+    let recent = || flow.decisions.iter().rev().take(RECENT);
+    let outermost = recent().map(|decision| decision.stack).max();
+    recent().filter(|decision| Some(decision.stack) == outermost).take(CONDITIONS).map(|decision| decision.on).collect()
+}
+
+impl Session {
+    fn flow(&mut self, holders: &[Holder]) -> anyhow::Result<(Flow, Vec<Id>)> {
+        let mut flow = Flow::up_to_here(&mut self.timeline)?.context("interrupted")?;
+        let ids = holders.iter().flat_map(|&holder| match holder {
+            Holder::Register(number) => flow.in_register(number),
+            Holder::Memory { address, length } => flow.in_memory(address, length as usize),
+        });
+        let roots = ids.collect();
+        Ok((flow, roots))
+    }
+
+    /// The nearest links in words. What the line at `own` only computes is in plain view there.
+    fn chain(&mut self, links: &[Link], own: u64) -> anyhow::Result<Vec<Step>> {
+        let space = self.timeline.space();
+        let is_own = |link: &Link| {
+            link.node.deed == retake_trace::flow::Deed::Computed
+                && crate::view::line_at(&space, link.address) == crate::view::line_at(&space, own)
+        };
+        let mut nearest: Vec<_> = links.iter().filter(|link| link.part != Part::Check && !is_own(link)).collect();
+        nearest.sort_by_key(|link| (link.distance, std::cmp::Reverse(link.position)));
+        nearest.into_iter().take(MOST_STEPS).map(|link| self.describe(link)).collect()
+    }
+
+    /// How the values in some holders came about. It leaves the session anywhere.
+    pub(crate) fn origin_of(&mut self, holders: &[Holder], own: u64) -> anyhow::Result<Vec<Step>> {
+        let ((flow, roots), space) = (self.flow(holders)?, self.timeline.space());
+        self.chain(&Slice::of(&flow, &space, &roots, own).links, own)
+    }
+
+    /// It leaves the session anywhere.
+    pub fn explain(&mut self) -> anyhow::Result<Explanation> {
+        let crash = self
+            .outcome
+            .crash()
+            .with_context(|| format!("{}, so there is no crash to explain", self.whole_ending()))?;
+        let report = crash.report.clone();
+        let mut what = vec![format!("The {} {}.", self.subject(), self.ending())];
+        let object = crash
+            .text
+            .lines()
+            .find_map(|line| Some(line.split_once(" is located ")?.1.split(" [0x").next()?.to_owned()));
+        what.extend(object.map(|object| format!("The access is {}.", object.split(" (0x").next().unwrap_or_default())));
+        what.extend(report.variable.as_ref().map(|variable| format!("It was meant for `{}`.", variable.name)));
+        what.extend(cycle(&report).filter(|_| report.kind == Report::STACK_OVERFLOW));
+        let mut explanation = Explanation { what, ..Explanation::default() };
+        let (holders, space) = (self.go_to_fault()?, self.timeline.space());
+        let mut links = Vec::new();
+        if space.described().next().is_none() {
+            explanation.unknown.push("the program has no debug info, so no line can be named; build it with -g".into());
+        } else if report.kind != Report::STACK_OVERFLOW {
+            links = self.explain_values(&report, &holders, &mut explanation)?;
+        }
+        explanation.suspects = suspects::rank(&report, &links, &space);
+        Ok(explanation)
+    }
+
+    fn explain_values(
+        &mut self,
+        report: &Report,
+        holders: &[Holder],
+        explanation: &mut Explanation,
+    ) -> anyhow::Result<Vec<Link>> {
+        let (address, space) = (self.timeline.tracee().registers.rip, self.timeline.space());
+        let (flow, mut roots) = self.flow(holders)?;
+        if holders.is_empty() {
+            roots = if report.kind == Report::HANG {
+                loop_conditions(&flow)
+            } else {
+                flow.decisions.last().map(|last| last.on).into_iter().collect()
+            };
+        }
+        let Slice { links, sources, .. } = Slice::of(&flow, &space, &roots, address);
+        let stale =
+            self.timeline.bad_access.filter(|_| report.kind.contains("use-after") || report.kind == "double-free");
+        let shown: Vec<_> = links.iter().copied().filter(|link| stale.is_none() || link.part == Part::Value).collect();
+        explanation.chain = self.chain(&shown, address)?;
+        let check =
+            links.iter().filter(|link| link.part == Part::Check && stale.is_none()).min_by_key(|link| link.distance);
+        explanation.check = check.map(|link| self.describe(link)).transpose()?;
+        explanation.inputs = self.inputs(&sources, flow.start)?;
+        if flow.start > 0 && !sources.is_empty() {
+            explanation.unknown.push(format!(
+                "values were followed back for {} million instructions, and some are older",
+                REACH / 1_000_000
+            ));
+        }
+        if let Some(access) = stale {
+            self.go_to(i64::MAX)?;
+            explanation.chain.splice(..0, self.lifetime(access.address, &report.kind)?);
+        }
+        Ok(links)
+    }
+}

@@ -1,0 +1,176 @@
+//! The part of the data flow that leads to some values, by source lines, with the checks on the way.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+
+use retake_process::remote::AddressSpace;
+use retake_trace::flow::{Deed, Flow, Id, Node, Source};
+use rustc_hash::FxHashMap;
+
+use crate::view::{Line, line_at};
+
+const MOST_VALUES: usize = 2_000_000;
+const MOST_DECISIONS: usize = 200_000;
+/// A pointer that an index is added to is seldom what is out of range.
+const DISTANCE_OF_BASE: u32 = 2;
+
+/// What a line has to do with the crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// It makes the bad value, or one that this is made from.
+    Value,
+    /// It allocates the block, or works out its size.
+    Size,
+    /// It tests one of those values.
+    Check,
+    /// It makes what a check compares the value with.
+    Bound,
+}
+
+/// All that one line does for the crash.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub part: Part,
+    /// Its nearest deed.
+    pub node: Node,
+    pub position: u64,
+    pub address: u64,
+    /// How many lines lie between it and the crash.
+    pub distance: u32,
+    /// How often that instruction takes part.
+    pub turns: u64,
+    /// Whether it does arithmetic, and does not only pass a value on.
+    pub computes: bool,
+}
+
+pub struct Slice<'a> {
+    flow: &'a Flow,
+    space: &'a AddressSpace,
+    /// `None` for a prologue, which only passes arguments on.
+    lines: FxHashMap<u64, Option<Line>>,
+    distances: FxHashMap<Id, u32>,
+    by_line: FxHashMap<(Line, bool), usize>,
+    pub links: Vec<Link>,
+    /// The bytes from outside that the bad value itself is made from.
+    pub sources: BTreeSet<Source>,
+}
+
+impl<'a> Slice<'a> {
+    /// `roots` are used by the instruction at `address`.
+    pub fn of(flow: &'a Flow, space: &'a AddressSpace, roots: &[Id], address: u64) -> Self {
+        let (lines, distances, by_line, links, sources) = Default::default();
+        let mut slice = Self { flow, space, lines, distances, by_line, links, sources };
+        let line = slice.line(address);
+        let has_index = roots.iter().any(|&id| !flow.is_pointer(id));
+        let distance = |id| if has_index && flow.is_pointer(id) { DISTANCE_OF_BASE } else { 0 };
+        slice.spread(roots.iter().map(|&id| (id, distance(id))).collect(), line, Part::Value);
+        slice.add_checks();
+        slice
+    }
+
+    fn line(&mut self, address: u64) -> Option<Line> {
+        let space = self.space;
+        *self.lines.entry(address).or_insert_with(|| {
+            let loaded = space.module_at(address)?;
+            let function = loaded.function_at(address)?;
+            let body = loaded.module.debug_info()?.line_table().prologue_end(function);
+            let is_prologue = function
+                .entry()
+                .zip(body)
+                .is_some_and(|(entry, body)| (entry..body).contains(&loaded.file_address(address)));
+            line_at(space, address).filter(|line| line.number != 0 && !is_prologue)
+        })
+    }
+
+    fn link(&mut self, line: Line, link: Link) {
+        let index = *self.by_line.entry((line, link.part == Part::Check)).or_insert(self.links.len());
+        let Some(known) = self.links.get_mut(index) else { return self.links.push(link) };
+        known.turns += u64::from(known.address == link.address);
+        known.computes |= link.computes;
+        // A variable says more than the register that it has been computed in.
+        if known.node.deed == Deed::Computed && link.node.deed != Deed::Computed && link.part != Part::Check {
+            *known = Link { distance: known.distance, computes: known.computes, ..link };
+        }
+    }
+
+    /// Visits all that some values are made from, the nearest first, and among those the latest.
+    fn spread(&mut self, roots: Vec<(Id, u32)>, line: Option<Line>, part: Part) {
+        let mut pending: BinaryHeap<_> =
+            roots.iter().enumerate().map(|(index, &(id, distance))| (Reverse(distance), id, index)).collect();
+        let mut contexts = vec![(line, part); roots.len()];
+        while let Some((Reverse(mut distance), id, context)) = pending.pop() {
+            if self.distances.len() > MOST_VALUES || self.distances.contains_key(&id) {
+                continue;
+            }
+            self.distances.insert(id, distance);
+            let (mut line, mut part) = contexts[context];
+            self.sources.extend(self.flow.source(id).filter(|_| part == Part::Value));
+            let Some(&node) = self.flow.node(id) else { continue };
+            let (position, address) = self.flow.place(&node);
+            if let Some(own) = self.line(address).filter(|_| node.deed != Deed::Inner) {
+                part = if node.deed == Deed::Allocated { Part::Size } else { part };
+                let computes = node.deed == Deed::Computed && node.inputs().next().is_some();
+                self.link(own, Link { part, node, position, address, distance, turns: 1, computes });
+                distance += u32::from(line.replace(own) != Some(own));
+            }
+            contexts.push((line, part));
+            let has_index = node.inputs().any(|input| !self.flow.is_pointer(input));
+            for input in node.inputs() {
+                let is_base = has_index && self.flow.is_pointer(input) && node.deed != Deed::Allocated;
+                pending.push((
+                    Reverse(distance + if is_base { DISTANCE_OF_BASE } else { 0 }),
+                    input,
+                    contexts.len() - 1,
+                ));
+            }
+        }
+    }
+
+    /// The values that a comparison's line has started from.
+    fn operands(&mut self, id: Id, line: Line, depth: u32, found: &mut Vec<Id>) {
+        const DEEPEST: u32 = 5;
+        found.push(id);
+        let Some(&node) = self.flow.node(id).filter(|_| depth < DEEPEST && !self.distances.contains_key(&id)) else {
+            return;
+        };
+        if node.deed == Deed::Inner
+            || (node.deed == Deed::Computed && self.line(self.flow.place(&node).1) == Some(line))
+        {
+            node.inputs().for_each(|input| self.operands(input, line, depth + 1, found));
+        }
+    }
+
+    /// For each line that tests a value of the slice, its last such test.
+    fn add_checks(&mut self) {
+        let (mut operands, mut bounds) = (Vec::new(), Vec::new());
+        for decision in self.flow.decisions.iter().rev().take(MOST_DECISIONS) {
+            let Some(&node) = self.flow.node(decision.on) else { continue };
+            let (position, address) = self.flow.place(&node);
+            let Some(line) = self.line(address).filter(|&line| !self.by_line.contains_key(&(line, true))) else {
+                continue;
+            };
+            operands.clear();
+            self.operands(decision.on, line, 0, &mut operands);
+            let Some(&distance) = operands.iter().filter_map(|id| self.distances.get(id)).min() else { continue };
+            self.link(
+                line,
+                Link {
+                    part: Part::Check,
+                    node,
+                    position,
+                    address,
+                    distance,
+                    turns: 1,
+                    computes: node.inputs().count() > 1,
+                },
+            );
+            bounds.extend(
+                operands.iter().filter(|id| !self.distances.contains_key(id)).map(|&id| (id, distance + 1, line)),
+            );
+        }
+        bounds.sort_by_key(|&(_, distance, _)| distance);
+        for (id, distance, line) in bounds {
+            self.spread(vec![(id, distance)], Some(line), Part::Bound);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Ranks the lines that may hold the bug.
+
+use retake_dedup::Report;
+use retake_process::remote::AddressSpace;
+use retake_program::SourceFrame;
+
+use super::own_frames;
+use super::slice::{Link, Part};
+use crate::view::sources_at;
+
+const MOST: usize = 5;
+
+/// A line that may hold the bug.
+pub struct Suspect {
+    /// Where it is.
+    pub at: SourceFrame,
+    /// Why it may.
+    pub reason: &'static str,
+}
+
+/// A score halves about every third line of distance.
+fn fading(score: f64, distance: usize) -> f64 {
+    score * 0.8f64.powi(distance as i32)
+}
+
+pub fn rank(report: &Report, links: &[Link], space: &AddressSpace) -> Vec<Suspect> {
+    let mut all: Vec<(f64, SourceFrame, &'static str)> = Vec::new();
+    let is_stale = !report.freed.is_empty();
+    let mut add_stack = |stack, score, first, others| {
+        let frames = own_frames(stack).take(MOST).enumerate();
+        all.extend(frames.map(|(depth, at)| (fading(score, depth), at, if depth == 0 { first } else { others })));
+    };
+    match &*report.kind {
+        Report::STACK_OVERFLOW => add_stack(&report.stack, 200.0, "it recurses", "it is part of the recursion"),
+        _ => add_stack(&report.stack, 70.0, "it crashes, and may lack a check", "it makes the call that crashes"),
+    }
+    add_stack(
+        &report.freed,
+        110.0,
+        "it frees the block while a pointer to it remains",
+        "it leads to the block being freed",
+    );
+    add_stack(&report.allocated, if is_stale { 30.0 } else { 72.0 }, "it allocates the block", "it asks for the block");
+    let mut earlier_checks = 0;
+    for link in links {
+        let (score, reason) = match link.part {
+            Part::Check if is_stale => (45.0, "it checks the stale pointer"),
+            // Of two checks that are as near, the later has let the value through last.
+            Part::Check => (
+                fading(if link.computes { 100.0 } else { 85.0 }, earlier_checks / 2),
+                "its check lets the bad value through",
+            ),
+            Part::Value if is_stale => (85.0, "it keeps the pointer that becomes stale"),
+            Part::Value => (if link.computes { 90.0 } else { 70.0 }, "it makes the bad value"),
+            Part::Size if is_stale => (30.0, "it allocates the block"),
+            Part::Size => (if link.computes { 140.0 } else { 100.0 }, "it decides the size of the block"),
+            Part::Bound => {
+                (if link.computes { 105.0 } else { 75.0 }, "it makes the bound that the value is checked against")
+            }
+        };
+        earlier_checks += usize::from(link.part == Part::Check);
+        all.push((fading(score, link.distance as usize), sources_at(space, link.address).swap_remove(0), reason));
+    }
+    // The program that only drives a library is seldom at fault.
+    let main =
+        own_frames(&report.stack).find(|frame| frame.function.as_deref() == Some("main")).and_then(|main| main.file);
+    let name = |file: &Option<String>| file.as_deref().and_then(|file| file.rsplit('/').next()).map(str::to_owned);
+    let is_in_library = own_frames(&report.stack).next().is_some_and(|top| name(&top.file) != name(&main));
+    all.iter_mut()
+        .filter(|(_, at, _)| is_in_library && name(&at.file) == name(&main))
+        .for_each(|(score, ..)| *score /= 4.0);
+    all.sort_by(|left, right| right.0.total_cmp(&left.0));
+    let mut suspects: Vec<Suspect> = Vec::new();
+    for (_, at, reason) in all.into_iter().filter(|(_, at, _)| at.line.is_some()) {
+        if suspects.len() < MOST && suspects.iter().all(|known| known.at.place() != at.place()) {
+            suspects.push(Suspect { at, reason });
+        }
+    }
+    suspects
+}
