@@ -49,6 +49,15 @@ pub fn symbolic(space: &AddressSpace, address: u64) -> Option<String> {
 
 /// The function that a call reaches, also through the PLT or the GOT.
 pub fn callee(tracee: &Tracee, space: &AddressSpace, call: &Instruction) -> Option<String> {
+    // The loader may not have filled in the address yet.
+    let imported = space.module_at(call.ip()).and_then(|loaded| {
+        let at = loaded.file_address(call.ip());
+        loaded.module.callee(&decode(loaded.module.bytes_at(at)?, at.0).next()?)
+    });
+    let plain = |name: &str| name.trim_start_matches("___interceptor_").trim_start_matches("__interceptor_").to_owned();
+    if let Some(name) = imported {
+        return Some(plain(name));
+    }
     let through = |jump: &Instruction| {
         tracee.memory().word(jump.ip_rel_memory_address()).filter(|_| jump.is_ip_rel_memory_operand())
     };
@@ -62,7 +71,7 @@ pub fn callee(tracee: &Tracee, space: &AddressSpace, call: &Instruction) -> Opti
         space,
         first.filter(Instruction::is_jmp_near_indirect).and_then(|jump| through(&jump)).unwrap_or(target),
     )?;
-    Some(name.trim_start_matches("___interceptor_").trim_start_matches("__interceptor_").to_owned())
+    Some(plain(&name))
 }
 
 pub fn text(tracee: &Tracee, space: &AddressSpace, instruction: &Instruction) -> String {

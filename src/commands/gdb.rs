@@ -21,7 +21,7 @@ pub struct Arguments {
     /// Have gdb run this command; may be repeated
     #[arg(long = "ex", value_name = "COMMAND")]
     commands: Vec<OsString>,
-    /// Give gdb this argument, as in --gdb=-tui; may be repeated
+    /// Give gdb this argument, such as -tui; may be repeated
     #[arg(long = "gdb", value_name = "ARG", allow_hyphen_values = true)]
     for_gdb: Vec<OsString>,
 }

@@ -9,6 +9,7 @@ mod debuggers;
 mod dedup;
 mod direction;
 mod editor;
+mod explain;
 mod export;
 mod faults;
 mod input;

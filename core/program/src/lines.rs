@@ -125,7 +125,10 @@ impl LineTable {
         let opening = rows.first().map(|row| (row.file, row.line));
         let is_body = |row: &&LineRow| row.is_statement && row.line != 0 && Some((row.file, row.line)) != opening;
         let marked = rows.iter().position(|row| row.ends_prologue).unwrap_or(0);
-        let body = rows[marked..].iter().find(is_body).or(rows.get(marked.max(1)));
+        let body = rows[marked..].iter().find(is_body);
+        // In a function of one line, clang's mark is before the parameters are stored.
+        let on_same_line = || rows.iter().skip(marked + 1).find(|row| row.line != 0).or(rows.get(marked.max(1)));
+        let body = body.or_else(on_same_line);
         Some(body.map_or(first.start, |row| row.addresses.start))
     }
 }

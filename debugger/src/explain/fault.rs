@@ -40,10 +40,14 @@ impl Session {
         if name.starts_with("__asan_report") {
             return vec![Holder::Register(RDI)];
         }
-        let pointer = [RDI, RSI, RDX, 2, 8, 9]
+        // A register that is no argument may still hold an address that is nearer.
+        let (all, distance) = ([RDI, RSI, RDX, 2, 8, 9], |number: &usize| access.address.wrapping_sub(values[*number]));
+        let within = all
             .into_iter()
-            .min_by_key(|&number| access.address.wrapping_sub(values[number]))
-            .unwrap_or(RDI);
+            .filter(|number| distance(number) <= access.size)
+            .take(2)
+            .min_by_key(|number| (*number != RDI && *number != RSI, distance(number)));
+        let pointer = within.or(all.into_iter().min_by_key(distance)).unwrap_or(RDI);
         let size = (pointer != RDX && values[RDX] == access.size).then_some(RDX);
         size.into_iter().chain([pointer]).map(Holder::Register).collect()
     }

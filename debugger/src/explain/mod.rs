@@ -11,7 +11,7 @@ use anyhow::Context;
 pub use bytes::Input;
 use retake_dedup::{Frame, Ignored, Report};
 use retake_program::SourceFrame;
-use retake_trace::flow::{Flow, Id, REACH};
+use retake_trace::flow::{Deed, Flow, Id, REACH};
 use slice::{Link, Part, Slice};
 pub use suspects::Suspect;
 
@@ -91,11 +91,14 @@ impl Session {
     fn chain(&mut self, links: &[Link], own: u64) -> anyhow::Result<Vec<Step>> {
         let space = self.timeline.space();
         let is_own = |link: &Link| {
-            link.node.deed == retake_trace::flow::Deed::Computed
+            (link.node.deed == Deed::Computed || (link.node.deed == Deed::Stored && link.node.is_pointer))
                 && crate::view::line_at(&space, link.address) == crate::view::line_at(&space, own)
         };
-        let mut nearest: Vec<_> = links.iter().filter(|link| link.part != Part::Check && !is_own(link)).collect();
-        nearest.sort_by_key(|link| (link.distance, std::cmp::Reverse(link.position)));
+        let mut nearest: Vec<_> =
+            links.iter().filter(|link| !matches!(link.part, Part::Check | Part::Choice) && !is_own(link)).collect();
+        // Where an index is at fault, the travels of the pointer that it is added to say little.
+        let is_aside = |link: &Link| link.part != Part::Value || (link.node.is_pointer && !link.computes);
+        nearest.sort_by_key(|link| (link.distance + u32::from(is_aside(link)), std::cmp::Reverse(link.position)));
         nearest.into_iter().take(MOST_STEPS).map(|link| self.describe(link)).collect()
     }
 
@@ -152,8 +155,10 @@ impl Session {
             self.timeline.bad_access.filter(|_| report.kind.contains("use-after") || report.kind == "double-free");
         let shown: Vec<_> = links.iter().copied().filter(|link| stale.is_none() || link.part == Part::Value).collect();
         explanation.chain = self.chain(&shown, address)?;
-        let check =
-            links.iter().filter(|link| link.part == Part::Check && stale.is_none()).min_by_key(|link| link.distance);
+        let check = links
+            .iter()
+            .filter(|link| link.part == Part::Check && stale.is_none())
+            .min_by_key(|link| (!link.computes, link.distance));
         explanation.check = check.map(|link| self.describe(link)).transpose()?;
         explanation.inputs = self.inputs(&sources, flow.start)?;
         if flow.start > 0 && !sources.is_empty() {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 use retake_process::remote::AddressSpace;
-use retake_trace::flow::{Deed, Flow, Id, Node, Source};
+use retake_trace::flow::{Decision, Deed, Flow, Id, Node, Source};
 use rustc_hash::FxHashMap;
 
 use crate::view::{Line, line_at};
@@ -25,6 +25,8 @@ pub enum Part {
     Check,
     /// It makes what a check compares the value with.
     Bound,
+    /// It decides which way a size is worked out.
+    Choice,
 }
 
 /// All that one line does for the crash.
@@ -65,6 +67,7 @@ impl<'a> Slice<'a> {
         let distance = |id| if has_index && flow.is_pointer(id) { DISTANCE_OF_BASE } else { 0 };
         slice.spread(roots.iter().map(|&id| (id, distance(id))).collect(), line, Part::Value);
         slice.add_checks();
+        slice.add_choices();
         slice
     }
 
@@ -83,12 +86,16 @@ impl<'a> Slice<'a> {
     }
 
     fn link(&mut self, line: Line, link: Link) {
-        let index = *self.by_line.entry((line, link.part == Part::Check)).or_insert(self.links.len());
+        let index =
+            *self.by_line.entry((line, matches!(link.part, Part::Check | Part::Choice))).or_insert(self.links.len());
         let Some(known) = self.links.get_mut(index) else { return self.links.push(link) };
         known.turns += u64::from(known.address == link.address);
         known.computes |= link.computes;
         // A variable says more than the register that it has been computed in.
-        if known.node.deed == Deed::Computed && link.node.deed != Deed::Computed && link.part != Part::Check {
+        if known.node.deed == Deed::Computed
+            && link.node.deed != Deed::Computed
+            && !matches!(link.part, Part::Check | Part::Choice)
+        {
             *known = Link { distance: known.distance, computes: known.computes, ..link };
         }
     }
@@ -108,10 +115,14 @@ impl<'a> Slice<'a> {
             let Some(&node) = self.flow.node(id) else { continue };
             let (position, address) = self.flow.place(&node);
             if let Some(own) = self.line(address).filter(|_| node.deed != Deed::Inner) {
-                part = if node.deed == Deed::Allocated { Part::Size } else { part };
-                let computes = node.deed == Deed::Computed && node.inputs().next().is_some();
+                if node.deed == Deed::Allocated && part == Part::Value {
+                    // However far the pointer has travelled, its block's size is half of any overflow.
+                    (part, distance) = (Part::Size, 0);
+                }
+                let computes = node.is_arithmetic && node.inputs().next().is_some();
                 self.link(own, Link { part, node, position, address, distance, turns: 1, computes });
-                distance += u32::from(line.replace(own) != Some(own));
+                // A line that only passes a value on brings it no further.
+                distance += u32::from(computes && line.replace(own) != Some(own));
             }
             contexts.push((line, part));
             let has_index = node.inputs().any(|input| !self.flow.is_pointer(input));
@@ -129,14 +140,43 @@ impl<'a> Slice<'a> {
     /// The values that a comparison's line has started from.
     fn operands(&mut self, id: Id, line: Line, depth: u32, found: &mut Vec<Id>) {
         const DEEPEST: u32 = 5;
-        found.push(id);
-        let Some(&node) = self.flow.node(id).filter(|_| depth < DEEPEST && !self.distances.contains_key(&id)) else {
-            return;
+        let node = self.flow.node(id).copied().filter(|_| depth < DEEPEST && !self.distances.contains_key(&id));
+        // A test may be in a small function, whose result the branch goes by.
+        let is_within = |node: &Node| match node.deed {
+            Deed::Computed => self.line(self.flow.place(node).1) == Some(line) || node.is_truth,
+            deed => deed == Deed::Inner,
         };
-        if node.deed == Deed::Inner
-            || (node.deed == Deed::Computed && self.line(self.flow.place(&node).1) == Some(line))
-        {
-            node.inputs().for_each(|input| self.operands(input, line, depth + 1, found));
+        match node.filter(is_within) {
+            Some(node) => {
+                let line = self.line(self.flow.place(&node).1).unwrap_or(line);
+                node.inputs().for_each(|input| self.operands(input, line, depth + 1, found));
+            }
+            None => found.push(id),
+        }
+    }
+
+    /// The last decisions before the allocation, in each function that works out the size of the block.
+    fn add_choices(&mut self) {
+        const DECISIONS: usize = 3;
+        const NEAR: usize = 50;
+        let (flow, space) = (self.flow, self.space);
+        let function = |address| space.module_at(address)?.function_at(address)?.entry();
+        let sizes: Vec<_> =
+            self.links.iter().filter(|link| link.part == Part::Size && link.computes).copied().collect();
+        let place = |decision: &Decision| flow.node(decision.on).map(|node| (*node, flow.place(node)));
+        let allocation = self.links.iter().find(|link| link.part == Part::Size && link.node.deed == Deed::Allocated);
+        let Some(allocated) = allocation.map(|link| link.position) else { return };
+        for size in sizes.into_iter().take(DECISIONS) {
+            let before =
+                flow.decisions.iter().rev().filter_map(place).skip_while(|(_, (position, _))| *position > allocated);
+            let own = before.take(NEAR).filter(|(_, (_, address))| function(*address) == function(size.address));
+            for (distance, (node, (position, address))) in (0..).zip(own.take(DECISIONS)) {
+                let Some(line) = self.line(address) else { continue };
+                self.link(
+                    line,
+                    Link { part: Part::Choice, node, position, address, distance, turns: 1, computes: true },
+                );
+            }
         }
     }
 
@@ -151,19 +191,11 @@ impl<'a> Slice<'a> {
             };
             operands.clear();
             self.operands(decision.on, line, 0, &mut operands);
-            let Some(&distance) = operands.iter().filter_map(|id| self.distances.get(id)).min() else { continue };
-            self.link(
-                line,
-                Link {
-                    part: Part::Check,
-                    node,
-                    position,
-                    address,
-                    distance,
-                    turns: 1,
-                    computes: node.inputs().count() > 1,
-                },
-            );
+            let nearest = operands.iter().filter_map(|id| Some((*self.distances.get(id)?, *id))).min();
+            let Some((distance, tested)) = nearest else { continue };
+            // Whether a pointer is NULL has no bearing on how far it reaches.
+            let computes = operands.len() > 1 || !self.flow.is_pointer(tested);
+            self.link(line, Link { part: Part::Check, node, position, address, distance, turns: 1, computes });
             bounds.extend(
                 operands.iter().filter(|id| !self.distances.contains_key(id)).map(|&id| (id, distance + 1, line)),
             );

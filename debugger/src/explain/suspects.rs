@@ -25,40 +25,50 @@ fn fading(score: f64, distance: usize) -> f64 {
 
 pub fn rank(report: &Report, links: &[Link], space: &AddressSpace) -> Vec<Suspect> {
     let mut all: Vec<(f64, SourceFrame, &'static str)> = Vec::new();
-    let is_stale = !report.freed.is_empty();
-    let mut add_stack = |stack, score, first, others| {
-        let frames = own_frames(stack).take(MOST).enumerate();
-        all.extend(frames.map(|(depth, at)| (fading(score, depth), at, if depth == 0 { first } else { others })));
+    let (is_stale, is_null) = (!report.freed.is_empty(), report.address.is_some_and(|address| address < 4096));
+    let mut add_stack = |stack, score: f64, fade: f64, first, others| {
+        let frames = own_frames(stack).take(MOST).zip(0..);
+        all.extend(frames.map(|(at, depth)| (score * fade.powi(depth), at, if depth == 0 { first } else { others })));
     };
     match &*report.kind {
-        Report::STACK_OVERFLOW => add_stack(&report.stack, 200.0, "it recurses", "it is part of the recursion"),
-        _ => add_stack(&report.stack, 70.0, "it crashes, and may lack a check", "it makes the call that crashes"),
+        Report::STACK_OVERFLOW => add_stack(&report.stack, 200.0, 1.0, "it recurses", "it is part of the recursion"),
+        _ => add_stack(&report.stack, 80.0, 0.8, "it crashes, and may lack a check", "it makes the call that crashes"),
     }
     add_stack(
         &report.freed,
         110.0,
+        0.9,
         "it frees the block while a pointer to it remains",
         "it leads to the block being freed",
     );
-    add_stack(&report.allocated, if is_stale { 30.0 } else { 72.0 }, "it allocates the block", "it asks for the block");
+    add_stack(
+        &report.allocated,
+        if is_stale { 30.0 } else { 65.0 },
+        0.8,
+        "it allocates the block",
+        "it asks for the block",
+    );
     let mut earlier_checks = 0;
-    for link in links {
+    let crash = own_frames(&report.stack).next().and_then(|top| top.place());
+    for link in
+        links.iter().filter(|link| link.part != Part::Value || sources_at(space, link.address)[0].place() != crash)
+    {
         let (score, reason) = match link.part {
-            Part::Check if is_stale => (45.0, "it checks the stale pointer"),
+            Part::Check | Part::Bound | Part::Choice if is_stale => (30.0, "it checks the stale pointer"),
+            Part::Check if !link.computes && !is_null => (30.0, "it checks the pointer"),
+            Part::Choice => (85.0, "it chooses the size of the block"),
+            Part::Value if link.node.is_pointer && !link.computes && !is_stale => (40.0, "it passes the pointer on"),
             // Of two checks that are as near, the later has let the value through last.
-            Part::Check => (
-                fading(if link.computes { 100.0 } else { 85.0 }, earlier_checks / 2),
-                "its check lets the bad value through",
-            ),
+            Part::Check => (fading(100.0, earlier_checks / 2), "its check lets the bad value through"),
             Part::Value if is_stale => (85.0, "it keeps the pointer that becomes stale"),
-            Part::Value => (if link.computes { 90.0 } else { 70.0 }, "it makes the bad value"),
+            Part::Value => (if link.computes { 90.0 } else { 62.0 }, "it makes the bad value"),
             Part::Size if is_stale => (30.0, "it allocates the block"),
-            Part::Size => (if link.computes { 140.0 } else { 100.0 }, "it decides the size of the block"),
+            Part::Size => (if link.computes { 95.0 } else { 65.0 }, "it decides the size of the block"),
             Part::Bound => {
-                (if link.computes { 105.0 } else { 75.0 }, "it makes the bound that the value is checked against")
+                (if link.computes { 105.0 } else { 65.0 }, "it makes the bound that the value is checked against")
             }
         };
-        earlier_checks += usize::from(link.part == Part::Check);
+        earlier_checks += usize::from(link.part == Part::Check && link.computes);
         all.push((fading(score, link.distance as usize), sources_at(space, link.address).swap_remove(0), reason));
     }
     // The program that only drives a library is seldom at fault.

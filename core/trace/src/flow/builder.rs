@@ -63,7 +63,15 @@ impl Builder {
             flow: Flow { start, decisions, nodes, addresses, memory, registers },
             allocators: allocators(&space),
             sanitizers: if space.has_asan() { shadow_of(0)..shadow_of(1 << 47) } else { 0..0 },
-            now: Node { offset: 0, instruction: 0, inputs: Default::default(), deed: Deed::Inner, is_pointer: false },
+            now: Node {
+                offset: 0,
+                instruction: 0,
+                inputs: Default::default(),
+                deed: Deed::Inner,
+                is_pointer: false,
+                is_arithmetic: false,
+                is_truth: false,
+            },
             thread: timeline.running_thread(),
             next_position: start,
             space,
@@ -173,6 +181,20 @@ impl Builder {
         id
     }
 
+    /// If a library writes a value that has not been in memory before, that counts as a write by the user's call.
+    fn filling(&self, value: Id, footprint: &Footprint) -> Option<Node> {
+        let call = self.calls.last().filter(|call| call.node.deed == Deed::Called)?;
+        let is_new = value == Id::CONSTANT || self.flow.node(value).is_some_and(|node| node.deed == Deed::Computed);
+        let is_own_frame = (footprint.stack.saturating_sub(128)..call.stack).contains(&footprint.operand);
+        let node = Node {
+            offset: self.now.offset,
+            deed: Deed::Stored,
+            inputs: [value, Id::CONSTANT, Id::CONSTANT],
+            ..call.node
+        };
+        (is_new && !is_own_frame && !self.sanitizers.contains(&footprint.operand)).then_some(node)
+    }
+
     /// Notes when the user's code calls a library, and when that returns.
     fn follow_calls(&mut self, shape: &Shape, footprint: &Footprint) {
         let caller = std::mem::replace(&mut self.caller, (shape.is_users && shape.calls).then_some(self.now));
@@ -193,7 +215,7 @@ impl Builder {
         if let (Some(sizes), Some(call)) = (shape.allocator, self.calls.last_mut())
             && call.stack == footprint.stack
         {
-            (call.node.deed, call.node.is_pointer) = (Deed::Allocated, true);
+            (call.node.deed, call.node.is_pointer, call.id) = (Deed::Allocated, true, None);
             call.node.inputs.iter_mut().zip(sizes).for_each(|(input, &number)| *input = self.flow.registers[number][0]);
         }
     }
@@ -215,7 +237,12 @@ impl Builder {
             }
             (_, Some((address, bytes))) => {
                 match self.sanitizers.contains(&address) {
-                    true => ids[..bytes].fill(Id::SANITIZERS),
+                    // A sanitizer's own functions return values that the program needs.
+                    true => ids[..bytes].fill(if self.shapes[self.now.instruction as usize].is_users {
+                        Id::SANITIZERS
+                    } else {
+                        Id::CONSTANT
+                    }),
                     false => self.flow.memory.read(address, &mut ids[..bytes]),
                 }
                 bytes
@@ -249,6 +276,10 @@ impl Builder {
 
     /// One value from all of `inputs`.
     fn join(&mut self, deed: Deed) -> Id {
+        // A library saves and restores registers in which a check has left something.
+        if deed == Deed::Inner {
+            self.inputs.retain(|&id| id != Id::SANITIZERS);
+        }
         let is_pointer = self.inputs.iter().filter(|&&id| self.flow.is_pointer(id)).count() == 1;
         let id = match self.inputs[..] {
             _ if self.inputs.contains(&Id::SANITIZERS) => Id::SANITIZERS,
@@ -270,6 +301,10 @@ impl Builder {
     }
 
     fn instruction(&mut self, shape: &Shape, footprint: &Footprint) {
+        (self.now.is_arithmetic, self.now.is_truth) = match &shape.action {
+            Action::Compute { reads, .. } => (true, matches!(reads[..], [Place::Register { number: FLAGS, .. }])),
+            _ => (false, false),
+        };
         self.follow_calls(shape, footprint);
         let mut ids = [Id::CONSTANT; 64];
         match shape.action {
@@ -282,13 +317,12 @@ impl Builder {
                         self.add_inputs(&ids[..bytes.min(size)]);
                         ids = [self.join(Deed::Stored); 64];
                     }
-                    Place::Operand(_)
+                    Place::Operand(size)
                         if !shape.is_users
-                            && ids[0] == Id::CONSTANT
-                            && footprint.operand.abs_diff(footprint.stack) > 128 =>
+                            && let Some(node) = self.filling(ids[0], footprint) =>
                     {
-                        let call = self.library_call();
-                        ids.iter_mut().filter(|id| **id == Id::CONSTANT).for_each(|id| *id = call);
+                        let (first, id) = (ids[0], self.add(node));
+                        ids[..size].iter_mut().filter(|own| **own == first).for_each(|own| *own = id);
                     }
                     _ => {}
                 }

@@ -57,6 +57,10 @@ pub struct Node {
     pub deed: Deed,
     /// Whether it is an address, or has been computed from one.
     pub is_pointer: bool,
+    /// Whether it is worked out, and not only passed on.
+    pub is_arithmetic: bool,
+    /// Whether it is the outcome of a comparison, as a number.
+    pub is_truth: bool,
 }
 
 /// Where bytes have come from.

@@ -1,0 +1,72 @@
+//! `retake explain`
+
+use serde_json::Value;
+
+use crate::project::{COMPILERS, Project};
+use crate::whole::{built, line};
+
+fn explain(project: &Project, kind: &str) -> Value {
+    project.write("input", b"abc\x10\0def");
+    project
+        .retake(&["explain", "--json", "--timeout", "1s", "--stdin", "input", "--", "./program", kind])
+        .exits(1)
+        .json()
+}
+
+#[track_caller]
+fn suspects(explanation: &Value, name: &str, comment: &str) {
+    let place = format!("{name}.c:{}", line(name, comment));
+    let top = &explanation["suspects"].as_array().unwrap()[..];
+    assert!(
+        top.iter().take(3).any(|suspect| suspect["at"].as_str().unwrap().ends_with(&place)),
+        "no {place} in {explanation:#}"
+    );
+}
+
+#[test]
+fn each_kind_of_crash_has_its_cause_among_the_first_suspects() {
+    for compiler in COMPILERS {
+        let project = built("causes", &format!("RETAKE_CC={compiler} retake cc -O0"));
+        let overflow = explain(&project, "fill");
+        suspects(&overflow, "causes", "widens");
+        assert!(overflow["chain"][0]["says"].as_str().unwrap().contains("the last of 64 turns"), "{overflow:#}");
+        assert!(overflow["check"]["at"].as_str().unwrap().ends_with(&line("causes", "loops").to_string()));
+
+        let lookup = explain(&project, "look");
+        suspects(&lookup, "causes", "gathers");
+        assert_eq!(
+            lookup["inputs"],
+            serde_json::json!([{"name": "standard input", "offsets": [[3, 5]], "edited": false}])
+        );
+
+        assert!(explain(&project, "wipe")["chain"][0]["says"].as_str().unwrap().contains("from 0 to 4294967295"));
+        suspects(&explain(&project, "assert"), "causes", "subtracts");
+        assert!(explain(&project, "recurse")["what"].as_str().unwrap().contains("odd calls even"));
+        project
+            .retake(&["explain", "--stdin", "input", "--", "./program", "none"])
+            .exits(0)
+            .says("no crash to explain");
+    }
+}
+
+#[test]
+fn a_hang_is_traced_to_what_fails_to_change() {
+    let project = built("causes", "gcc -g");
+    project.write("input", "abcdefgh");
+    let ran = project.retake(&["explain", "--timeout", "300ms", "--stdin", "input", "--", "./program", "hang"]);
+    ran.exits(1).says("hangs").says("`sink` was set to 0 in wait_for");
+}
+
+#[test]
+fn a_block_that_is_freed_before_a_logs_call_is_found() {
+    let project = built("stale", "retake cc -O0");
+    let explanation = project.retake(&["explain", "--json", &project.log_with("which", 1)]).exits(1).json();
+    suspects(&explanation, "stale", "frees");
+    assert!(explanation["chain"][0]["position"].as_i64().unwrap() < 0, "{explanation:#}");
+}
+
+#[test]
+fn without_debug_info_it_says_so() {
+    let project = built("causes", "gcc -s");
+    assert!(explain(&project, "assert")["unknown"][0].as_str().unwrap().contains("no debug info"));
+}
