@@ -111,5 +111,7 @@ def streams(bench: Bench, plan: Plan) -> None:
         shutil.copy(ours / "pngtest.png", corpus)
         options = [f"-seed={seed}", f"-max_total_time={seconds}", str(corpus)]
         bench.execute([str(theirs / "harness"), *options], {"ASAN_OPTIONS": PEER_ASAN})
-        project.retake(bench, ours, "fuzz", "--input", str(corpus), "--runs", "1", "-o", str(replayed), "--", "./harness")
+        project.retake(
+            bench, ours, "fuzz", "--input", str(corpus), "--runs", "1", "-o", str(replayed), "--", "./harness"
+        )
         row(seed, lines(out), lines(replayed))

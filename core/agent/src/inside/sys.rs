@@ -6,7 +6,6 @@ pub const READ: u64 = 0;
 pub const OPEN: u64 = 2;
 pub const CLOSE: u64 = 3;
 pub const STAT: u64 = 4;
-pub const FSTAT: u64 = 5;
 pub const LSTAT: u64 = 6;
 pub const LSEEK: u64 = 8;
 pub const MPROTECT: u64 = 10;

@@ -4,7 +4,6 @@ use super::overlay::{self, Change};
 use super::path::{PATH_BYTES, Path, below};
 use super::{CURRENT_FOLDER, FOLDER, LINK, Status};
 use crate::memory;
-use crate::protocol::*;
 use crate::sys::{self, address_of};
 
 /// The kernel's own limit.
@@ -128,7 +127,6 @@ pub fn find(folder: u64, address: u64, follows: bool) -> Result<Found, i64> {
 }
 
 /// Goes as far as the first link. The inner error is the path with that link spelt out.
-#[expect(clippy::result_large_err, reason = "there is no heap to put a path on")]
 fn walk(whole: &Path, follows: bool) -> Result<Result<Found, Path>, i64> {
     if whole.is_too_long() {
         return Err(sys::ENAMETOOLONG);
