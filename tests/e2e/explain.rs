@@ -7,10 +7,7 @@ use crate::whole::{built, line};
 
 fn explain(project: &Project, kind: &str) -> Value {
     project.write("input", b"abc\x10\0def");
-    project
-        .retake(&["explain", "--json", "--timeout", "1s", "--stdin", "input", "--", "./program", kind])
-        .exits(1)
-        .json()
+    project.retake(&["explain", "--json", "--stdin", "input", "--", "./program", kind]).exits(1).json()
 }
 
 #[track_caller]

@@ -34,7 +34,7 @@ fn fortify_hides_no_overflow() {
     for compiler in ["gcc", NEWEST_CLANG] {
         let project = Project::new();
         project.cc(compiler, &["-O2", "-Wp,-D_FORTIFY_SOURCE=2", &source("toolchains/fortify"), "-o", "program"]);
-        let ran = project.fuzz("--runs 30000").says("heap-buffer-overflow (write)").says("buffer-overflow (read)");
+        let ran = project.fuzz("--runs 80000").says("heap-buffer-overflow (write)").says("buffer-overflow (read)");
         assert!(!ran.stderr.contains("ABRT"), "{}", ran.stderr);
     }
 }

@@ -139,11 +139,11 @@ impl<'a> Slice<'a> {
 
     /// The values that a comparison's line has started from.
     fn operands(&mut self, id: Id, line: Line, depth: u32, found: &mut Vec<Id>) {
-        const DEEPEST: u32 = 5;
+        const DEEPEST: u32 = 6;
         let node = self.flow.node(id).copied().filter(|_| depth < DEEPEST && !self.distances.contains_key(&id));
         // A test may be in a small function, whose result the branch goes by.
         let is_within = |node: &Node| match node.deed {
-            Deed::Computed => self.line(self.flow.place(node).1) == Some(line) || node.is_truth,
+            Deed::Computed | Deed::Stored => self.line(self.flow.place(node).1) == Some(line) || node.is_truth,
             deed => deed == Deed::Inner,
         };
         match node.filter(is_within) {

@@ -183,7 +183,8 @@ fn record_program(
     // It may be gone already.
     _ = let_it_end(recorder.thread(), &end);
     let Recorder { stepper, mut effects, space, stdin, stderr, suspect, .. } = recorder;
-    let has_failed = status != Some(0) && !matches!(end, End::Cut(_));
+    let is_reporting = suspect.as_ref().is_some_and(|suspect| suspect.is_fatal);
+    let has_failed = status != Some(0) && (is_reporting || !matches!(end, End::Cut(_)));
     // A sanitizer that has only warned is not to blame for a later fault.
     let suspect =
         suspect.filter(|suspect| has_failed && (suspect.handler.is_some() || !fault.is_fault() || status.is_some()));

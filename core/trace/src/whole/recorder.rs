@@ -52,6 +52,8 @@ pub struct Suspect {
     pub signal: SignalInfo,
     /// For a signal, the thread whose handler runs, and that handler's frame.
     pub handler: Option<(u32, u64)>,
+    /// Whether it is an error that ends the program, however long its report takes.
+    pub is_fatal: bool,
 }
 
 /// The recording of one program.
@@ -185,8 +187,13 @@ impl Recorder<'_> {
         let is_summary = self.space.symbols(SANITIZER_SIGNS[1]).any(|address| address == here);
         let is_in_handler = self.suspect.as_ref().is_some_and(|suspect| suspect.handler.is_some());
         if !is_in_handler && (self.suspect.is_none() || !is_summary) {
-            self.suspect =
-                Some(Suspect { position, end: End::Sanitizer, signal: SignalInfo::default(), handler: None });
+            self.suspect = Some(Suspect {
+                position,
+                end: End::Sanitizer,
+                signal: SignalInfo::default(),
+                handler: None,
+                is_fatal: !is_summary,
+            });
         }
     }
 

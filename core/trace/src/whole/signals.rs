@@ -57,7 +57,7 @@ impl Recorder<'_> {
         if CRASH_SIGNALS.contains(&signal.number())
             && self.suspect.as_ref().is_none_or(|known| known.handler.is_none() && signal.is_fault())
         {
-            self.suspect = Some(Suspect { position, end: ended_by(signal), signal, handler });
+            self.suspect = Some(Suspect { is_fatal: false, position, end: ended_by(signal), signal, handler });
         }
         Ok(self.add(effect)?)
     }
