@@ -1,4 +1,4 @@
-//! Finds the first branch at which the edited call leaves the path of the original one.
+//! Finds the first branch at which the edited call leaves the path of the original one, with a bearing on the crash.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
@@ -19,7 +19,14 @@ pub struct Divergence {
     pub position: u64,
     pub edited: String,
     pub original: String,
+    /// Whether the paths meet again, with nothing done in between that the crash depends on.
+    pub is_harmless: bool,
 }
+
+/// Paths that have parted are searched this many branches ahead for a place where they meet.
+const MOST_APART: usize = 4096;
+/// Each costs some milliseconds.
+const MOST_HARMLESS: usize = 64;
 
 /// The branches of the user's code, less ASan's checks, which depend on where a buffer lies.
 fn own_branches(timeline: &Timeline) -> BTreeSet<u64> {
@@ -89,12 +96,32 @@ impl<'a> Path<'a> {
         Ok(Self { timeline, ahead: VecDeque::new() })
     }
 
-    fn next(&mut self) -> anyhow::Result<Option<Branch>> {
-        while self.ahead.is_empty() && self.timeline.position() < self.timeline.length() {
+    /// Makes `ahead` hold so many branches, or all that are left.
+    fn look_ahead(&mut self, count: usize) -> anyhow::Result<()> {
+        while self.ahead.len() < count && self.timeline.position() < self.timeline.length() {
             anyhow::ensure!((self.timeline.go_on)(), "interrupted");
-            self.ahead = self.timeline.follow_branches(1 << 20)?.into();
+            self.ahead.extend(self.timeline.follow_branches(1 << 20)?);
         }
+        Ok(())
+    }
+
+    fn next(&mut self) -> anyhow::Result<Option<Branch>> {
+        self.look_ahead(1)?;
         Ok(self.ahead.pop_front())
+    }
+
+    /// Skips both paths to the nearest branch that they share, and returns its position on this one.
+    fn meet(&mut self, other: &mut Path) -> anyhow::Result<Option<u64>> {
+        self.look_ahead(MOST_APART)?;
+        other.look_ahead(MOST_APART)?;
+        let site = |path: &Path, index: usize| path.outcome(path.ahead.get(index).copied()).map(|[from, _]| from);
+        let theirs: HashMap<_, _> =
+            (0..MOST_APART).rev().filter_map(|index| Some((site(other, index)?, index))).collect();
+        let shared = (0..MOST_APART).filter_map(|index| Some((index, *theirs.get(&site(self, index)?)?)));
+        let Some((own, their)) = shared.min_by_key(|(own, their)| own + their) else { return Ok(None) };
+        self.ahead.drain(..own);
+        other.ahead.drain(..their);
+        Ok(self.ahead.front().map(|branch| branch.position))
     }
 
     /// The same in both processes, wherever their modules are loaded.
@@ -112,11 +139,12 @@ impl<'a> Path<'a> {
         const STEPS: u64 = 256;
         let Some(branch) = branch else { return Ok(Vec::new()) };
         let space = self.timeline.space();
-        let mut addresses = vec![branch.from];
+        let (mut addresses, before) = (vec![branch.from], self.timeline.position());
         for position in branch.position + 1..(branch.position + STEPS).min(self.timeline.length() + 1) {
             self.timeline.seek(position)?;
             addresses.push(self.timeline.tracee().registers.rip);
         }
+        self.timeline.seek(before)?;
         let mut lines: Vec<_> =
             addresses.into_iter().filter_map(|address| sources_at(&space, address)[0].place()).collect();
         lines.dedup();
@@ -130,6 +158,7 @@ impl Session {
         anyhow::ensure!(self.log.input().is_none(), "this log holds a whole input, and no original to compare it with");
         anyhow::ensure!(!self.is_whole(), "a whole run has no edits, and so no original to compare it with");
         self.enter_call();
+        let (deeds, space) = (self.deeds_behind_crash()?, self.timeline.space());
         let mut unedited = self.run_of(&Log { edits: Vec::new(), ..self.log.clone() })?.timeline;
         // The agent decides a branch that can be forced, so the edited call does not show it as one.
         let forced: BTreeSet<u64> =
@@ -138,25 +167,45 @@ impl Session {
         let mut compare = |timeline| -> anyhow::Result<Option<Divergence>> {
             let mut edited = Path::from_start(timeline, &forced)?;
             let mut original = Path::from_start(&mut unedited, &forced)?;
-            while let Some(branch) = edited.next()? {
+            let mut harmless = Vec::new();
+            while let Some(branch) = edited.next()?.filter(|_| harmless.len() < MOST_HARMLESS) {
                 let other = original.next()?;
-                if edited.outcome(Some(branch)) != original.outcome(other) {
-                    let lines = [edited.lines_after(Some(branch))?, original.lines_after(other)?];
-                    let shared = lines[0].iter().zip(&lines[1]).take_while(|(left, right)| left == right).count();
-                    let [edited, original] = lines.map(|lines| {
-                        lines.get(shared).map_or("goes no further".into(), |line| format!("goes to {line}"))
-                    });
-                    return Ok(Some(Divergence { position: branch.position, edited, original }));
+                if edited.outcome(Some(branch)) == original.outcome(other) {
+                    agreed_until = if harmless.is_empty() { branch.position } else { agreed_until };
+                    continue;
                 }
-                agreed_until = branch.position;
+                let lines = [edited.lines_after(Some(branch))?, original.lines_after(other)?];
+                let met = edited.meet(&mut original)?.unwrap_or(u64::MAX);
+                let since = &deeds[deeds.partition_point(|(position, _)| *position <= branch.position)..];
+                let is_shared = |address| {
+                    sources_at(&space, address)[0]
+                        .place()
+                        .is_some_and(|line| lines[1].iter().skip(1).any(|other| *other == line))
+                };
+                let mut while_apart = since.iter().take_while(|(position, _)| *position < met);
+                let is_harmless =
+                    !deeds.is_empty() && other.is_some() && while_apart.all(|&(_, address)| is_shared(address));
+                let shared = lines[0].iter().zip(&lines[1]).take_while(|(left, right)| left == right).count();
+                let [edited, original] = lines.map(|lines| match lines.get(shared) {
+                    _ if shared == 0 && lines.is_empty() => "goes no further".into(),
+                    Some(line) => format!("goes to {line}"),
+                    None => format!("takes its own way through {}", lines[0]),
+                });
+                let found = Divergence { position: branch.position, edited, original, is_harmless };
+                if !is_harmless {
+                    return Ok(Some(found));
+                }
+                harmless.push(found);
             }
-            Ok(None)
+            Ok(harmless.into_iter().next())
         };
         let outcome = compare(&mut self.timeline);
         self.timeline.mark_branches(BTreeSet::new());
         let found = outcome?;
         let exit = self.next_exit(agreed_until, forced)?;
-        Ok(exit.filter(|exit| found.as_ref().is_none_or(|found| exit.position < found.position)).or(found))
+        Ok(exit
+            .filter(|exit| found.as_ref().is_none_or(|found| found.is_harmless || exit.position < found.position))
+            .or(found))
     }
 
     fn next_exit(&mut self, from: u64, exits: BTreeSet<u64>) -> anyhow::Result<Option<Divergence>> {
@@ -170,6 +219,7 @@ impl Session {
             position: self.timeline.position(),
             edited: "is made to take the error exit".into(),
             original: "goes on".into(),
+            is_harmless: false,
         }))
     }
 }

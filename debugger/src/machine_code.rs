@@ -1,11 +1,12 @@
 //! Instructions in a tracee: what they call, and which values they use.
 
-use iced_x86::{Formatter, GasFormatter, Instruction, InstructionInfoFactory, Mnemonic, OpAccess};
+use iced_x86::{Formatter, GasFormatter, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
+use retake_log::{Number, ScalarType};
 use retake_process::remote::{AddressSpace, Registers};
 use retake_program::FileAddr;
 use retake_program::STACK_POINTER;
 use retake_program::code::decode;
-use retake_trace::step::Tracee;
+use retake_trace::step::{Tracee, accesses};
 
 /// Somewhere that a value is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +17,33 @@ pub enum Holder {
         address: u64,
         length: u64,
     },
+}
+
+impl Holder {
+    pub fn bytes(self, tracee: &Tracee) -> Vec<u8> {
+        match self {
+            Self::Register(number) => tracee.registers.general()[number].to_le_bytes().into(),
+            Self::Memory { address, length } => tracee.memory().read(address, length.min(64) as usize),
+        }
+    }
+
+    /// `None` if it is too small for the type.
+    pub fn decode(self, tracee: &Tracee, ty: &ScalarType) -> Option<Number> {
+        self.bytes(tracee).get(..ty.bytes).map(|bytes| ty.decode(bytes))
+    }
+}
+
+/// Where an instruction is about to leave its result.
+pub fn result_holder(instruction: &Instruction, registers: Registers) -> Holder {
+    let written = accesses(instruction, registers).into_iter().flatten().find(|access| access.writes);
+    let register =
+        Some(instruction.op0_register().full_register()).filter(|_| instruction.op0_kind() == OpKind::Register);
+    match (written, register.and_then(Registers::number)) {
+        (Some(access), _) => {
+            Holder::Memory { address: access.addresses.start, length: access.addresses.count() as u64 }
+        }
+        (None, number) => Holder::Register(number.unwrap_or(0)),
+    }
 }
 
 pub fn instruction_at(tracee: &Tracee, address: u64) -> Option<Instruction> {

@@ -21,7 +21,12 @@ pub type Question = fn(&mut Session, usize, &str) -> anyhow::Result<Answer>;
 /// Each with its usage and its help.
 pub const QUESTIONS: [(&str, &str, &str, Question); 6] = [
     ("why", "[EXPR | N]", "explain the crash or EXPR, and go back one step of that; N chooses a step", why),
-    ("diverge", "", "to the first branch that the unedited call takes differently", diverge),
+    (
+        "diverge",
+        "",
+        "to the first branch that leads to the crash, and that the unedited call takes differently",
+        diverge,
+    ),
     ("writes", "EXPR", "every write to it, with positions", writes),
     ("calls", "FUNCTION", "every call of it, with arguments, results and positions", calls),
     ("goto", "POSITION", "to a position", go_to),
@@ -91,6 +96,13 @@ pub fn calls(session: &mut Session, _: usize, name: &str) -> anyhow::Result<Answ
 
 pub fn diverge(session: &mut Session, _: usize, _: &str) -> anyhow::Result<Answer> {
     Ok(match session.diverge()? {
+        Some(found) if found.is_harmless => Answer::of(
+            format!(
+                "No branch leads to the crash: the paths part at position {}, but meet again. `why` follows the bad value.",
+                found.position
+            ),
+            None,
+        ),
         Some(found) => Answer::of(
             format!(
                 "The paths part at position {}: the edited call {}, the original {}.",

@@ -139,6 +139,12 @@ impl Session {
         self.timeline.tracee().memory().word(address).map(|word| word as i32)
     }
 
+    /// A text about a log's run, with nothing private in it.
+    pub fn redact(&self, text: &str) -> Vec<u8> {
+        let privacy = self.last_part().snapshot().map(|snapshot| &snapshot.program.privacy);
+        privacy.map_or_else(|| text.into(), |privacy| privacy.redact(text.as_bytes()))
+    }
+
     /// The text of the crash report.
     pub fn report(&self) -> &str {
         self.outcome.crash().map_or("It runs clean, so there is no report.", |crash| crash.without_shadow_map())

@@ -51,7 +51,7 @@ fn damaged_reports_never_panic() {
     }
     let outcome = Listing { grouping: collector.finish(), comparison: None };
     assert!(count > 10_000 && outcome.grouping.buckets.iter().map(|bucket| bucket.reports).sum::<u64>() == count);
-    assert!(outcome.table(true).len() > 100 && outcome.html().contains("</html>"));
+    assert!(outcome.table(true).len() > 100 && outcome.html(&|_| None).contains("</html>"));
     for write in [Listing::write_json, Listing::write_sarif] {
         let mut json = Vec::new();
         write(&outcome, &mut json).unwrap();

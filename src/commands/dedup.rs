@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -16,11 +16,13 @@ use retake_program::Module;
 use retake_replay::try_inputs;
 
 use super::fuzz::{duration, every_core};
-use super::target::Target;
+use super::target::{Streams, Target};
 use crate::Status;
 use crate::terminal::{self, counted, harmless, quoted};
 
 const SKIPS_SHOWN: usize = 20;
+/// For all buckets of a page together.
+const TIME_TO_EXPLAIN: Duration = Duration::from_secs(30);
 
 /// Hands each report of one source to its argument, or says why there is none.
 type ReadReports<'a> = &'a mut dyn FnMut(&mut dyn FnMut(retake_dedup::Report)) -> Result<(), String>;
@@ -187,6 +189,16 @@ fn target_of(arguments: &Arguments, bucket: &Bucket) -> Target {
     target
 }
 
+/// The one in a finding's folder, or a new one if the inputs are run.
+fn explanation(arguments: &Arguments, bucket: &Bucket, deadline: Instant) -> Option<String> {
+    if arguments.command.is_empty() {
+        return std::fs::read_to_string(Path::new(&*bucket.representative).join(input::EXPLANATION_FILE)).ok();
+    }
+    let go_on = move || Instant::now() < deadline;
+    let opened = go_on().then(|| target_of(arguments, bucket).open(Streams::Silenced, Rc::new(go_on)))?;
+    Some(opened.ok()?.session.explain().ok()?.lines().join("\n"))
+}
+
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     ensure!(!(arguments.json && arguments.sarif.as_deref().is_some_and(is_dash)), "with --json, give --sarif a file");
     let baseline = arguments.baseline.as_deref().map(Baseline::read).transpose()?;
@@ -203,7 +215,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         terminal::status("Skipped", &format!("{} more, which --json lists", skipped.len() - SKIPS_SHOWN));
     }
     if let Some(path) = &arguments.html {
-        save(path, outcome.html().as_bytes())?;
+        let deadline = Instant::now() + TIME_TO_EXPLAIN;
+        save(path, outcome.html(&|bucket| explanation(arguments, bucket, deadline)).as_bytes())?;
     }
     if let Some(path) = arguments.sarif.as_deref().filter(|path| !is_dash(path)) {
         let mut sarif = Vec::new();

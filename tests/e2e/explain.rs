@@ -32,13 +32,14 @@ fn each_kind_of_crash_has_its_cause_among_the_first_suspects() {
         let lookup = explain(&project, "look");
         suspects(&lookup, "causes", "gathers");
         assert_eq!(
-            lookup["inputs"],
-            serde_json::json!([{"name": "standard input", "offsets": [[3, 5]], "edited": false}])
+            lookup["bytes"],
+            serde_json::json!([{"source": "standard input", "offset": 3, "length": 2, "edited": false}])
         );
+        assert_eq!(explain(&project, "assert")["conditions"][0]["says"], "left < 0");
 
         assert!(explain(&project, "wipe")["chain"][0]["says"].as_str().unwrap().contains("from 0 to 4294967295"));
         suspects(&explain(&project, "assert"), "causes", "subtracts");
-        assert!(explain(&project, "recurse")["what"].as_str().unwrap().contains("odd calls even"));
+        assert!(explain(&project, "recurse")["says"].as_str().unwrap().contains("odd calls even"));
         project
             .retake(&["explain", "--stdin", "input", "--", "./program", "none"])
             .exits(0)

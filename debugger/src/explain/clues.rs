@@ -1,18 +1,19 @@
 //! Puts one deed into words, with the names and types of the source.
 
 use anyhow::Context;
-use iced_x86::{Instruction, OpKind};
+use iced_x86::Instruction;
 use retake_process::Result;
-use retake_process::remote::{Registers, shadow_of};
+use retake_process::remote::shadow_of;
 use retake_trace::flow::Deed;
-use retake_trace::step::{Traps, accesses};
+use retake_trace::step::Traps;
 use retake_trace::timeline::{Arrival, Direction};
 
+use super::neighbours::Probe;
 use super::slice::{Link, Part};
 use super::{Step, own_frames};
 use crate::Session;
-use crate::expression::{Scope, Style};
-use crate::machine_code::{Holder, callee, instruction_at, value_inputs};
+use crate::expression::{Scope, Shape, Style};
+use crate::machine_code::{Holder, callee, instruction_at, result_holder, value_inputs};
 use crate::view::levels;
 
 impl Session {
@@ -71,24 +72,27 @@ impl Session {
                 let name = callee(tracee, &space, &instruction).unwrap_or_else(|| "a library".into());
                 self.step_here(format!("it came from {name} in {}", self.place()))
             }
-            _ => {
-                let written =
-                    accesses(&instruction, tracee.registers).into_iter().flatten().find(|access| access.writes);
-                let register = Some(instruction.op0_register().full_register())
-                    .filter(|_| instruction.op0_kind() == OpKind::Register);
-                let holder = match (written, register.and_then(Registers::number)) {
-                    (Some(access), _) => {
-                        Holder::Memory { address: access.addresses.start, length: access.addresses.count() as u64 }
-                    }
-                    (None, number) => Holder::Register(number.unwrap_or(0)),
-                };
-                self.write_here(holder, None)?
-            }
+            _ => self.write_here(result_holder(&instruction, tracee.registers), None)?,
         };
         if link.turns > 1 {
             step.text += &format!(", the last of {} turns", link.turns);
         }
         Ok(step)
+    }
+
+    /// `None` unless the link's instruction sets a variable that is an integer.
+    pub(super) fn probe(&mut self, link: &Link) -> Result<Option<Probe>> {
+        self.timeline.seek(link.position)?;
+        let Some(instruction) = self.next_instruction() else { return Ok(None) };
+        let (holder, step) =
+            (result_holder(&instruction, self.timeline.tracee().registers), self.step_here(String::new()));
+        self.timeline.step(Direction::Forwards, &Traps::default())?;
+        Ok(self.in_near_scopes(holder, |scope| {
+            let name = scope.name_of(holder)?;
+            let Shape::Scalar(ty) = scope.evaluate_text(&name).ok()?.ty.shape() else { return None };
+            let (position, address) = (link.position, link.address);
+            ty.is_integer().then(|| Probe { step: step.clone(), position, address, name, ty })
+        }))
     }
 
     fn check(&self, comparison: &Instruction) -> Step {
@@ -140,18 +144,16 @@ impl Session {
     /// In the type of the variable of that name, if that fills the holder.
     pub(super) fn value_in(&self, holder: Holder, name: Option<&str>) -> String {
         let tracee = self.timeline.tracee();
-        let bytes = match holder {
-            Holder::Register(number) => tracee.registers.general()[number].to_le_bytes().into(),
-            Holder::Memory { address, length } => tracee.memory().read(address, length.min(64) as usize),
-        };
+        let bytes = holder.bytes(tracee);
         let typed = self.in_near_scopes(holder, |scope| {
             let value = scope.evaluate_text(name?).ok().filter(|_| scope.name_of(holder).as_deref() == name)?;
-            let is_number = matches!(value.ty.shape(), crate::expression::Shape::Scalar(_));
+            let is_number = matches!(value.ty.shape(), Shape::Scalar(_));
             scope.format(&value, Style::BRIEF).ok().filter(|_| is_number && value.ty.size() <= Some(bytes.len() as u64))
         });
         let number = bytes.iter().take(8).rev().fold(0u64, |number, &byte| number << 8 | u64::from(byte));
         typed.unwrap_or_else(|| match bytes.len() {
-            9.. => format!("\"{}\"", bytes.escape_ascii()),
+            // They may be text of the user's, and an explanation is saved with its finding.
+            9.. => format!("{} bytes", bytes.len()),
             4 => (number as i32).to_string(),
             _ if (number as i64).unsigned_abs() < 1 << 24 => (number as i64).to_string(),
             _ => format!("{number:#x}"),

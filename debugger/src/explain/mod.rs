@@ -3,13 +3,16 @@
 mod bytes;
 mod clues;
 mod fault;
+mod neighbours;
 mod output;
 mod slice;
 mod suspects;
 
 use anyhow::Context;
 pub use bytes::Input;
+pub use neighbours::Condition;
 use retake_dedup::{Frame, Ignored, Report};
+use retake_process::remote::shadow_of;
 use retake_program::SourceFrame;
 use retake_trace::flow::{Deed, Flow, Id, REACH};
 use slice::{Link, Part, Slice};
@@ -42,6 +45,8 @@ pub struct Explanation {
     pub check: Option<Step>,
     /// What it is made from.
     pub inputs: Vec<Input>,
+    /// What tells the crash from runs with a slightly different input.
+    pub conditions: Vec<Condition>,
     /// The best first.
     pub suspects: Vec<Suspect>,
     /// What retake could not find out.
@@ -85,6 +90,37 @@ impl Session {
         });
         let roots = ids.collect();
         Ok((flow, roots))
+    }
+
+    /// The same at the fault, where no holder means that a decision has led there.
+    fn flow_to_fault(&mut self, report: &Report, holders: &[Holder]) -> anyhow::Result<(Flow, Vec<Id>)> {
+        let (flow, roots) = self.flow(holders)?;
+        let roots = match holders {
+            [_, ..] => roots,
+            [] if report.kind == Report::HANG => loop_conditions(&flow),
+            [] => flow.decisions.last().map(|last| last.on).into_iter().collect(),
+        };
+        Ok((flow, roots))
+    }
+
+    /// The position and the address of each instruction that the crash depends on, in order. Empty if there is no crash.
+    pub(crate) fn deeds_behind_crash(&mut self) -> anyhow::Result<Vec<(u64, u64)>> {
+        let Some(report) = self.outcome.crash().map(|crash| crash.report.clone()) else { return Ok(Vec::new()) };
+        let (holders, space) = (self.go_to_fault()?, self.timeline.space());
+        let fault = (self.timeline.position(), self.timeline.tracee().registers.rip);
+        let (flow, roots) = self.flow_to_fault(&report, &holders)?;
+        let mut deeds: Vec<_> = Slice::of(&flow, &space, &roots, fault.1).deeds().chain([fault]).collect();
+        // A free leaves nothing in the data flow.
+        if let Some(access) = self.timeline.bad_access.filter(|_| !report.freed.is_empty())
+            && self.last_write(shadow_of(access.address), 1)?
+            && !self.is_before_call()
+        {
+            self.back_to_users_code()?;
+            deeds.push((self.timeline.position(), self.timeline.tracee().registers.rip));
+        }
+        self.enter_call();
+        deeds.sort_unstable();
+        Ok(deeds)
     }
 
     /// The nearest links in words. What the line at `own` only computes is in plain view there.
@@ -131,7 +167,7 @@ impl Session {
         } else if report.kind != Report::STACK_OVERFLOW {
             links = self.explain_values(&report, &holders, &mut explanation)?;
         }
-        explanation.suspects = suspects::rank(&report, &links, &space);
+        explanation.suspects = suspects::rank(&report, &links, &explanation.conditions, &space);
         Ok(explanation)
     }
 
@@ -142,15 +178,8 @@ impl Session {
         explanation: &mut Explanation,
     ) -> anyhow::Result<Vec<Link>> {
         let (address, space) = (self.timeline.tracee().registers.rip, self.timeline.space());
-        let (flow, mut roots) = self.flow(holders)?;
-        if holders.is_empty() {
-            roots = if report.kind == Report::HANG {
-                loop_conditions(&flow)
-            } else {
-                flow.decisions.last().map(|last| last.on).into_iter().collect()
-            };
-        }
-        let Slice { links, sources, .. } = Slice::of(&flow, &space, &roots, address);
+        let (flow, roots) = self.flow_to_fault(report, holders)?;
+        let Slice { links, sources, further_sources, .. } = Slice::of(&flow, &space, &roots, address);
         let stale =
             self.timeline.bad_access.filter(|_| report.kind.contains("use-after") || report.kind == "double-free");
         let shown: Vec<_> = links.iter().copied().filter(|link| stale.is_none() || link.part == Part::Value).collect();
@@ -160,7 +189,18 @@ impl Session {
             .filter(|link| link.part == Part::Check && stale.is_none())
             .min_by_key(|link| (!link.computes, link.distance));
         explanation.check = check.map(|link| self.describe(link)).transpose()?;
-        explanation.inputs = self.inputs(&sources, flow.start)?;
+        let mut arrivals = self.arrivals(&flow, &sources)?;
+        if arrivals.is_empty() {
+            arrivals = self.arrivals(&flow, &further_sources)?;
+        }
+        explanation.inputs = self.inputs(&arrivals)?;
+        if !arrivals.is_empty() {
+            let is_once = |link: &&Link| link.turns == 1 && matches!(link.node.deed, Deed::Computed | Deed::Stored);
+            let numbers = links.iter().filter(|link| !matches!(link.part, Part::Check | Part::Choice)).filter(is_once);
+            let probes = numbers.filter(|link| !link.node.is_pointer).take(2 * MOST_STEPS).map(|link| self.probe(link));
+            let probes: Vec<_> = probes.filter_map(Result::transpose).take(MOST_STEPS).collect::<Result<_, _>>()?;
+            explanation.conditions = self.conditions(&arrivals, &probes)?;
+        }
         if flow.start > 0 && !sources.is_empty() {
             explanation.unknown.push(format!(
                 "values were followed back for {} million instructions, and some are older",

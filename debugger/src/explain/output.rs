@@ -3,7 +3,7 @@
 use retake_program::SourceFrame;
 use serde_json::{Value as Json, json};
 
-use super::{Explanation, Input, Step};
+use super::{Condition, Explanation, Input, Step};
 
 impl Step {
     /// With its number in the chain, and its position.
@@ -20,17 +20,30 @@ impl Step {
     }
 }
 
-impl Input {
+/// One line for the inputs of one name.
+fn inputs_line(inputs: &[Input]) -> String {
+    const MOST_RANGES: usize = 8;
+    let mark = |input: &Input| if input.is_edited { " (edited)" } else { "" };
+    let range = |input: &Input| {
+        let range = input.offsets.as_ref()?;
+        let last = if range.end - range.start > 1 { format!(" to {}", range.end - 1) } else { String::new() };
+        Some(format!("{}{last}{}", range.start, mark(input)))
+    };
+    let ranges: Vec<_> = inputs.iter().filter_map(range).take(MOST_RANGES).collect();
+    let more = if inputs.len() > MOST_RANGES { ", and more" } else { "" };
+    match &ranges[..] {
+        [] => format!("  {}{}", inputs[0].name, mark(&inputs[0])),
+        _ => format!("  {}, at offset {}{more}", inputs[0].name, ranges.join(", ")),
+    }
+}
+
+impl Condition {
     fn text(&self) -> String {
-        const MOST_RANGES: usize = 8;
-        let range = |range: &std::ops::Range<u64>| match range.end - range.start {
-            1 => range.start.to_string(),
-            _ => format!("{} to {}", range.start, range.end - 1),
-        };
-        let mut ranges: Vec<_> = self.offsets.iter().take(MOST_RANGES).map(range).collect();
-        ranges.extend((self.offsets.len() > MOST_RANGES).then(|| "and more".into()));
-        let offsets = if ranges.is_empty() { String::new() } else { format!(", at offset {}", ranges.join(", ")) };
-        format!("  {}{offsets}{}", self.name, if self.is_edited { " (edited)" } else { "" })
+        let Self { step, test, crashing, passing } = self;
+        format!(
+            "`{test}` at {}: all {crashing} such runs crash, and the {passing} others do not",
+            step.at.place().unwrap_or_default()
+        )
     }
 }
 
@@ -42,17 +55,29 @@ impl Explanation {
     /// One screen.
     pub fn lines(&self) -> Vec<String> {
         const MOST_INPUTS: usize = 4;
+        const MOST_CONDITIONS: usize = 2;
         let suspect = |suspect: &super::Suspect| {
             let function = suspect.at.function.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
             format!("  {}{function}: {}", suspect.at.place().unwrap_or_default(), suspect.reason)
         };
-        let sections: [(&str, Vec<String>); 5] = [
+        let sections: [(&str, Vec<String>); 6] = [
             (
                 "How it came about, nearest first",
                 self.chain.iter().zip(1..).map(|(step, number)| step.line(number)).collect(),
             ),
             ("The last check", self.check.iter().map(|step| format!("  {}", step.text)).collect()),
-            ("It depends on", self.inputs.iter().take(MOST_INPUTS).map(Input::text).collect()),
+            (
+                "It depends on",
+                self.inputs
+                    .chunk_by(|left, right| left.name == right.name)
+                    .take(MOST_INPUTS)
+                    .map(inputs_line)
+                    .collect(),
+            ),
+            (
+                "With the input changed a little",
+                self.conditions.iter().take(MOST_CONDITIONS).map(|one| format!("  {}", one.text())).collect(),
+            ),
             ("Suspects", self.suspects.iter().map(suspect).collect()),
             ("Not known", self.unknown.iter().map(|text| format!("  {text}")).collect()),
         ];
@@ -64,15 +89,17 @@ impl Explanation {
     /// The same for programs.
     pub fn json(&self) -> Json {
         let input = |input: &Input| {
-            let offsets: Vec<_> = input.offsets.iter().map(|range| [range.start, range.end]).collect();
-            json!({"name": input.name, "offsets": offsets, "edited": input.is_edited})
+            let (offset, length) = input.offsets.as_ref().map(|range| (range.start, range.end - range.start)).unzip();
+            json!({"source": input.name, "offset": offset, "length": length, "edited": input.is_edited})
         };
-        let suspect = |suspect: &super::Suspect| json!({"at": place(&suspect.at), "function": suspect.at.function, "reason": suspect.reason});
+        let suspect = |suspect: &super::Suspect| json!({"at": place(&suspect.at), "function": suspect.at.function, "says": suspect.reason});
+        let condition = |Condition { step, test, crashing, passing }: &Condition| json!({"at": place(&step.at), "function": step.at.function, "says": test, "crashing": crashing, "passing": passing});
         json!({
-            "what": self.what.join(" "),
+            "says": self.what.join(" "),
             "chain": self.chain.iter().map(Step::json).collect::<Vec<_>>(),
             "check": self.check.as_ref().map(Step::json),
-            "inputs": self.inputs.iter().map(input).collect::<Vec<_>>(),
+            "bytes": self.inputs.iter().map(input).collect::<Vec<_>>(),
+            "conditions": self.conditions.iter().map(condition).collect::<Vec<_>>(),
             "suspects": self.suspects.iter().map(suspect).collect::<Vec<_>>(),
             "unknown": self.unknown,
         })

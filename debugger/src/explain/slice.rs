@@ -1,7 +1,7 @@
 //! The part of the data flow that leads to some values, by source lines, with the checks on the way.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BinaryHeap;
 
 use retake_process::remote::AddressSpace;
 use retake_trace::flow::{Decision, Deed, Flow, Id, Node, Source};
@@ -53,15 +53,17 @@ pub struct Slice<'a> {
     distances: FxHashMap<Id, u32>,
     by_line: FxHashMap<(Line, bool), usize>,
     pub links: Vec<Link>,
-    /// The bytes from outside that the bad value itself is made from.
-    pub sources: BTreeSet<Source>,
+    /// The bytes from outside that the bad value itself is made from, the nearest first.
+    pub sources: Vec<Source>,
+    /// Those that only the size of its block, or the bound of a check, is made from.
+    pub further_sources: Vec<Source>,
 }
 
 impl<'a> Slice<'a> {
     /// `roots` are used by the instruction at `address`.
     pub fn of(flow: &'a Flow, space: &'a AddressSpace, roots: &[Id], address: u64) -> Self {
-        let (lines, distances, by_line, links, sources) = Default::default();
-        let mut slice = Self { flow, space, lines, distances, by_line, links, sources };
+        let (lines, distances, by_line, links, sources, further_sources) = Default::default();
+        let mut slice = Self { flow, space, lines, distances, by_line, links, sources, further_sources };
         let line = slice.line(address);
         let has_index = roots.iter().any(|&id| !flow.is_pointer(id));
         let distance = |id| if has_index && flow.is_pointer(id) { DISTANCE_OF_BASE } else { 0 };
@@ -69,6 +71,12 @@ impl<'a> Slice<'a> {
         slice.add_checks();
         slice.add_choices();
         slice
+    }
+
+    /// The position and the address of every instruction of the user's that takes part.
+    pub fn deeds(&self) -> impl Iterator<Item = (u64, u64)> {
+        let nodes = self.distances.keys().filter_map(|&id| self.flow.node(id));
+        nodes.filter(|node| node.deed != Deed::Inner).map(|node| self.flow.place(node))
     }
 
     fn line(&mut self, address: u64) -> Option<Line> {
@@ -111,7 +119,8 @@ impl<'a> Slice<'a> {
             }
             self.distances.insert(id, distance);
             let (mut line, mut part) = contexts[context];
-            self.sources.extend(self.flow.source(id).filter(|_| part == Part::Value));
+            let sources = if part == Part::Value { &mut self.sources } else { &mut self.further_sources };
+            sources.extend(self.flow.source(id));
             let Some(&node) = self.flow.node(id) else { continue };
             let (position, address) = self.flow.place(&node);
             if let Some(own) = self.line(address).filter(|_| node.deed != Deed::Inner) {

@@ -4,11 +4,13 @@ use retake_dedup::Report;
 use retake_process::remote::AddressSpace;
 use retake_program::SourceFrame;
 
-use super::own_frames;
 use super::slice::{Link, Part};
+use super::{Condition, Explanation, own_frames};
 use crate::view::sources_at;
 
 const MOST: usize = 5;
+/// A line whose value tells crashing neighbours from passing ones counts as one line nearer.
+const SEPARATING: f64 = 1.25;
 
 /// A line that may hold the bug.
 pub struct Suspect {
@@ -16,6 +18,20 @@ pub struct Suspect {
     pub at: SourceFrame,
     /// Why it may.
     pub reason: &'static str,
+    /// Whether it has a part in this bug alone, and is not only a place that every crash there goes through.
+    is_particular: bool,
+}
+
+impl Explanation {
+    /// A line that is the first suspect of one of the two, and among the first of the other.
+    pub fn cause_shared_with(&self, other: &Self) -> Option<String> {
+        let places = |explanation: &Self, count| {
+            let first = explanation.suspects.iter().take(count).filter(|suspect| suspect.is_particular);
+            first.filter_map(|suspect| suspect.at.place()).collect::<Vec<_>>()
+        };
+        let shared = |one, other| places(one, 1).pop().filter(|place| places(other, 3).contains(place));
+        shared(self, other).or_else(|| shared(other, self))
+    }
 }
 
 /// A score halves about every third line of distance.
@@ -23,7 +39,7 @@ fn fading(score: f64, distance: usize) -> f64 {
     score * 0.8f64.powi(distance as i32)
 }
 
-pub fn rank(report: &Report, links: &[Link], space: &AddressSpace) -> Vec<Suspect> {
+pub fn rank(report: &Report, links: &[Link], conditions: &[Condition], space: &AddressSpace) -> Vec<Suspect> {
     let mut all: Vec<(f64, SourceFrame, &'static str)> = Vec::new();
     let (is_stale, is_null) = (!report.freed.is_empty(), report.address.is_some_and(|address| address < 4096));
     let mut add_stack = |stack, score: f64, fade: f64, first, others| {
@@ -48,6 +64,7 @@ pub fn rank(report: &Report, links: &[Link], space: &AddressSpace) -> Vec<Suspec
         "it allocates the block",
         "it asks for the block",
     );
+    let from_stacks = all.len();
     let mut earlier_checks = 0;
     let crash = own_frames(&report.stack).next().and_then(|top| top.place());
     for link in
@@ -71,6 +88,13 @@ pub fn rank(report: &Report, links: &[Link], space: &AddressSpace) -> Vec<Suspec
         earlier_checks += usize::from(link.part == Part::Check && link.computes);
         all.push((fading(score, link.distance as usize), sources_at(space, link.address).swap_remove(0), reason));
     }
+    let computing: Vec<_> =
+        all[from_stacks..].iter().filter(|(score, ..)| *score > 70.0).map(|(_, at, _)| at.place()).collect();
+    for (score, at, _) in &mut all[from_stacks..] {
+        if conditions.iter().any(|condition| condition.step.at.place() == at.place()) {
+            *score *= SEPARATING;
+        }
+    }
     // The program that only drives a library is seldom at fault.
     let main =
         own_frames(&report.stack).find(|frame| frame.function.as_deref() == Some("main")).and_then(|main| main.file);
@@ -83,7 +107,8 @@ pub fn rank(report: &Report, links: &[Link], space: &AddressSpace) -> Vec<Suspec
     let mut suspects: Vec<Suspect> = Vec::new();
     for (_, at, reason) in all.into_iter().filter(|(_, at, _)| at.line.is_some()) {
         if suspects.len() < MOST && suspects.iter().all(|known| known.at.place() != at.place()) {
-            suspects.push(Suspect { at, reason });
+            let is_particular = computing.contains(&at.place());
+            suspects.push(Suspect { at, reason, is_particular });
         }
     }
     suspects

@@ -12,6 +12,9 @@ pub use walk::{Entry, Kind, walk};
 
 use crate::Report;
 
+/// The name of the explanation in the folder of one of retake's findings.
+pub const EXPLANATION_FILE: &str = "explanation.txt";
+
 /// Why a file gave no report.
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "its message describes each variant")]

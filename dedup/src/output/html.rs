@@ -45,7 +45,13 @@ fn paths(items: impl ExactSizeIterator<Item = String>) -> Markup {
 }
 
 impl Listing {
-    fn card(&self, bucket: &Bucket, status: Option<&str>, sources: &mut Sources) -> Markup {
+    fn card(
+        &self,
+        bucket: &Bucket,
+        status: Option<&str>,
+        explanation: Option<String>,
+        sources: &mut Sources,
+    ) -> Markup {
         let ignored = &self.grouping.ignored;
         html! {
             details.bucket id=(bucket.id) data-severity=(bucket.rating.severity) {
@@ -56,6 +62,7 @@ impl Listing {
                 }
                 p { code { (bucket.report.headline) } }
                 p { "Severity: " (bucket.rating.reason) ". Bucket: " (bucket.identity) "." }
+                @if let Some(text) = explanation { h3 { "explanation" } pre.source { (text) } }
                 @for (title, stack) in bucket.report.stacks() {
                     h3 { (title) }
                     (ignored.own(stack).next().and_then(|frame| sources.around(frame)).unwrap_or_default())
@@ -70,8 +77,8 @@ impl Listing {
         }
     }
 
-    /// One page that needs no other file.
-    pub fn html(&self) -> String {
+    /// One page that needs no other file. `explain` gives the explanation of a bucket, if there is one.
+    pub fn html(&self, explain: &dyn Fn(&Bucket) -> Option<String>) -> String {
         let buckets = &self.grouping.buckets;
         let skipped = &self.grouping.skipped;
         let sources = &mut Sources::default();
@@ -94,7 +101,7 @@ impl Listing {
                     input #filter type="search" aria-label="Filter"
                         placeholder="Filter by function, file, kind, severity or id";
                     p #shown {}
-                    @for (bucket, status) in self.buckets().take(MOST_BUCKETS) { (self.card(bucket, status, sources)) }
+                    @for (bucket, status) in self.buckets().take(MOST_BUCKETS) { (self.card(bucket, status, explain(bucket), sources)) }
                     @if buckets.len() > MOST_BUCKETS { p { "Only the first " (MOST_BUCKETS) " are shown." } }
                     @if !gone.is_empty() {
                         h2 { "Gone" }

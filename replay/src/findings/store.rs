@@ -125,6 +125,8 @@ pub(super) fn replace_folder(staged: &Path, path: &Path) -> io::Result<()> {
     if std::fs::rename(staged, path).is_ok() {
         return Ok(());
     }
+    // It is of the log that is being replaced.
+    _ = std::fs::remove_file(path.join(retake_dedup::input::EXPLANATION_FILE));
     std::fs::read_dir(staged)?.try_for_each(|entry| {
         let entry = entry?;
         std::fs::rename(entry.path(), path.join(entry.file_name()))

@@ -1,6 +1,7 @@
 //! `retake fuzz`
 
 mod arguments;
+mod causes;
 mod dashboard;
 mod summary;
 mod view;
@@ -34,14 +35,18 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 /// Returns the outcome, and the same as JSON.
 pub fn fuzz(arguments: &Arguments) -> anyhow::Result<(Outcome, serde_json::Value)> {
     let (launch, options) = arguments.plan()?;
-    let outcome = retake_fuzz::fuzz(&launch, &options, &mut View::new(&options)?)?;
+    let mut view = View::new(&options)?;
+    let outcome = retake_fuzz::fuzz(&launch, &options, &mut view)?;
+    let was_interrupted = view.interrupt.has_come();
+    drop(view);
     if let Some(path) = &arguments.write_config {
         let written =
             std::fs::File::create_new(path).and_then(|mut file| file.write_all(outcome.template.text().as_bytes()));
         written.map_err(|cause| anyhow::anyhow!("cannot write {}: {cause}", quoted(path)))?;
         terminal::status("Wrote", &quoted(path));
     }
-    summary::print(&outcome);
-    let json = summary::to_json(&outcome, &options);
+    let causes = if was_interrupted { causes::Causes::new() } else { causes::explain_all(&outcome) };
+    summary::print(&outcome, &causes);
+    let json = summary::to_json(&outcome, &causes, &options);
     Ok((outcome, json))
 }

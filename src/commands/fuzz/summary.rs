@@ -9,6 +9,7 @@ use retake_fuzz::{FunctionProgress, Moment, Options, Outcome, TargetProgress};
 use retake_replay::Finding;
 use serde_json::{Value, json};
 
+use super::causes::Causes;
 use crate::terminal::{self, counted, grouped, quoted};
 
 /// No list at the end has more rows. The JSON has all.
@@ -53,14 +54,14 @@ fn places(outcome: &Outcome) -> Vec<(&Finding, u64)> {
     places
 }
 
-pub fn print(outcome: &Outcome) {
+pub fn print(outcome: &Outcome, causes: &Causes) {
     print_functions(&functions(outcome));
     print_skipped(outcome);
     let calls = counted(outcome.calls as u64, "call");
     terminal::status("Finished", &format!("{} in {:.1}s, from {calls}", counts(outcome), outcome.seconds));
     outcome.targets.iter().for_each(print_target);
     print_asides(outcome);
-    print_findings(outcome);
+    print_findings(outcome, causes);
 }
 
 fn print_functions(rows: &[Row]) {
@@ -104,8 +105,29 @@ fn print_target(TargetProgress { line, reached }: &TargetProgress) {
     terminal::status("Target", &format!("{line} was {}", reached.unwrap_or("not reached".into())));
 }
 
-fn print_findings(outcome: &Outcome) {
-    for (Finding { path, crash, log }, others) in places(outcome) {
+/// Findings that are shown together.
+struct Group<'a> {
+    first: &'a Finding,
+    /// How many more crash at its place.
+    others: u64,
+    /// Those that crash elsewhere and seem to have the same cause, each with that line.
+    related: Vec<(&'a Finding, String)>,
+}
+
+fn by_cause<'a>(outcome: &'a Outcome, causes: &Causes) -> Vec<Group<'a>> {
+    let mut groups = Vec::<Group>::new();
+    for (finding, others) in places(outcome) {
+        let shared = |first: &Finding| causes.get(&first.path)?.cause_shared_with(causes.get(&finding.path)?);
+        match groups.iter_mut().find_map(|group| Some((shared(group.first)?, group))) {
+            Some((line, group)) => group.related.push((finding, line)),
+            None => groups.push(Group { first: finding, others, related: Vec::new() }),
+        }
+    }
+    groups
+}
+
+fn print_findings(outcome: &Outcome, causes: &Causes) {
+    for Group { first: Finding { path, crash, log }, others, related } in by_cause(outcome, causes) {
         let mut notes: Vec<_> =
             log.broken_contracts().iter().map(|contract| format!("breaks the contract: {contract}")).collect();
         notes.extend(
@@ -117,6 +139,12 @@ fn print_findings(outcome: &Outcome) {
         );
         notes.extend(log.faults().map(|fault| format!("after {fault}")));
         notes.extend(crash.culprit().map(|culprit| format!("to blame: {culprit}")));
+        let suspect = causes.get(path).and_then(|cause| cause.suspects.first());
+        notes
+            .extend(suspect.map(|first| format!("look at {}: {}", first.at.place().unwrap_or_default(), first.reason)));
+        notes.extend(related.iter().map(|(other, line)| {
+            format!("{line} probably also causes {}{INDENT}{}", other.crash.title(), quoted(&other.path))
+        }));
         if others > 0 {
             notes.push(format!("and {} at this place, by other callers", counted(others, "more finding")));
         }
@@ -162,14 +190,16 @@ pub fn print_next_step(outcome: &Outcome) {
     let first = outcome.findings.first().map(|(finding, _)| finding);
 
     let next = match first {
-        Some(finding) => format!("retake show {0}{INDENT}retake debug {0}", quoted(&finding.path)),
+        Some(finding) => {
+            format!("retake show {0}{INDENT}retake explain {0}{INDENT}retake debug {0}", quoted(&finding.path))
+        }
         None if outcome.is_exhausted => "nothing is left to try; `retake cov` shows what it has reached".into(),
         None => "run it again to go on from this corpus, or `retake cov` to see what it has reached".into(),
     };
     terminal::status("Next", &next);
 }
 
-pub fn to_json(outcome: &Outcome, options: &Options) -> Value {
+pub fn to_json(outcome: &Outcome, causes: &Causes, options: &Options) -> Value {
     let finding = |(Finding { path, crash, log }, when): &(Finding, Moment)| {
         json!({
             "path": path.to_string_lossy(),
@@ -185,6 +215,7 @@ pub fn to_json(outcome: &Outcome, options: &Options) -> Value {
             "broke": log.broken_contracts(),
             "faults": log.faults().map(ToString::to_string).collect::<Vec<_>>(),
             "blame": crash.culprit(),
+            "explanation": causes.get(path).map(|cause| cause.json()),
         })
     };
     let function = |Row { name, progress, findings }| {

@@ -18,7 +18,7 @@ const CONTRACTS_SHOWN: usize = 24;
 
 pub struct View<'a> {
     options: &'a Options,
-    interrupt: Interrupt,
+    pub interrupt: Interrupt,
     line: ProgressLine,
     dashboard: Dashboard,
     /// For each function, those that have been shown.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::shadow::Shadow;
 use super::shape::{Action, Allocator, FLAGS, Place, Shape, allocators};
-use super::{Decision, Deed, Flow, Id, Node, Origin, Source};
+use super::{Decision, Deed, Delivery, Flow, Id, Node, Origin, Source};
 use crate::step::{Effect, Event, Footprint};
 use crate::timeline::Timeline;
 
@@ -57,10 +57,10 @@ impl Builder {
         let (mut memory, mut registers) = (Shadow::default(), no_registers());
         let first_values = memory.add_source(Source { origin: Origin::Register, offset: 0 }, 16);
         registers.iter_mut().zip(first_values).for_each(|(register, id)| register.fill(id));
-        let (decisions, nodes, addresses) = Default::default();
+        let (decisions, nodes, deliveries, addresses) = Default::default();
         let (shapes, shape_at, caller, calls, other_threads, interrupted, offsets, inputs) = Default::default();
         let mut builder = Self {
-            flow: Flow { start, decisions, nodes, addresses, memory, registers },
+            flow: Flow { start, decisions, nodes, deliveries, addresses, memory, registers },
             allocators: allocators(&space),
             sanitizers: if space.has_asan() { shadow_of(0)..shadow_of(1 << 47) } else { 0..0 },
             now: Node {
@@ -92,7 +92,9 @@ impl Builder {
     pub fn take(&mut self, timeline: &Timeline, footprints: &[Footprint]) {
         for footprint in footprints {
             if footprint.position > self.next_position {
-                timeline.effects(self.next_position..footprint.position).for_each(|(_, effect)| self.effect(effect));
+                timeline
+                    .effects(self.next_position..footprint.position)
+                    .for_each(|(at, effect)| self.effect(at, effect));
             }
             self.next_position = footprint.position + 1;
             let index = self
@@ -104,7 +106,7 @@ impl Builder {
             self.instruction(&self.shapes[index as usize].clone(), footprint);
         }
         let end = timeline.position().max(self.next_position);
-        timeline.effects(self.next_position..end).for_each(|(_, effect)| self.effect(effect));
+        timeline.effects(self.next_position..end).for_each(|(at, effect)| self.effect(at, effect));
         self.next_position = end;
     }
 
@@ -137,16 +139,15 @@ impl Builder {
         Some(Source { origin: Origin::Descriptor(descriptor), offset })
     }
 
-    fn effect(&mut self, effect: &Effect) {
+    fn effect(&mut self, position: u64, effect: &Effect) {
         let mut source = self.note_offset(effect);
         for (address, bytes) in &effect.writes {
             let ids: Vec<_> = match &mut source {
                 Some(source) => {
-                    source.offset += bytes.len() as u64;
-                    self.flow
-                        .memory
-                        .add_source(Source { offset: source.offset - bytes.len() as u64, ..*source }, bytes.len())
-                        .collect()
+                    let (first, length) = (*source, bytes.len() as u64);
+                    source.offset += length;
+                    self.flow.deliveries.push(Delivery { first, length, position: position + 1, address: *address });
+                    self.flow.memory.add_source(first, bytes.len()).collect()
                 }
                 None => vec![self.library_call(); bytes.len()],
             };

@@ -92,6 +92,15 @@ pub struct Decision {
     pub stack: u64,
 }
 
+/// Bytes that a system call has brought into memory.
+struct Delivery {
+    first: Source,
+    length: u64,
+    /// The first at which they are there.
+    position: u64,
+    address: u64,
+}
+
 /// The graph of a stretch.
 pub struct Flow {
     /// Its first position.
@@ -99,6 +108,7 @@ pub struct Flow {
     /// In their order.
     pub decisions: Vec<Decision>,
     nodes: Vec<Node>,
+    deliveries: Vec<Delivery>,
     addresses: Vec<u64>,
     memory: Shadow,
     /// Those of the thread that runs at the end.
@@ -123,6 +133,14 @@ impl Flow {
     /// `None` for a constant or a node.
     pub fn source(&self, id: Id) -> Option<Source> {
         self.memory.source(id)
+    }
+
+    /// When a byte of a file has last come into memory, and where.
+    pub fn delivery(&self, byte: Source) -> Option<(u64, u64)> {
+        self.deliveries.iter().rev().filter(|delivery| delivery.first.origin == byte.origin).find_map(|delivery| {
+            let within = byte.offset.checked_sub(delivery.first.offset).filter(|&within| within < delivery.length)?;
+            Some((delivery.position, delivery.address + within))
+        })
     }
 
     /// The position of a node's instruction, and its address.

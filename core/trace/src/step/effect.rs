@@ -105,6 +105,15 @@ impl Effect {
         size_of::<Self>() + writes + self.output.len() + self.extended_state.as_ref().map_or(0, Vec::len)
     }
 
+    /// If it opens a file: the descriptor, and the address of the path.
+    pub fn opened_path(&self) -> Option<(i32, u64)> {
+        match self.event {
+            Event::Syscall(libc::SYS_open) => Some((self.registers.rax as i32, self.registers.rdi)),
+            Event::Syscall(libc::SYS_openat) => Some((self.registers.rax as i32, self.registers.rsi)),
+            _ => None,
+        }
+    }
+
     /// The first of the watches that it writes to.
     pub fn hits(&self, watches: &[Watch]) -> Option<Watch> {
         let is_written =
@@ -117,8 +126,7 @@ impl Effect {
         if digest(tracee.registers) != self.before {
             return Err(Error::Diverged);
         }
-        self.mapping.iter().try_for_each(|mapping| mapping.repeat(tracee))?;
-        self.refreshed.iter().chain(&self.writes).try_for_each(|(address, bytes)| tracee.write(*address, bytes))?;
+        self.repeat_on_memory(tracee)?;
         if let Event::Switch { to, has_ended } = self.event {
             tracee.switch_to(to, has_ended)?;
         }
@@ -126,6 +134,11 @@ impl Effect {
         self.extended_state.iter().try_for_each(|state| tracee.set_extended_state(state))?;
         self.conclude(tracee);
         Ok(())
+    }
+
+    pub(crate) fn repeat_on_memory(&self, tracee: &mut Tracee) -> Result<()> {
+        self.mapping.iter().try_for_each(|mapping| mapping.repeat(tracee))?;
+        self.refreshed.iter().chain(&self.writes).try_for_each(|(address, bytes)| tracee.write(*address, bytes))
     }
 
     pub(crate) fn conclude(&self, tracee: &mut Tracee) {

@@ -212,7 +212,7 @@ impl Stepper {
 }
 
 /// The system calls with which the agent would end the call.
-fn ending(tracee: &Tracee, number: i64, arguments: [u64; 6]) -> Option<End> {
+pub(crate) fn ending(tracee: &Tracee, number: i64, arguments: [u64; 6]) -> Option<End> {
     use Signal::*;
     let signal = match number {
         libc::SYS_exit | libc::SYS_exit_group => return Some(End::Exited),

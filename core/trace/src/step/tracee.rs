@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::sys::ptrace;
 use nix::sys::signal::Signal;
-use retake_process::remote::{Registers, SignalInfo, Traced};
+use retake_process::remote::{Registers, SYSCALL_BYTES, SignalInfo, Traced};
 use retake_process::{Error, Result};
 
 use super::{Watch, cache};
@@ -110,6 +110,13 @@ impl Tracee {
             error @ -4095..0 => Err(Error::Remote { action, cause: nix::Error::from_raw(-error as i32) }),
             result => Ok(result as u64),
         }
+    }
+
+    /// Goes past the system call at which it stands, as if that had this result.
+    pub(crate) fn end_syscall(&mut self, result: u64) {
+        self.registers.rax = result;
+        self.registers.rip += SYSCALL_BYTES;
+        self.position += 1;
     }
 
     /// At a trap of the agent's own: runs its handler, whose only system call is the one that returns from it.

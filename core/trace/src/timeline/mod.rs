@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod history;
+mod neighbour;
 mod search;
 mod threads;
 mod what_if;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 
 use checkpoints::Checkpoints;
 use history::{Context, History};
+pub use neighbour::Neighbour;
 use retake_process::Result;
 use retake_process::call::{SingleCall, Snapshot};
 use retake_process::intercept::RealRun;
