@@ -16,7 +16,7 @@ from typing import Any
 TARGETS = Path(__file__).resolve().parent.parent / "targets"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "retake-bench"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
-SOURCE_ENDINGS = (".c", ".h", ".h.dist")
+SOURCE_ENDINGS = (".c", ".h", ".h.dist", ".h.generic", ".c.dist", ".inc")
 
 Spec = dict[str, Any]
 
@@ -123,6 +123,6 @@ class Library:
             f"-I{folder}"
             for folder in [generated, TARGETS / self.name, *(root / name for name in spec.get("include", ["."]))]
         ]
-        sources = [str(main), *(str(root / name) for name in spec["sources"])]
+        sources = [str(main), *(str((generated if name in spec.get("copy", {}) else root) / name) for name in spec["sources"])]
         run([*compiler, "-O1", "-g", "-w", *flags, *sources, "-o", str(out), *spec.get("libs", [])], env=env)
         return out

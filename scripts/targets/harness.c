@@ -8,7 +8,15 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+#ifdef TAKES_FILE
+    FILE *file = fmemopen((void *)data, size, "rb");
+    if (file) {
+        load(file);
+        fclose(file);
+    }
+#else
     load((const char *)data, size);
+#endif
     return 0;
 }
 
@@ -20,8 +28,14 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
         char path[4096];
         snprintf(path, sizeof path, "%s/seed%zu", folder, index);
         FILE *file = fopen(path, "wb");
+#ifdef PACKS_INPUTS
+        char packed[256];
+        if (!file || !fwrite(packed, pack(inputs[index], packed), 1, file) || fclose(file))
+            abort();
+#else
         if (!file || fputs(inputs[index], file) < 0 || fclose(file))
             abort();
+#endif
     }
     if (folder)
         exit(0);

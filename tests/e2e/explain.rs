@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::project::{COMPILERS, Project};
+use crate::project::{COMPILERS, Project, line_of};
 use crate::whole::{built, line};
 
 fn explain(project: &Project, kind: &str) -> Value {
@@ -67,4 +67,35 @@ fn a_block_that_is_freed_before_a_logs_call_is_found() {
 fn without_debug_info_it_says_so() {
     let project = built("causes", "gcc -s");
     assert!(explain(&project, "assert")["unknown"][0].as_str().unwrap().contains("no debug info"));
+}
+
+#[test]
+fn a_value_is_followed_however_long_ago_it_was_made() {
+    suspects(&explain(&built("causes", "retake cc -O0"), "old"), "causes", "prepares");
+}
+
+#[test]
+fn findings_carry_their_explanation_and_those_of_one_cause_are_shown_together() {
+    let project = Project::new();
+    project.cc("gcc", &["-O0", &crate::project::source("debug/one_cause"), "-o", "program"]);
+    let cause = format!("one_cause.c:{}", line_of("debug/one_cause", "shrinks"));
+    let ran = project.fuzz("--runs 20000").exits(1).says(&format!("{cause} probably also causes"));
+    let findings = ran.findings();
+    assert_eq!(findings.len(), 2);
+    let folder = findings[0]["path"].as_str().unwrap();
+    assert!(project.read(&format!("{folder}/explanation.txt")).contains(&cause));
+    project.retake(&["dedup", "--html", "page.html", folder]).exits(1);
+    assert!(project.read("page.html").contains("it decides the size of the block"));
+}
+
+#[test]
+fn diverge_passes_over_a_branch_that_has_no_bearing_on_the_crash() {
+    let project = Project::new();
+    project.write(
+        "pick.c",
+        "int table[4], seen;\nint target(int n) {\n if (n == 1)\n  seen = 1;\n int index = 0;\n if (n > 5)\n  index = 4;\n \
+         return table[index];\n}\nint main(void) { return target(1); }\n",
+    );
+    project.cc("gcc", &["-O0", "pick.c", "-o", "program"]);
+    project.shell(&format!("echo diverge | retake debug {}", project.log_with("n", 9))).says("goes to pick.c:7");
 }

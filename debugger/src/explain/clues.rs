@@ -120,8 +120,11 @@ impl Session {
         let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
         let library = self.next_instruction().and_then(|call| callee(tracee, &space, &call));
         let by = library.filter(|_| tracee.position != position).map(|name| format!(" by {name}")).unwrap_or_default();
+        // What a variable holds before its first assignment means nothing.
+        let is_small = |text: &str| text.parse::<i128>().map(|number| number.abs() < 1 << 24);
+        let is_change = before != after && (is_small(&before), is_small(&after)) != (Ok(false), Ok(true));
         let what = match (name.map(str::to_owned).or(found), holder) {
-            (Some(name), Holder::Memory { .. }) if before != after => format!("`{name}` went from {before} to {after}"),
+            (Some(name), Holder::Memory { .. }) if is_change => format!("`{name}` went from {before} to {after}"),
             (Some(name), _) => format!("`{name}` was set to {after}"),
             (None, Holder::Memory { address, .. }) => format!("the value at {address:#x} was set to {after}"),
             (None, Holder::Register(_)) => format!("the value {after} was computed"),

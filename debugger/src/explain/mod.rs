@@ -4,6 +4,8 @@ mod bytes;
 mod clues;
 mod fault;
 mod neighbours;
+mod object;
+mod older;
 mod output;
 mod slice;
 mod suspects;
@@ -14,7 +16,7 @@ pub use neighbours::Condition;
 use retake_dedup::{Frame, Ignored, Report};
 use retake_process::remote::shadow_of;
 use retake_program::SourceFrame;
-use retake_trace::flow::{Deed, Flow, Id, REACH};
+use retake_trace::flow::{Deed, Flow, Id};
 use slice::{Link, Part, Slice};
 pub use suspects::Suspect;
 
@@ -152,12 +154,7 @@ impl Session {
             .with_context(|| format!("{}, so there is no crash to explain", self.whole_ending()))?;
         let report = crash.report.clone();
         let mut what = vec![format!("The {} {}.", self.subject(), self.ending())];
-        let object = crash
-            .text
-            .lines()
-            .find_map(|line| Some(line.split_once(" is located ")?.1.split(" [0x").next()?.to_owned()));
-        what.extend(object.map(|object| format!("The access is {}.", object.split(" (0x").next().unwrap_or_default())));
-        what.extend(report.variable.as_ref().map(|variable| format!("It was meant for `{}`.", variable.name)));
+        what.extend(object::sentence(&report, &crash.text));
         what.extend(cycle(&report).filter(|_| report.kind == Report::STACK_OVERFLOW));
         let mut explanation = Explanation { what, ..Explanation::default() };
         let (holders, space) = (self.go_to_fault()?, self.timeline.space());
@@ -179,7 +176,10 @@ impl Session {
     ) -> anyhow::Result<Vec<Link>> {
         let (address, space) = (self.timeline.tracee().registers.rip, self.timeline.space());
         let (flow, roots) = self.flow_to_fault(report, holders)?;
-        let Slice { links, sources, further_sources, .. } = Slice::of(&flow, &space, &roots, address);
+        let Slice { mut links, sources, further_sources, .. } = Slice::of(&flow, &space, &roots, address);
+        if !self.follow_older(&flow, &sources, &mut links)? {
+            explanation.unknown.push("some values are much older than the crash, and were not followed".into());
+        }
         let stale =
             self.timeline.bad_access.filter(|_| report.kind.contains("use-after") || report.kind == "double-free");
         let shown: Vec<_> = links.iter().copied().filter(|link| stale.is_none() || link.part == Part::Value).collect();
@@ -200,12 +200,6 @@ impl Session {
             let probes = numbers.filter(|link| !link.node.is_pointer).take(2 * MOST_STEPS).map(|link| self.probe(link));
             let probes: Vec<_> = probes.filter_map(Result::transpose).take(MOST_STEPS).collect::<Result<_, _>>()?;
             explanation.conditions = self.conditions(&arrivals, &probes)?;
-        }
-        if flow.start > 0 && !sources.is_empty() {
-            explanation.unknown.push(format!(
-                "values were followed back for {} million instructions, and some are older",
-                REACH / 1_000_000
-            ));
         }
         if let Some(access) = stale {
             self.go_to(i64::MAX)?;

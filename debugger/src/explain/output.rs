@@ -41,7 +41,7 @@ impl Condition {
     fn text(&self) -> String {
         let Self { step, test, crashing, passing } = self;
         format!(
-            "`{test}` at {}: all {crashing} such runs crash, and the {passing} others do not",
+            "`{test}` at {}: true in every run that crashes ({crashing}), and in none that passes ({passing})",
             step.at.place().unwrap_or_default()
         )
     }

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use iced_x86::Mnemonic;
 use retake_process::remote::AddressSpace;
+use retake_program::code::decode;
 use retake_trace::flow::{Decision, Deed, Flow, Id, Node, Source};
 use rustc_hash::FxHashMap;
 
@@ -170,8 +172,9 @@ impl<'a> Slice<'a> {
         const NEAR: usize = 50;
         let (flow, space) = (self.flow, self.space);
         let function = |address| space.module_at(address)?.function_at(address)?.entry();
-        let sizes: Vec<_> =
-            self.links.iter().filter(|link| link.part == Part::Size && link.computes).copied().collect();
+        let is_size = |link: &&Link| link.part == Part::Size && (link.computes || link.node.inputs().next().is_none());
+        let mut sizes: Vec<_> = self.links.iter().filter(is_size).copied().collect();
+        sizes.dedup_by_key(|link| function(link.address));
         let place = |decision: &Decision| flow.node(decision.on).map(|node| (*node, flow.place(node)));
         let allocation = self.links.iter().find(|link| link.part == Part::Size && link.node.deed == Deed::Allocated);
         let Some(allocated) = allocation.map(|link| link.position) else { return };
@@ -189,6 +192,15 @@ impl<'a> Slice<'a> {
         }
     }
 
+    fn compares_with_zero(&self, address: u64) -> bool {
+        let code =
+            self.space.module_at(address).and_then(|loaded| loaded.module.bytes_at(loaded.file_address(address)));
+        code.and_then(|code| decode(code, address).next()).is_some_and(|found| match found.mnemonic() {
+            Mnemonic::Test => found.op0_register() == found.op1_register(),
+            _ => found.try_immediate(1).is_ok_and(|constant| constant == 0),
+        })
+    }
+
     /// For each line that tests a value of the slice, its last such test.
     fn add_checks(&mut self) {
         let (mut operands, mut bounds) = (Vec::new(), Vec::new());
@@ -202,8 +214,9 @@ impl<'a> Slice<'a> {
             self.operands(decision.on, line, 0, &mut operands);
             let nearest = operands.iter().filter_map(|id| Some((*self.distances.get(id)?, *id))).min();
             let Some((distance, tested)) = nearest else { continue };
-            // Whether a pointer is NULL has no bearing on how far it reaches.
-            let computes = operands.len() > 1 || !self.flow.is_pointer(tested);
+            // Whether a pointer is NULL, or a number zero, has no bearing on how far it reaches.
+            let is_zero_test = decision.is_equality && self.compares_with_zero(address);
+            let computes = operands.len() > 1 || !(is_zero_test || self.flow.is_pointer(tested));
             self.link(line, Link { part: Part::Check, node, position, address, distance, turns: 1, computes });
             bounds.extend(
                 operands.iter().filter(|id| !self.distances.contains_key(id)).map(|&id| (id, distance + 1, line)),

@@ -3,12 +3,15 @@
 use retake_dedup::Report;
 use retake_process::remote::AddressSpace;
 use retake_program::SourceFrame;
+use retake_trace::flow::Deed;
 
 use super::slice::{Link, Part};
 use super::{Condition, Explanation, own_frames};
 use crate::view::sources_at;
 
 const MOST: usize = 5;
+/// About two lines of instrumented code, in instructions.
+const GUARDED: u64 = 40;
 /// A line whose value tells crashing neighbours from passing ones counts as one line nearer.
 const SEPARATING: f64 = 1.25;
 
@@ -18,16 +21,16 @@ pub struct Suspect {
     pub at: SourceFrame,
     /// Why it may.
     pub reason: &'static str,
-    /// Whether it has a part in this bug alone, and is not only a place that every crash there goes through.
+    /// Whether it works out a value or a size. Unrelated crashes go through the same calls and checks.
     is_particular: bool,
 }
 
 impl Explanation {
-    /// A line that is the first suspect of one of the two, and among the first of the other.
+    /// A line that works out a value for both, and is the likeliest such line for one of them.
     pub fn cause_shared_with(&self, other: &Self) -> Option<String> {
         let places = |explanation: &Self, count| {
-            let first = explanation.suspects.iter().take(count).filter(|suspect| suspect.is_particular);
-            first.filter_map(|suspect| suspect.at.place()).collect::<Vec<_>>()
+            let first = explanation.suspects.iter().take(3).filter(|suspect| suspect.is_particular);
+            first.take(count).filter_map(|suspect| suspect.at.place()).collect::<Vec<_>>()
         };
         let shared = |one, other| places(one, 1).pop().filter(|place| places(other, 3).contains(place));
         shared(self, other).or_else(|| shared(other, self))
@@ -67,13 +70,24 @@ pub fn rank(report: &Report, links: &[Link], conditions: &[Condition], space: &A
     let from_stacks = all.len();
     let mut earlier_checks = 0;
     let crash = own_frames(&report.stack).next().and_then(|top| top.place());
+    // Inner frames that only pass their arguments on are not where a pointer has met the wrong length.
+    let computes_in = |frame: &SourceFrame| {
+        let mut making = links.iter().filter(|link| link.part == Part::Value && link.computes);
+        making.any(|link| sources_at(space, link.address)[0].function == frame.function)
+    };
+    let passing = own_frames(&report.stack).take(MOST).find(computes_in).filter(|_| !is_stale);
+    all.extend(passing.map(|at| (79.0, at, "it passes the bad value to the call that crashes")));
     for link in
         links.iter().filter(|link| link.part != Part::Value || sources_at(space, link.address)[0].place() != crash)
     {
+        let resets = link.node.is_state && link.node.deed == Deed::Stored && link.node.inputs().next().is_none();
         let (score, reason) = match link.part {
             Part::Check | Part::Bound | Part::Choice if is_stale => (30.0, "it checks the stale pointer"),
             Part::Check if !link.computes && !is_null => (30.0, "it checks the pointer"),
-            Part::Choice => (85.0, "it chooses the size of the block"),
+            Part::Value | Part::Size | Part::Bound if resets && !is_stale => {
+                (95.0, "it resets what the crash depends on")
+            }
+            Part::Choice => (90.0, "it chooses the size of the block"),
             Part::Value if link.node.is_pointer && !link.computes && !is_stale => (40.0, "it passes the pointer on"),
             // Of two checks that are as near, the later has let the value through last.
             Part::Check => (fading(100.0, earlier_checks / 2), "its check lets the bad value through"),
@@ -85,11 +99,19 @@ pub fn rank(report: &Report, links: &[Link], conditions: &[Condition], space: &A
                 (if link.computes { 105.0 } else { 65.0 }, "it makes the bound that the value is checked against")
             }
         };
+        // A check is no further than the line right after it, which it guards.
+        let guarded = links.iter().filter(|other| {
+            link.part == Part::Check
+                && other.part == Part::Value
+                && other.computes
+                && other.position.wrapping_sub(link.position) < GUARDED
+        });
+        let distance = guarded.map(|other| other.distance).fold(link.distance, u32::min);
         earlier_checks += usize::from(link.part == Part::Check && link.computes);
-        all.push((fading(score, link.distance as usize), sources_at(space, link.address).swap_remove(0), reason));
+        all.push((fading(score, distance as usize), sources_at(space, link.address).swap_remove(0), reason));
     }
-    let computing: Vec<_> =
-        all[from_stacks..].iter().filter(|(score, ..)| *score > 70.0).map(|(_, at, _)| at.place()).collect();
+    let making = links.iter().filter(|link| link.computes && !matches!(link.part, Part::Check | Part::Choice));
+    let computing: Vec<_> = making.map(|link| sources_at(space, link.address)[0].place()).collect();
     for (score, at, _) in &mut all[from_stacks..] {
         if conditions.iter().any(|condition| condition.step.at.place() == at.place()) {
             *score *= SEPARATING;

@@ -43,6 +43,12 @@ static void insist(int amount) {
     assert(left >= 0);
 }
 
+static void look_late(int wanted) {
+    int index = wanted - 81; /* prepares */
+    for (sink = 0; sink < 6000000; sink++) {}
+    table[index] = 1;
+}
+
 int main(int argc, char **argv) {
     unsigned char data[8] = {0};
     if (argc < 2 || fread(data, 1, sizeof data, stdin) < 5)
@@ -50,6 +56,7 @@ int main(int argc, char **argv) {
     switch (argv[1][0]) {
     case 'f': return fill(data[0]);
     case 'l': return look(data + 3);
+    case 'o': look_late(data[0]); break;
     case 'w': wipe(); break;
     case 'r': return even(data[0] | 1);
     case 'h': wait_for(data[0]); break;

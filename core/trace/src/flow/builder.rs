@@ -10,8 +10,10 @@ use rustc_hash::FxHashMap;
 use super::shadow::Shadow;
 use super::shape::{Action, Allocator, FLAGS, Place, Shape, allocators};
 use super::{Decision, Deed, Delivery, Flow, Id, Node, Origin, Source};
-use crate::step::{Effect, Event, Footprint};
+use crate::step::{Effect, Event, Footprint, Tracee};
 use crate::timeline::Timeline;
+
+const LARGEST_STACK: u64 = 8 << 20;
 
 /// For each byte of each register.
 pub type RegisterIds = Box<[[Id; 64]; FLAGS + 1]>;
@@ -52,11 +54,15 @@ fn no_registers() -> RegisterIds {
 }
 
 impl Builder {
-    pub fn new(timeline: &Timeline) -> Self {
+    /// `first` is a copy of the process where the timeline stands.
+    pub fn new(first: Tracee, timeline: &Timeline) -> Self {
         let (space, start) = (timeline.space(), timeline.position());
-        let (mut memory, mut registers) = (Shadow::default(), no_registers());
+        let (values, mut memory, mut registers) = (first.registers.general(), Shadow::new(first), no_registers());
         let first_values = memory.add_source(Source { origin: Origin::Register, offset: 0 }, 16);
-        registers.iter_mut().zip(first_values).for_each(|(register, id)| register.fill(id));
+        for ((register, id), value) in registers.iter_mut().zip(first_values).zip(values) {
+            register.fill(id);
+            memory.note_if_pointer(id, value);
+        }
         let (decisions, nodes, deliveries, addresses) = Default::default();
         let (shapes, shape_at, caller, calls, other_threads, interrupted, offsets, inputs) = Default::default();
         let mut builder = Self {
@@ -71,6 +77,7 @@ impl Builder {
                 is_pointer: false,
                 is_arithmetic: false,
                 is_truth: false,
+                is_state: false,
             },
             thread: timeline.running_thread(),
             next_position: start,
@@ -306,6 +313,7 @@ impl Builder {
             Action::Compute { reads, .. } => (true, matches!(reads[..], [Place::Register { number: FLAGS, .. }])),
             _ => (false, false),
         };
+        self.now.is_state = footprint.operand.abs_diff(footprint.stack) > LARGEST_STACK;
         self.follow_calls(shape, footprint);
         let mut ids = [Id::CONSTANT; 64];
         match shape.action {
@@ -345,11 +353,13 @@ impl Builder {
                 let ids = [self.join(deed); 64];
                 writes.iter().for_each(|&place| self.write(place, footprint, &ids));
             }
-            Action::Branch => {
+            Action::Branch { is_equality } => {
                 let on = self.flow.registers[FLAGS][0];
-                self.flow.decisions.extend(
-                    (shape.is_users && on != Id::SANITIZERS).then_some(Decision { on, stack: footprint.stack }),
-                );
+                self.flow.decisions.extend((shape.is_users && on != Id::SANITIZERS).then_some(Decision {
+                    on,
+                    is_equality,
+                    stack: footprint.stack,
+                }));
             }
             Action::String { has_source, bytes, repeats } => {
                 /// More would only fill memory with ids that nobody asks for.

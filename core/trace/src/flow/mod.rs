@@ -14,7 +14,7 @@ use shadow::{FIRST_SOURCE, Shadow};
 use crate::timeline::{Arrival, Timeline};
 
 /// So many instructions before a position are followed. They take some hundred megabytes.
-pub const REACH: u64 = 30_000_000;
+const REACH: u64 = 30_000_000;
 
 /// A value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,6 +61,8 @@ pub struct Node {
     pub is_arithmetic: bool,
     /// Whether it is the outcome of a comparison, as a number.
     pub is_truth: bool,
+    /// Whether it is stored outside the stack.
+    pub is_state: bool,
 }
 
 /// Where bytes have come from.
@@ -88,6 +90,8 @@ pub struct Source {
 pub struct Decision {
     /// The comparison that it goes by.
     pub on: Id,
+    /// Whether it asks only if two values are equal.
+    pub is_equality: bool,
     /// The stack pointer.
     pub stack: u64,
 }
@@ -120,7 +124,7 @@ impl Flow {
     pub fn up_to_here(timeline: &mut Timeline) -> Result<Option<Self>> {
         let end = timeline.position();
         timeline.seek(end.saturating_sub(REACH))?;
-        let mut builder = Builder::new(timeline);
+        let mut builder = Builder::new(timeline.neighbour()?.tracee, timeline);
         let arrival = timeline.follow_all(end, |timeline, footprints| builder.take(timeline, footprints))?;
         Ok((arrival != Arrival::Interrupted).then_some(builder.flow))
     }
@@ -150,7 +154,7 @@ impl Flow {
 
     /// Whether it is an address, or has been computed from one.
     pub fn is_pointer(&self, id: Id) -> bool {
-        id == Id::ADDRESS || self.node(id).is_some_and(|node| node.is_pointer)
+        self.node(id).map_or_else(|| id == Id::ADDRESS || self.memory.is_pointer(id), |node| node.is_pointer)
     }
 
     /// What a general register holds at the end, by DWARF's number.

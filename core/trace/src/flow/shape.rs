@@ -32,7 +32,9 @@ pub enum Action {
         reads: Vec<Place>,
         writes: Vec<Place>,
     },
-    Branch,
+    Branch {
+        is_equality: bool,
+    },
     /// `movs`, or with no source `stos`.
     String {
         has_source: bool,
@@ -129,7 +131,7 @@ fn compute(instruction: &Instruction) -> Action {
 fn action(instruction: &Instruction) -> Action {
     use Mnemonic::*;
     match (instruction.flow_control(), instruction.mnemonic()) {
-        (FlowControl::ConditionalBranch, _) => Action::Branch,
+        (FlowControl::ConditionalBranch, mnemonic) => Action::Branch { is_equality: matches!(mnemonic, Je | Jne) },
         (FlowControl::Next, mnemonic @ (Movsb | Movsw | Movsd | Movsq | Stosb | Stosw | Stosd | Stosq))
             if instruction.is_string_instruction() =>
         {
