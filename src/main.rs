@@ -78,6 +78,10 @@ pub enum Status {
     Failed = 2,
 }
 
+// The search makes and drops small buffers for every mutant.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // A compiler's arguments are not retake's to parse.
     let given: Vec<_> = std::env::args_os().collect();

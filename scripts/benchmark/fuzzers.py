@@ -98,10 +98,19 @@ class Bench:
         executions = re.search(r"number_of_executed_units: (\d+)", done.stderr)
         return Result(int(executions[1]) if executions else 0, time.monotonic() - started, done.returncode != 0, corpus)
 
-    def afl(self, program: Path, seeds: Path, seconds: int, seed: int) -> Result:
+    def afl_persistent(self, library: Library, seed: int, seconds: int) -> Result:
+        """The harness in AFL++'s own loop, with a second build that logs comparisons."""
+        program, logging = (self.folder / f"{library.name}-{name}" for name in ("afl", "cmplog"))
+        if not program.exists():
+            library.build("fixed", library.source("harness"), [*AFL_CC, "-fsanitize=fuzzer"], program)
+            compiler = [AFL_CC[0], "-fsanitize=fuzzer"]
+            library.build("fixed", library.source("harness"), compiler, logging, {"AFL_LLVM_CMPLOG": "1"})
+        return self.afl(program, self.seeds(library), seconds, seed, "-c", str(logging))
+
+    def afl(self, program: Path, seeds: Path, seconds: int, seed: int, *more: str) -> Result:
         out = self.fresh()
         quiet = ["AFL_NO_UI", "AFL_SKIP_CPUFREQ", "AFL_NO_AFFINITY", "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES"]
-        options = ["-i", str(seeds), "-o", str(out), "-V", str(seconds), "-s", str(seed)]
+        options = ["-i", str(seeds), "-o", str(out), "-V", str(seconds), "-s", str(seed), *more]
         self.execute(["afl-fuzz", *options, "--", str(program)], dict.fromkeys(quiet, "1"))
         stats = dict(re.findall(r"(\w+) *: (\S+)", (out / "default/fuzzer_stats").read_text()))
         crashed = stats["saved_crashes"] != "0"

@@ -1,4 +1,4 @@
-"""The race with libFuzzer: speed, and line coverage over time."""
+"""The race with libFuzzer and AFL++: speed, and line coverage over time."""
 
 import shutil
 import time
@@ -8,14 +8,11 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from .fuzzers import RETAKE_CC, ROOT, Bench
-from .libraries import Library
 from .plot import Curve, plot
 from .table import Plan, heading, row, speed_of
 
-# Shares of a run at which the first seed's coverage is plotted.
-MOMENTS = (1 / 60, 1 / 20, 1 / 6, 1 / 2, 1)
-# Speed settles within this many seconds, and gcc builds are run for speed alone.
-GCC_SECONDS = 10
+# Shares of a run at which coverage is measured.
+MOMENTS = (1 / 60, 1 / 12, 1 / 3, 1)
 PLOT = ROOT / "target/coverage.svg"
 
 
@@ -25,7 +22,7 @@ def curve(bench: Bench, corpus: Path, started: float, seconds: int, lines: Calla
     for moment in (share * seconds for share in MOMENTS):
         part = bench.fresh() / "corpus"
         part.mkdir()
-        for entry in corpus.iterdir():
+        for entry in filter(Path.is_file, corpus.iterdir()):
             if entry.stat().st_mtime <= started + moment or moment == seconds:
                 shutil.copy(entry, part)
         points.append((moment, lines(part.parent)))
@@ -33,9 +30,10 @@ def curve(bench: Bench, corpus: Path, started: float, seconds: int, lines: Calla
 
 
 def search(bench: Bench, plan: Plan) -> None:
-    """executions a second and line coverage beside libFuzzer; plots target/coverage.svg"""
-    heading("Library", "retake/s", "libFuzzer/s", "Ratio", "retake, lines", "libFuzzer, lines", "Ratio", "gcc to clang")
+    """executions a second and line coverage beside libFuzzer and AFL++; plots target/coverage.svg"""
     seconds, every_ratio, curves = plan.seconds or 60, [], {}
+    speeds = ("retake/s", "To libFuzzer's", "To AFL++'s")
+    heading("Library", *speeds, f"retake, lines at {seconds // 3} s", "At the end", "libFuzzer", "AFL++")
     for library in plan.libraries:
         program, results = bench.driver(library, "fixed"), []
         peer_lines = partial(bench.lines_of_inputs, bench.once(library, RETAKE_CC))
@@ -44,28 +42,15 @@ def search(bench: Bench, plan: Plan) -> None:
             out, started = bench.fresh(), time.time()
             ours = bench.retake(program, library.function, "--seed", str(seed), "--time", str(seconds), "-o", str(out))
             peer_started = time.time()
-            theirs = bench.libfuzzer(library, "fixed", seed, seconds)
-            results.append((speed_of(ours), theirs.speed, bench.lines(out), peer_lines(theirs.corpus)))
-            if library.name not in curves:
-                curves[library.name] = {
-                    "retake": curve(bench, out / "corpus", started, seconds, bench.lines),
-                    "libFuzzer": curve(bench, theirs.corpus, peer_started, seconds, peer_lines),
-                }
-        means = [geometric_mean(column) for column in zip(*results, strict=True)]
-        ratios = (means[0] / means[1], means[2] / means[3], gcc_share(bench, library, min(seconds, GCC_SECONDS)))
-        cells = [f"{mean:,.0f}" for mean in means]
-        row(library.name, *cells[:2], f"{ratios[0]:.2f}", *cells[2:], f"{ratios[1]:.3f}", f"{ratios[2]:.2f}")
-        every_ratio.append(ratios)
-    speed, lines, gcc = (geometric_mean(column) for column in zip(*every_ratio, strict=True))
-    row("Geometric mean", "", "", f"{speed:.2f}", "", "", f"{lines:.3f}", f"{gcc:.2f}")
+            theirs, afl = bench.libfuzzer(library, "fixed", seed, seconds), bench.afl_persistent(library, seed, seconds)
+            own = curve(bench, out / "corpus", started, seconds, bench.lines)
+            peer = curve(bench, theirs.corpus, peer_started, seconds, peer_lines)
+            curves.setdefault(library.name, {"retake": own, "libFuzzer": peer})
+            speed, lines = speed_of(ours), (own[-2][1], own[-1][1], peer[-1][1], peer_lines(afl.corpus))
+            results.append((speed, speed / theirs.speed, speed / afl.speed, *lines))
+        speed, *rest = (geometric_mean(column) for column in zip(*results, strict=True))
+        name = library.name + (" (untouched)" if library.config.get("untouched") else "")
+        row(name, f"{speed:,.0f}", *(f"{ratio:.2f}" for ratio in rest[:2]), *(f"{count:,.0f}" for count in rest[2:]))
+        every_ratio.append((*rest[:2], *(count / rest[4] for count in rest[2:])))
+    row("Geometric mean", "", *(f"{geometric_mean(column):.2f}" for column in zip(*every_ratio, strict=True)))
     PLOT.write_text(plot(curves))
-
-
-def gcc_share(bench: Bench, library: Library, seconds: int) -> float:
-    gcc, clang = (
-        speed_of(
-            bench.retake(bench.driver(library, "fixed", name), library.function, "--seed", "1", "--time", str(seconds))
-        )
-        for name in ("gcc", "clang")
-    )
-    return gcc / clang

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
-use crate::project::{COMPILERS, Project};
+use crate::project::{COMPILERS, Project, source};
 
 #[test]
 fn rewind_and_fork_give_the_same_corpus_and_findings() {
@@ -24,6 +24,19 @@ fn rewind_and_fork_give_the_same_corpus_and_findings() {
         assert!(rewound.0.len() > 3);
         assert_eq!(rewound, outcome("rewind", "second"), "{name} {compiler}");
         assert_eq!(rewound, outcome("fork", "third"), "{name} {compiler}");
+    }
+}
+
+#[test]
+fn the_agents_allocator_shows_every_error_that_asans_does_and_no_other() {
+    let kinds = ["", "heap-use-after-free", "heap-buffer-overflow", "heap-buffer-overflow", "double-free", "bad-free"];
+    for ((bug, kind), compiler) in kinds.into_iter().enumerate().zip(COMPILERS.into_iter().cycle()) {
+        let project = Project::new();
+        project.cc(compiler, &["-O1", "-w", &format!("-DBUG={bug}"), &source("isolation/heap"), "-o", "program"]);
+        let ran = project.fuzz("--runs 4000");
+        let found: Vec<_> = ran.findings().iter().map(|finding| finding["kind"].clone()).collect();
+        assert_eq!(found, Vec::from_iter([kind].into_iter().filter(|kind| !kind.is_empty())), "{}", ran.stderr);
+        assert!(ran.json()["unconfirmed"].as_array().unwrap().is_empty(), "{}", ran.stderr);
     }
 }
 
@@ -66,8 +79,8 @@ fn mutated_calls_do_no_harm() {
         assert!(survived);
         assert_eq!((project.read("victim").as_str(), mode()), ("untouched", first_mode));
         assert_eq!(project.names_in(""), ["program", "retake-out", "socket", "tmp", "victim"]);
-        // Each real run connects once, from `main`, and sends nothing.
-        let runs = 1 + 6 + 3 * project.names_in("retake-out/corpus").len();
+        // Each real run connects once, from `main`, and sends nothing. A finding takes two to confirm and two to explain.
+        let runs = 1 + 3 * 4 + 3 * project.names_in("retake-out/corpus").len();
         listener.set_nonblocking(true).unwrap();
         let received: Vec<_> =
             listener.incoming().map_while(Result::ok).map(|mut stream| stream.read(&mut [0; 8]).unwrap()).collect();

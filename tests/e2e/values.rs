@@ -92,7 +92,7 @@ fn each_bug_is_one_finding_and_exits_and_failed_allocations_are_none() {
         assert_eq!(found, [r#""heap-buffer-overflow" "EXPLOITABLE""#, r#""ABRT" "NOT_EXPLOITABLE""#]);
         assert_eq!(
             project.names_in(findings[1]["path"].as_str().unwrap()),
-            ["log.json", "report.txt", "stderr", "stdout"]
+            ["explanation.txt", "log.json", "report.txt", "stderr", "stdout"]
         );
         project.retake(&["replay", findings[1]["path"].as_str().unwrap()]).says("Assertion `text[1] != 'c'' failed");
     }

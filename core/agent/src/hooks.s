@@ -42,6 +42,7 @@
 __cyg_profile_func_enter:
 __cyg_profile_func_exit:
         ret
+        .fill   47, 1, 0xcc
 
 # A leak would otherwise change the exit status of configure checks and of tests that passed before.
         .weak   __retake_leak_options

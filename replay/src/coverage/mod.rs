@@ -180,7 +180,9 @@ impl Coverage {
         let shared = Some(common_folder(compiled())).filter(|folder| folder.parent().is_some());
         let beside = compiled().filter_map(|path| path.parent().map(Path::to_owned));
         let folders: BTreeSet<_> = self.roots.iter().cloned().chain(shared).chain(beside).collect();
-        self.files.retain(|path, _| folders.iter().any(|folder| path.starts_with(folder)));
+        // A file that only includes others has no lines of its own, by which its folder would be known.
+        let is_source = |path: &Path| path.extension().is_some_and(|ending| ending == "c");
+        self.files.retain(|path, _| is_source(path) || folders.iter().any(|folder| path.starts_with(folder)));
     }
 }
 

@@ -5,14 +5,14 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::protocol::*;
 use crate::state::{Mode, current_case, private, shared, update_result};
 use crate::{
-    blocks, breakpoints, call, coverage, faults, files, handlers, mappings, pages, probes, signals, stop, sys,
+    breakpoints, call, coverage, faults, files, handlers, heap, idle_calls, mappings, pages, probes, signals, stop,
+    streams, sys,
 };
 
 /// Readies a parked snapshot, before it is confined.
 #[unsafe(no_mangle)]
 extern "C" fn retake_prepare() {
     call::prepare();
-    blocks::prepare();
     mappings::prepare();
     signals::install();
     handlers::prepare();
@@ -30,24 +30,26 @@ extern "C" fn retake_start_rewinding() -> u64 {
 
 #[unsafe(no_mangle)]
 extern "C" fn retake_run_rewinding() {
-    run_batch(|| {
-        run_case();
+    idle_calls::prepare_for(shared().batch.end.load(Relaxed).saturating_sub(shared().batch.next.load(Relaxed)));
+    run_batch(|may_use_own_heap| {
+        run_case(may_use_own_heap);
         mappings::undo();
         files::undo();
         signals::undo();
         pages::restore();
     });
+    streams::put_files_back();
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn retake_run_forking() {
-    run_batch(|| {
+    run_batch(|may_use_own_heap| {
         let child = sys::fork();
         if child == 0 {
             sys::die_with_parent();
             sys::call(sys::CLOSE, [private().socket.get()]);
             probes::arm();
-            run_case();
+            run_case(may_use_own_heap);
             sys::exit(0);
         }
         if child > 0 {
@@ -67,14 +69,19 @@ extern "C" fn retake_run_once() {
 }
 
 /// Stops after any case that needs the controller, so that cases always finish in order.
-fn run_batch(run_isolated: impl Fn()) {
+fn run_batch(run_isolated: impl Fn(bool)) {
     let batch = &shared().batch;
     while batch.next.load(Relaxed) < batch.end.load(Relaxed) {
         let case = current_case();
         batch.results[case].set(CaseResult::default());
         batch.serial.store(batch.serial.load(Relaxed) + 1, Relaxed);
         breakpoints::remove_seen();
-        run_isolated();
+        run_isolated(true);
+        if batch.results[case].get().ending == ending::NEEDS_MALLOC {
+            batch.results[case].set(CaseResult::default());
+            run_isolated(false);
+            batch.results[case].update(|result| CaseResult { ran_twice: 1, ..result });
+        }
         if private().result.take().left_scratch != 0 {
             batch.results[case].update(|result| CaseResult { left_scratch: 1, ..result });
         }
@@ -86,9 +93,11 @@ fn run_batch(run_isolated: impl Fn()) {
     }
 }
 
-fn run_case() {
+fn run_case(may_use_own_heap: bool) {
+    heap::begin(may_use_own_heap);
     coverage::begin();
     call::run();
+    heap::note_use();
     // A crash must not use up the novelty of its path: the next call to survive it belongs in the corpus.
     let survived = matches!(private().result.get().ending, ending::RETURNED | ending::EXITED);
     let remember = survived && shared().batch.remembers_coverage.get() != 0;

@@ -53,7 +53,17 @@ global_asm!(
     ".endr",
     "ret",
     "retake_enter:", "mov r11, rcx",
+    // Loading the x87 unit takes as long as a small call, and few calls change it.
+    "fnstcw [rsp - 8]",
+    "fnstsw [rsp - 6]",
+    "mov eax, [rsp - 8]",
+    "cmp eax, [r11 + 128]",
+    "je 4f",
     "fxrstor64 [r11 + 128]",
+    "4: ldmxcsr [r11 + 152]",
+    ".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
+    "movaps xmm\\number, [r11 + 288 + 16 * \\number]",
+    ".endr",
     "mov rbx, [r11 + 24]",
     "mov rbp, [r11 + 48]",
     "mov rsp, [r11 + 56]",
@@ -117,13 +127,11 @@ unsafe extern "C" {
     fn retake_guarded(body: extern "C" fn() -> !);
     fn retake_leave() -> !;
     fn retake_enter(function: u64, arguments: u64, stack_bytes: u64, registers: u64) -> !;
+    pub safe fn __errno_location() -> u64;
 }
 
 fn lacks_memory() -> bool {
     const ENOMEM: i32 = 12;
-    unsafe extern "C" {
-        safe fn __errno_location() -> u64;
-    }
     // In a static program, the agent's imports return 0.
     Some(__errno_location()).is_some_and(|errno| errno != 0 && memory::read::<i32>(errno) == ENOMEM)
 }

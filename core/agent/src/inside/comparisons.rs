@@ -2,15 +2,20 @@
 
 use core::arch::naked_asm;
 
-use crate::memory;
 use crate::protocol::*;
 use crate::state::{current_case, setup, shared};
+use crate::{idle_calls, memory};
 
 /// A comparison in a loop is worth a few entries, not the whole log.
 const ENTRIES_PER_SITE: u8 = 24;
 
-fn logging() -> bool {
-    shared().trace.log_comparisons.get() != logging::OFF
+/// Whether it is worth reading the strings that this site compares.
+fn is_wanted(site: u64) -> bool {
+    match shared().trace.log_comparisons.get() {
+        logging::OFF => false,
+        logging::WATCHED => shared().comparisons.watched.iter().any(|watched| watched.get() == site),
+        _ => true,
+    }
 }
 
 fn is_rationed() -> bool {
@@ -52,6 +57,7 @@ fn log(site: Option<u64>, kind: u8, left: &[u8], right: &[u8]) {
         {
             first.set(entry(site, kind, left, right));
         }
+        idle_calls::note(site.unwrap_or(0));
         return;
     }
     let Some(slot) = log.entries.get(log.count.get() as usize).filter(|_| left != right) else { return };
@@ -126,7 +132,7 @@ extern "C" fn retake_memcmp(site: u64, left: u64, right: u64, length: usize) {
 
 #[unsafe(no_mangle)]
 extern "C" fn retake_memmem(site: u64, left: u64, left_length: usize, right: u64, right_length: usize) {
-    if logging() {
+    if is_wanted(site) {
         let operand = |address, length: usize| memory::bytes(address, length.min(OPERAND_BYTES));
         log(Some(site), operand::BYTES, operand(left, left_length), operand(right, right_length));
     }
@@ -134,8 +140,12 @@ extern "C" fn retake_memmem(site: u64, left: u64, left_length: usize, right: u64
 
 #[unsafe(no_mangle)]
 extern "C" fn retake_strncmp(site: u64, left: u64, right: u64, length: usize) {
-    if logging() {
-        let operand = |address| memory::string(address, length.min(OPERAND_BYTES).min(readable_bytes(address)));
+    if is_wanted(site) {
+        let operand = |address: u64| {
+            let is_text =
+                |&index: &usize| is_readable(address, index) && memory::read::<u8>(address + index as u64) != 0;
+            memory::bytes(address, (0..length.min(OPERAND_BYTES)).take_while(is_text).count())
+        };
         log(Some(site), operand::BYTES, operand(left), operand(right));
     }
 }
@@ -163,7 +173,7 @@ macro_rules! string_function {
 }
 
 // The second operand is mostly the constant, and so stands for the site.
-string_function!(retake_plain_memcmp, 0, |left, right, length| if logging() {
+string_function!(retake_plain_memcmp, 0, |left, right, length| if is_wanted(right) {
     retake_memcmp(right, left, right, length.min(readable_bytes(left)).min(readable_bytes(right)))
 });
 string_function!(retake_plain_strcmp, 1, |left, right, unused| retake_strcmp(right, left, right));
@@ -173,15 +183,15 @@ string_function!(retake_plain_strncmp, 4, |left, right, length| retake_strncmp(r
 string_function!(retake_plain_strncasecmp, 5, |left, right, length| retake_strncmp(right, left, right, length));
 
 /// `strncmp` may stop before the end of a buffer that has no terminator; what follows differs from run to run.
+fn is_readable(address: u64, index: usize) -> bool {
+    let byte = address + index as u64;
+    if setup().call.asan.description == 0 {
+        return index == 0 || !byte.is_multiple_of(PAGE);
+    }
+    let shadow: i8 = memory::read(shadow_of(byte));
+    shadow == 0 || ((byte & 7) as i8) < shadow
+}
+
 fn readable_bytes(address: u64) -> usize {
-    (0..OPERAND_BYTES)
-        .find(|&index| {
-            let byte = address + index as u64;
-            if setup().call.asan.description == 0 {
-                return index > 0 && byte.is_multiple_of(PAGE);
-            }
-            let shadow: i8 = memory::read(shadow_of(byte));
-            shadow != 0 && (byte & 7) as i8 >= shadow
-        })
-        .unwrap_or(OPERAND_BYTES)
+    (0..OPERAND_BYTES).take_while(|&index| is_readable(address, index)).count()
 }

@@ -92,6 +92,7 @@ pub fn apply(case: usize, arguments: u64) -> bool {
             _ => call::end(ending::MISFIT),
         }
     }
+    streams::write_files();
     if setup().call.edits_input != 0 {
         files::descriptors::set_input(input.0, input.1);
     }
@@ -134,7 +135,7 @@ fn write_bits(place: u64, shift: u64, width: u64, value: u64) {
 /// An old log can name an element that a rebuilt program no longer has. Writing there must not pass for a clean run.
 fn require_live(address: u64, length: u64) {
     if length != 0
-        && !(SHARED_ADDRESS..AREA_END).contains(&address)
+        && !(SHARED_ADDRESS..HEAP_ADDRESS).contains(&address)
         && ![address, address + length - 1].iter().all(|&byte| blocks::is_allowed(byte, 1))
     {
         call::end(ending::MISFIT);

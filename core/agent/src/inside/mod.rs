@@ -22,6 +22,8 @@ mod faults;
 mod files;
 mod follow;
 mod handlers;
+mod heap;
+mod idle_calls;
 mod intercept;
 mod journal;
 mod leaks;

@@ -11,7 +11,7 @@ use crate::{call, memory};
 /// Past this many pages a fork is no slower, and the kernel's limit on mappings draws near.
 const MAX_PAGES: usize = 16384;
 /// Protecting a page and taking its next fault costs about as much as comparing it this many times.
-const IDLE_CALLS: u32 = 96;
+const IDLE_CALLS: u32 = 384;
 
 #[repr(C, align(4096))]
 struct Page([Cell<u64>; 512]);

@@ -5,7 +5,7 @@ use core::cell::Cell;
 use crate::protocol::*;
 use crate::state::{Mode, private, setup};
 use crate::sys::address_of_mut;
-use crate::{blocks, call, handlers, memory, stop};
+use crate::{blocks, call, handlers, heap, memory, stop};
 
 /// One of ASan's functions that take up to five integers; 0 if the runtime lacks it.
 fn ask<const N: usize>(function: u64, given: [u64; N]) -> u64 {
@@ -57,11 +57,12 @@ extern "C" fn retake_asan_error() {
     call::end_if_excused(ending::ASAN, 0);
     let asan = &setup().call.asan;
     let kind = memory::string(ask(asan.description, []), DESCRIPTION_BYTES);
-    if blocks::pool_is_in_use() && kind.starts_with(b"bad-") {
-        // A bad `free`, `realloc` or `malloc_usable_size` may be a good one, of a block from the pool.
+    let address = ask(asan.address, []);
+    // Of the agent's own blocks only those of edits need no stacks. A bad `free` may be a good one, by another name.
+    let is_of_edit = kind == b"heap-buffer-overflow" && blocks::made_near(address, 0).is_some();
+    if heap::is_on() && (kind.starts_with(b"bad-") || (heap::holds(address) && !is_of_edit)) {
         call::end(ending::NEEDS_MALLOC);
     }
-    let address = ask(asan.address, []);
     let record = stop::clear();
     record.description.set(core::array::from_fn(|index| kind.get(index).copied().unwrap_or(0)));
     record.fault_address.set(address);
@@ -73,7 +74,7 @@ extern "C" fn retake_asan_error() {
     });
     if kind.starts_with(b"stack-buffer") {
         record.frame_owner.set(frame_owner(address).unwrap_or(0));
-    } else if address != 0 {
+    } else if address != 0 && !heap::holds(address) {
         store_stack(asan.allocation_stack, address, &record.allocated);
         store_stack(asan.free_stack, address, &record.freed);
     }

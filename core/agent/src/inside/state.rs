@@ -5,8 +5,8 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::protocol::*;
 use crate::{
-    blocks, breakpoints, call, call_edits, coverage, faults, files, follow, handlers, leaks, mappings, pages, probes,
-    streams,
+    blocks, breakpoints, call, call_edits, coverage, faults, files, follow, handlers, heap, idle_calls, leaks,
+    mappings, pages, probes, streams,
 };
 
 pub const STACK_BYTES: usize = 256 << 10;
@@ -48,6 +48,8 @@ pub struct Private {
     pub mappings: mappings::State,
     pub breakpoints: breakpoints::State,
     pub blocks: blocks::State,
+    pub heap: heap::State,
+    pub idle_calls: idle_calls::State,
     pub stack: [Cell<u8>; STACK_BYTES],
     pub signal_stack: [Cell<u8>; STACK_BYTES],
     pub arguments: [Cell<u8>; MAX_ARGUMENT_BYTES],
@@ -57,7 +59,7 @@ pub struct Private {
 const _: () = {
     assert!(size_of::<Shared>() as u64 <= SETUP_ADDRESS - SHARED_ADDRESS);
     assert!(size_of::<Setup>() as u64 <= PRIVATE_ADDRESS - SETUP_ADDRESS);
-    assert!(size_of::<Private>() as u64 <= AREA_END - PRIVATE_ADDRESS);
+    assert!(size_of::<Private>() as u64 <= HEAP_ADDRESS - PRIVATE_ADDRESS);
 };
 
 pub fn shared() -> &'static Shared {

@@ -1,6 +1,7 @@
 //! Gives edited contents to the files that a call reads, and answers in the place of the caller's read callbacks.
 
 use core::cell::Cell;
+use core::num::NonZeroU64;
 
 use crate::protocol::*;
 use crate::state::{private, setup};
@@ -8,23 +9,51 @@ use crate::{blocks, call, faults, files, follow, journal, memory, sys};
 
 #[repr(C)]
 pub struct State {
-    /// For each stream, the address and the length of what its callback has yet to deliver; no address if it is not
-    /// edited.
+    /// For each stream, the address and the length of what its callback has yet to deliver, or of its file's new
+    /// contents; no address if it is not edited.
     unread: [Cell<(u64, u64)>; MAX_STREAMS],
+    /// For each stream whose file still holds an earlier case's edit, one more than the size of that file.
+    edited_size: [Cell<Option<NonZeroU64>>; MAX_STREAMS],
 }
 
 pub fn begin() {
-    private().streams.unread.iter().for_each(|unread| _ = unread.take());
+    private().streams.unread.iter().take(setup().streams.count as usize).for_each(|unread| _ = unread.take());
 }
 
 pub fn set(index: usize, address: u64, length: u64) {
-    let Some(stream) = setup().streams.as_slice().get(index) else { call::end(ending::MISFIT) };
-    if stream.hook != 0 {
-        return private().streams.unread[index].set((address, length));
+    if index >= setup().streams.count as usize {
+        call::end(ending::MISFIT);
     }
-    files::descriptors::note_inherited_use();
-    sys::call(sys::PWRITE, [stream.descriptor, address, length, stream.start]);
-    sys::call(sys::FTRUNCATE, [stream.descriptor, stream.start + length]);
+    private().streams.unread[index].set((address, length));
+}
+
+/// Once all are set. Most cases edit the same files as the one before, which therefore are not put back in between.
+pub fn write_files() {
+    let State { unread, edited_size } = &private().streams;
+    let files =
+        || setup().streams.as_slice().iter().zip(unread.iter().zip(edited_size)).filter(|(own, _)| own.hook == 0);
+    if files().any(|(_, (unread, size))| unread.get().0 == 0 && size.get().is_some()) {
+        files::descriptors::reset_inherited();
+    }
+    for (stream, (unread, size)) in files().filter(|(_, (unread, _))| unread.get().0 != 0) {
+        let (address, length) = unread.get();
+        let end = stream.start + length;
+        sys::call(sys::PWRITE, [stream.descriptor, address, length, stream.start]);
+        if size.replace(NonZeroU64::new(end + 1)).is_none_or(|before| before.get() > end + 1) {
+            sys::call(sys::FTRUNCATE, [stream.descriptor, end]);
+        }
+    }
+}
+
+pub fn forget_edits() {
+    private().streams.edited_size.iter().for_each(|size| size.set(None));
+}
+
+/// After a batch, since the snapshot and its other copies share the files.
+pub fn put_files_back() {
+    if private().streams.edited_size.iter().any(|size| size.get().is_some()) {
+        files::descriptors::reset_inherited();
+    }
 }
 
 /// One of the caller's functions is called that may be a read callback.

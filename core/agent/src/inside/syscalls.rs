@@ -109,11 +109,7 @@ pub fn handle(context: &mut Context) -> i64 {
         Action::SignalHandler if signals::is_own(arguments[0]) => handlers::change(arguments),
         Action::SignalHandler => change_action(syscall),
         // ASan asks before every function that does not return. The agent's stack is none of its business.
-        Action::SignalStack if arguments[0] == 0 && arguments[1] != 0 => {
-            const DISABLED: u64 = 2;
-            memory::write(arguments[1], [0, DISABLED, 0]);
-            0
-        }
+        Action::SignalStack if arguments[0] == 0 && arguments[1] != 0 => deny_signal_stack(arguments[1]),
         Action::SignalStack => syscall.pass_if_forked(),
         Action::Limits => limit(&syscall),
         Action::Clone => {
@@ -128,6 +124,40 @@ pub fn handle(context: &mut Context) -> i64 {
         Action::Exit if private().in_call.load(Relaxed) => call::retake_exit(arguments[0] as u8),
         Action::Exit => syscall.pass(),
     }
+}
+
+fn deny_signal_stack(old: u64) -> i64 {
+    const DISABLED: u64 = 2;
+    memory::write(old, [0, DISABLED, 0]);
+    0
+}
+
+// A trap costs as much as a small call. So in a worker these take the place of the C library's busiest wrappers.
+
+/// Where the stubs in front of those look.
+#[unsafe(no_mangle)]
+extern "C" fn retake_worker_switch() -> u64 {
+    private().mode.as_ptr() as u64
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_read(descriptor: u32, buffer: u64, length: u64) -> i64 {
+    pages::open_for_kernel(buffer, length);
+    descriptors::note_reading_of(descriptor.into(), LookedUp::READ);
+    let result =
+        descriptors::pass(&Syscall { number: sys::READ, arguments: [descriptor.into(), buffer, length, 0, 0, 0] });
+    if result < 0 {
+        memory::write(call::__errno_location(), -result as i32);
+    }
+    result.max(-1)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_sigaltstack(new: u64, old: u64) -> i64 {
+    if new != 0 || old == 0 {
+        require_fork();
+    }
+    deny_signal_stack(old)
 }
 
 /// Returning from the handler installs the context's mask. The agent's signals stay open, or a trap would kill.

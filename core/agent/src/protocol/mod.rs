@@ -24,8 +24,10 @@ pub const SHARED_ADDRESS: u64 = 0x2a57_3000_0000;
 pub const SETUP_ADDRESS: u64 = SHARED_ADDRESS + (128 << 20);
 /// Where the agent keeps what it shares with nobody.
 pub const PRIVATE_ADDRESS: u64 = SETUP_ADDRESS + (64 << 20);
-/// The end of all three.
-pub const AREA_END: u64 = PRIVATE_ADDRESS + (128 << 20);
+/// Where the blocks are that the agent allocates for a call.
+pub const HEAP_ADDRESS: u64 = PRIVATE_ADDRESS + (128 << 20);
+/// The end of all four.
+pub const AREA_END: u64 = HEAP_ADDRESS + (16 << 20);
 
 /// The address of the byte in which ASan describes the eight bytes around `address`.
 pub const fn shadow_of(address: u64) -> u64 {

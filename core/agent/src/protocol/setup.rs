@@ -10,6 +10,8 @@ pub const MAX_REGIONS: usize = 16384;
 pub const MAX_BREAKPOINTS: usize = 1 << 21;
 /// How many places can be probed on the way to targets.
 pub const MAX_PROBES: usize = 4096;
+/// How many segments of code can have idle calls taken out.
+pub const MAX_COUNTING_CODE: usize = 32;
 /// No system call has a number this high.
 pub const MAX_SYSCALLS: usize = 512;
 /// The signals that the agent handles itself have lower numbers than this.
@@ -23,6 +25,8 @@ pub type SignalAction = [u64; 4];
 pub struct Setup {
     /// The call to make.
     pub call: CallSetup,
+    /// All 0 unless the agent may allocate in ASan's place.
+    pub allocator: Allocator,
     /// Its files.
     pub files: FileSetup,
     /// The program's own handlers of those signals.
@@ -35,6 +39,8 @@ pub struct Setup {
     pub streams: List<StreamSetup, MAX_STREAMS>,
     /// The real string functions, behind the agent's that log their operands.
     pub string_functions: [u64; 8],
+    /// The code that calls the compiler's callbacks, if the agent may change it.
+    pub counting_code: List<Region, MAX_COUNTING_CODE>,
     /// Sorted.
     pub probes: List<u64, MAX_PROBES>,
     /// What can be made to fail.
@@ -103,6 +109,18 @@ pub struct CallSetup {
     pub move_count: u64,
     /// Six general and sixteen halves of vector registers. One more entry leaves the struct with no padding.
     pub moves: [RegisterMove; 23],
+}
+
+/// The ways into ASan's own allocator, past the stubs that lead to the agent's.
+#[repr(C)]
+#[derive(Clone, Copy)]
+#[allow(missing_docs, reason = "each is named after its function")]
+pub struct Allocator {
+    pub malloc: u64,
+    pub calloc: u64,
+    pub realloc: u64,
+    pub usable_size: u64,
+    pub free: u64,
 }
 
 /// The addresses of ASan's functions that describe an error; all 0 without ASan.

@@ -108,8 +108,8 @@ pub struct Batch {
     pub memory_budget: Cell<u64>,
     /// How many frames of a crash are wanted.
     pub frame_limit: Cell<u64>,
-    /// Whether edits may take their blocks from the agent's pool instead of `malloc`.
-    pub may_use_pool: Cell<u64>,
+    /// Whether the agent may allocate in ASan's place.
+    pub may_use_own_heap: Cell<u64>,
     /// 1 to note which probes are passed.
     pub is_probing: Cell<u64>,
     /// Whether what calls cover counts as seen. An experiment must leave that for the search to find.
@@ -152,7 +152,7 @@ pub mod ending {
     pub const NEEDS_FORK: u8 = 8;
     /// The edits do not fit the program's memory.
     pub const MISFIT: u8 = 9;
-    /// It may have freed a block that is not from `malloc`.
+    /// Only ASan's own allocator can tell what has happened. The agent runs it again, so the controller never sees this.
     pub const NEEDS_MALLOC: u8 = 10;
 }
 
@@ -174,12 +174,16 @@ pub struct CaseResult {
     pub lacked_memory: u8,
     /// How many of its faults have happened.
     pub faults: u8,
+    /// Whether it has had to run again with ASan's allocator.
+    pub ran_twice: u8,
     /// One more than the number of the first system call that was refused, or 0.
     pub refused: u16,
     /// A hash of the edges and their classes of hit count.
     pub path: u32,
     /// How much memory it has mapped.
     pub mapped_pages: u32,
+    /// How much the agent has allocated for it.
+    pub heap_bytes: u32,
     /// How many blocks it has run.
     pub blocks: u64,
 }

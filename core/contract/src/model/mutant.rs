@@ -108,6 +108,11 @@ impl Mutant {
         self.edit_count() + self.values.iter().map(|value| value.bytes.len()).sum::<usize>() + in_calls
     }
 
+    /// By how many bytes its buffers are longer than another mutant's.
+    pub fn growth_from(&self, other: &Self, model: &Model) -> usize {
+        self.values.iter().map(|value| value.bytes.len().saturating_sub(other.bytes(model, value.slot).len())).sum()
+    }
+
     /// Whether its run is more than the edited call.
     pub fn has_other_calls(&self) -> bool {
         self.follow > 0 || !self.calls.is_empty()
@@ -195,11 +200,14 @@ fn fit(slot: &Slot, value: &mut Value) {
         SlotKind::Scalar(scalar) => value.number = scalar.fitted(value.number),
         SlotKind::Buffer(buffer) => {
             let size = buffer.element.bytes;
-            if !value.bytes.starts_with(&buffer.prefix) {
+            // Comparing with an empty vector, whose address is not mapped, takes some processors hundreds of cycles.
+            if !buffer.prefix.is_empty() && !value.bytes.starts_with(&buffer.prefix) {
                 value.bytes.splice(..buffer.prefix.len().min(value.bytes.len()), buffer.prefix.iter().copied());
             }
             let mut count = value.bytes.len() / size;
-            if buffer.is_string {
+            if buffer.is_string && size == 1 {
+                count = memchr::memchr(0, &value.bytes).unwrap_or(count);
+            } else if buffer.is_string {
                 count = value.bytes.chunks_exact(size).take_while(|unit| unit.iter().any(|&byte| byte != 0)).count();
             }
             count = if buffer.follows.is_empty() || buffer.is_string { count.min(buffer.bounds.max) } else { count };

@@ -1,10 +1,9 @@
 //! The mutants worth mutating further, and how the effort is shared among them.
 
-use std::collections::HashMap;
-
 use rand::RngExt;
 use retake_contract::Mutant;
 use retake_process::call::Execution;
+use rustc_hash::FxHashMap as HashMap;
 
 use retake_formats::random::Random;
 
@@ -133,7 +132,10 @@ impl Corpus {
         }
     }
 
+    /// Entries get equal time, not equal runs.
     fn refresh(&mut self) {
+        /// The cheapest entries are mostly input that is refused at once.
+        const MOST_PREFERENCE: f64 = 4.0;
         let mut costs: Vec<_> = self.entries.iter().map(|entry| entry.cost).collect();
         let median = *costs.select_nth_unstable(self.entries.len() / 2).1 as f64;
         let mut total = 0.0;
@@ -145,7 +147,7 @@ impl Corpus {
                 _ if entry.best_for > 0 || entry.is_seed => 4.0,
                 _ => 1.0,
             };
-            total += merit * nearness(entry) * (median / entry.cost as f64).min(2.0).sqrt()
+            total += merit * nearness(entry) * (median / entry.cost as f64).min(MOST_PREFERENCE)
                 / f64::from(1 + entry.idle_picks).sqrt();
             total
         }));

@@ -16,7 +16,7 @@ pub use corpus::{Corpus, Entry};
 use rand::SeedableRng;
 use retake_contract::Mutant;
 use retake_process::call::faults::Visit;
-use retake_process::call::{Comparison, Execution, Job, MAX_CASES};
+use retake_process::call::{Comparison, Execution, Job, MAX_CASES, OperandKind};
 use subject::Subject;
 pub use subject::{Lane, Schedule};
 
@@ -213,7 +213,12 @@ impl<'a> Search<'a> {
         let call = &self.calls[index];
         let (subject, number, is_mutable) = (call.plan.subject, call.plan.number, !call.slots.is_empty());
         let privacy = &call.executor.snapshot.program.privacy;
-        comparisons.retain(|comparison| !comparison.operands.iter().any(|operand| privacy.gives_away(operand)));
+        // Most numbers are small, and so no text.
+        let is_secret = |operand: &Vec<u8>| !operand.ends_with(&[0, 0]) && privacy.gives_away(operand);
+        comparisons.retain(|comparison| match comparison.kind {
+            OperandKind::Bytes => !comparison.operands.iter().any(|operand| privacy.gives_away(operand)),
+            _ => !comparison.operands.iter().any(is_secret),
+        });
         if origin == Origin::Own || (origin == Origin::Seed && self.number == 0) {
             self.news.push(News::Grew { call: number, draft: self.draft(index, &mutant), mutant: mutant.clone() });
         }

@@ -76,7 +76,7 @@ impl Execution {
     /// An estimate of its time that every machine agrees on, in blocks.
     pub fn cost(&self) -> u64 {
         const OVERHEAD: u64 = 1000;
-        OVERHEAD + self.blocks() + self.mapped_bytes() / 16
+        OVERHEAD + self.blocks() + self.mapped_bytes() / 16 + u64::from(self.0.heap_bytes) / 64
     }
 
     /// The low byte of the function's result, or the program's exit status.

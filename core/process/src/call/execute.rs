@@ -64,8 +64,8 @@ pub struct Executor {
     pub(super) isolation: Isolation,
     /// The cost of all that it has run.
     pub spent: u64,
-    /// Whether a call has been seen to free what it was given.
-    needs_malloc: bool,
+    /// Grows with each call that the agent's allocator has stopped for nothing, and shrinks with the others.
+    distrust: u32,
     /// Why this executor forks although it was asked to rewind.
     pub fallback_reason: Option<String>,
 }
@@ -73,10 +73,14 @@ pub struct Executor {
 /// Enough to tell one bug from another, after the sanitizer's own frames and a short recursion.
 pub const QUICK_FRAMES: usize = 24;
 
+/// If more than one call in this many has to run twice, ASan's allocator is the faster one.
+const DISTRUST_OF_ONE_CALL: u32 = 4;
+const MOST_DISTRUST: u32 = 256;
+
 impl Executor {
     /// It starts a worker only once there is work.
     pub fn new(snapshot: Snapshot, isolation: Isolation) -> Self {
-        Self { worker: None, snapshot, isolation, spent: 0, needs_malloc: false, fallback_reason: None }
+        Self { worker: None, snapshot, isolation, spent: 0, distrust: 0, fallback_reason: None }
     }
 
     /// Ends its worker, which starts again with the next case.
@@ -132,13 +136,16 @@ impl Executor {
                 return Ok(reached.saturating_sub(1).max(next));
             }
             fork_one = rewinding && matches!(last.ending, ending::NEEDS_FORK | ending::LOST);
-            self.needs_malloc |= last.ending == ending::NEEDS_MALLOC;
-            next = reached - usize::from(fork_one || last.ending == ending::NEEDS_MALLOC);
+            next = reached - usize::from(fork_one);
             if Ending::from_code(last.ending) == Ending::Unfinished {
                 break;
             }
         }
         for execution in (cases.start..next).map(|case| self.snapshot.job.arena.execution(case)) {
+            self.distrust = match execution.0.ran_twice != 0 && execution.ending() == Ending::Survived {
+                true => self.distrust + DISTRUST_OF_ONE_CALL,
+                false => self.distrust.saturating_sub(u32::from(self.distrust < MOST_DISTRUST)),
+            };
             // A call that only the clock ends has used few blocks, but all of its time.
             let waited = if execution.ran_out_of_time() { Limits::for_timeout(limits.wall, false).blocks } else { 0 };
             self.spent = self.spent.saturating_add(execution.cost().max(waited));
@@ -184,7 +191,7 @@ impl Executor {
         go_on: &mut dyn FnMut() -> bool,
     ) -> Result<(usize, bool)> {
         let batch = &self.arena().shared().batch;
-        batch.may_use_pool.set((!self.needs_malloc).into());
+        batch.may_use_own_heap.set((self.distrust < MOST_DISTRUST).into());
         batch.next.store(cases.start as u32, Relaxed);
         batch.end.store(cases.end as u32, Relaxed);
         let (link, function) = match &self.worker {
@@ -291,8 +298,14 @@ fn regions(space: &AddressSpace) -> Result<Vec<Region>> {
         .mappings
         .iter()
         .filter(|m| is_reserve(m) || (m.allows(libc::PROT_WRITE) && !is_code(m) && !is_retakes(m)));
-    let regions: Vec<_> = wanted
-        .map(|m| Region { start: m.addresses.start, end: m.addresses.end, protection: m.protection as u64 })
-        .collect();
+    // The agent looks after the shadow of its own heap.
+    let around_heap = |m: &Mapping| {
+        let (start, end, protection) = (m.addresses.start, m.addresses.end, m.protection as u64);
+        [
+            Region { start, end: end.min(shadow_of(HEAP_ADDRESS)), protection },
+            Region { start: start.max(shadow_of(AREA_END)), end, protection },
+        ]
+    };
+    let regions: Vec<_> = wanted.flat_map(around_heap).filter(|region| region.start < region.end).collect();
     if regions.len() > MAX_REGIONS { Err(Error::TooLarge(format!("{} mappings", regions.len()))) } else { Ok(regions) }
 }

@@ -6,6 +6,7 @@ use retake_agent::protocol::*;
 use retake_program::FileAddr;
 use retake_program::Module;
 use retake_program::code::{Constants, JUMP_BYTES};
+use zerocopy::IntoBytes;
 
 use crate::Result;
 use crate::call::Job;
@@ -30,6 +31,56 @@ pub fn catch_endings(link: &Link, space: &AddressSpace) -> Result<()> {
     let jumps = ["longjmp", "__longjmp_chk"].into_iter().filter_map(|name| space.libc_symbol(name).ok());
     let entries: Vec<_> = jumps.map(|entry| (entry, LONGJMP_HOOK)).collect();
     space.module_at(exit).map_or(Ok(()), |libc| patch::hook(link, space, libc, &entries))
+}
+
+/// Lets the agent allocate in ASan's place, if every block of the program's comes from ASan.
+pub fn divert_allocator(link: &Link, space: &AddressSpace) -> Result<()> {
+    /// In the order of `Allocator`.
+    const FUNCTIONS: [(&str, &str); 5] = [
+        ("malloc", "retake_malloc"),
+        ("calloc", "retake_calloc"),
+        ("realloc", "retake_realloc"),
+        ("malloc_usable_size", "retake_malloc_usable_size"),
+        ("free", "retake_free"),
+    ];
+    let malloc = space.allocator_symbol("malloc")?;
+    let Some(asan) = space.module_at(malloc).filter(|loaded| loaded.is_runtime_code(malloc) && space.has_asan()) else {
+        return Ok(());
+    };
+    let mut entries = Vec::new();
+    for (name, own) in FUNCTIONS {
+        // Newer runtimes have the first name for the function itself.
+        let entry =
+            ["___interceptor_", "__interceptor_"].iter().find_map(|start| asan.symbol(&format!("{start}{name}")));
+        let Some(entry) = entry.filter(|&entry| !patch::is_hooked(link, asan, entry)) else { return Ok(()) };
+        entries.push([entry, space.agent_symbol(own)?]);
+    }
+    let switch = link.call(space.agent_symbol("retake_heap_switch")?, &[])?;
+    link.write(setup_field!(allocator), patch::divert(link, space, asan, switch, &entries)?.as_bytes())
+}
+
+/// Lets a worker's agent answer the commonest system calls with no trap.
+pub fn divert_wrappers(link: &Link, space: &AddressSpace) -> Result<()> {
+    let mut entries = Vec::new();
+    for (name, own) in [("read", "retake_read"), ("sigaltstack", "retake_sigaltstack")] {
+        entries.push([space.libc_symbol(name)?, space.agent_symbol(own)?]);
+    }
+    let Some(libc) = space.module_at(entries[0][0]) else { return Ok(()) };
+    entries.retain(|&[entry, _]| !patch::is_hooked(link, libc, entry));
+    let switch = link.call(space.agent_symbol("retake_worker_switch")?, &[])?;
+    patch::divert(link, space, libc, switch, &entries).map(drop)
+}
+
+/// Lets the agent take the calls of idle callbacks out of the code.
+pub fn allow_removing_calls(link: &Link, space: &AddressSpace) -> Result<()> {
+    let counting = space.modules.iter().filter(|loaded| loaded.module.counts_blocks());
+    let segments = counting.flat_map(|loaded| {
+        let code = loaded.module.segments.iter().filter(|segment| segment.executable);
+        code.map(|segment| loaded.placed_range(&segment.addresses))
+    });
+    let protection = (libc::PROT_READ | libc::PROT_EXEC) as u64;
+    let regions = segments.map(|code| Region { start: code.start / PAGE * PAGE, end: code.end, protection });
+    link.write_list(setup_field!(counting_code), &regions.take(MAX_COUNTING_CODE).collect::<Vec<_>>())
 }
 
 fn hook_sections(space: &AddressSpace) -> impl Iterator<Item = u64> {
@@ -64,9 +115,10 @@ pub fn log_comparisons(link: &Link, space: &AddressSpace) -> Result<()> {
         ("strncmp", "retake_strncmp"),
         ("strncasecmp", "retake_strncmp"),
     ];
-    // Almost no call logs, so each callback starts with `mov al, [flag]; test al, al; jnz on; ret`.
+    // Almost no call logs, so each callback starts with `mov al, [flag]; test al, al; jnz on`.
     let flag = SHARED_ADDRESS + offset_of!(Shared, trace.log_comparisons) as u64;
-    let unless_logging = [&[0xa0][..], &flag.to_le_bytes(), &[0x84, 0xc0, 0x75, 0x01, 0xc3]].concat();
+    let idle = patch::far_jump(space.agent_symbol("retake_idle_call")?);
+    let unless_logging = [&[0xa0][..], &flag.to_le_bytes(), &[0x84, 0xc0, 0x75, idle.len() as u8], &idle].concat();
     let mut code = Vec::new();
     for (slot, callback) in CALLBACKS {
         code.resize((slot.offset() - HookSlot::Compare1.offset()) as usize, 0xcc);
@@ -74,6 +126,18 @@ pub fn log_comparisons(link: &Link, space: &AddressSpace) -> Result<()> {
         code.extend(patch::far_jump(space.agent_symbol(callback)?));
     }
     hook_sections(space).try_for_each(|hooks| patch::write_code(link, hooks + HookSlot::Compare1.offset(), &code))?;
+    // The callbacks for entering and leaving a function never do anything, unless the program has its own.
+    let nothing = [&unless_logging[..], &[0xc3]].concat();
+    for entry in space.symbols("__cyg_profile_func_enter") {
+        if link
+            .memory()
+            .read(entry, nothing.len())
+            .split_first()
+            .is_some_and(|(&first, padding)| first == 0xc3 && padding.iter().all(|&byte| byte == 0xcc))
+        {
+            patch::write_code(link, entry, &nothing)?;
+        }
+    }
     if !space.has_asan() {
         return log_plain_string_functions(link, space);
     }

@@ -68,6 +68,12 @@ fn park(
     }
     if host.purpose == Purpose::Fuzz {
         instrument::log_comparisons(&link, &space)?;
+        // Faults hook the same functions, and keep code writable.
+        if !is_static && !host.setting.has_faults() {
+            instrument::divert_allocator(&link, &space)?;
+            instrument::divert_wrappers(&link, &space)?;
+            instrument::allow_removing_calls(&link, &space)?;
+        }
     }
     // Whatever leaves code writable for breakpoints comes after whatever patches it.
     let exits = if host.setting.has_faults() { faults::install(&link, &space, &host.setting)? } else { Vec::new() };

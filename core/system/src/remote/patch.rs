@@ -108,16 +108,47 @@ pub fn hook_runtime(link: &Link, space: &AddressSpace, name: &str, id: u64) -> R
     found.map_or(Ok(()), |(loaded, entry)| hook(link, space, loaded, &[(entry, id)]))
 }
 
-/// `push id; call agent`, the instructions that the jump displaces, and a jump back to the rest.
+/// Sends calls of some functions of one module to others, while the byte at `switch` is not zero. Returns for each an
+/// address that leads to the function itself.
+pub fn divert(
+    link: &Link,
+    space: &AddressSpace,
+    loaded: &Loaded,
+    switch: u64,
+    entries: &[[u64; 2]],
+) -> Result<Vec<u64>> {
+    let stubs = map_near(link, space, loaded.addresses.start, PAGE)?;
+    let (mut code, mut jumps, mut originals) = (Vec::new(), Vec::new(), Vec::new());
+    for &[entry, other] in entries {
+        let (start, jump) = (stubs + code.len() as u64, far_jump(other));
+        // `mov al, [switch]; test al, al; jz` past the jump. Only a variadic function has an argument in al.
+        code.extend([&[0xa0][..], &switch.to_le_bytes(), &[0x84, 0xc0, 0x74, jump.len() as u8], &jump].concat());
+        let original = stubs + code.len() as u64;
+        code.extend(way_back(original, entry, original_entry(loaded, entry)?)?);
+        code.resize(code.len().next_multiple_of(32), 0xcc);
+        jumps.push((entry, near_jump(entry, start)));
+        originals.push(original);
+    }
+    write_code(link, stubs, &code)?;
+    write_entries(link, jumps).map(|()| originals)
+}
+
+/// Code for `address`: the instructions that a jump at `entry` displaces, and a jump back to the rest.
+fn way_back(address: u64, entry: u64, original: &[u8]) -> Result<Vec<u8>> {
+    let displaced: Vec<_> = decode(original, entry).take_while(|found| found.ip() < entry + JUMP_BYTES).collect();
+    let block = InstructionBlock::new(&displaced, address);
+    let mut code =
+        BlockEncoder::encode(64, block, BlockEncoderOptions::NONE).map_err(std::io::Error::other)?.code_buffer;
+    code.extend(near_jump(address + code.len() as u64, displaced.last().map_or(entry, |last| last.next_ip())));
+    Ok(code)
+}
+
+/// `push id; call agent`, and the way back.
 fn stub(address: u64, id: u64, agent: u64, entry: u64, original: &[u8]) -> Result<Vec<u8>> {
     const PRELUDE_BYTES: usize = 11;
     let to_agent_address = (STUB_BYTES - 8 - PRELUDE_BYTES) as u32;
     let mut code = [&[0x68][..], &(id as u32).to_le_bytes(), &[0xff, 0x15], &to_agent_address.to_le_bytes()].concat();
-    let displaced: Vec<_> = decode(original, entry).take_while(|found| found.ip() < entry + JUMP_BYTES).collect();
-    let block = InstructionBlock::new(&displaced, address + PRELUDE_BYTES as u64);
-    let moved = BlockEncoder::encode(64, block, BlockEncoderOptions::NONE).map_err(std::io::Error::other)?;
-    code.extend(moved.code_buffer);
-    code.extend(near_jump(address + code.len() as u64, displaced.last().map_or(entry, |last| last.next_ip())));
+    code.extend(way_back(address + PRELUDE_BYTES as u64, entry, original)?);
     code.resize(STUB_BYTES - 8, 0xcc);
     code.extend(agent.to_le_bytes());
     Ok(code)

@@ -5,7 +5,7 @@ use core::cell::Cell;
 use crate::protocol::*;
 use crate::state::{Stack, private, rewinding, setup, shared};
 use crate::syscalls::{Syscall, require_fork};
-use crate::{memory, pages, sys};
+use crate::{memory, pages, streams, sys};
 
 const DUPLICATE: u64 = 0;
 const GET_DESCRIPTOR_FLAGS: u64 = 1;
@@ -24,6 +24,8 @@ pub struct State {
     opened: Stack<u64, 64>,
     set_aside: Stack<SetAside, 64>,
     inherited_used: Cell<bool>,
+    /// Whether one has only been read or moved in.
+    inherited_moved: Cell<bool>,
     channels_are_fresh: Cell<bool>,
 }
 
@@ -144,9 +146,12 @@ pub fn pass(syscall: &Syscall) -> i64 {
         return sys::EBADF;
     }
     if opened_index(descriptor).is_none() {
-        note_inherited_use();
+        // A pipe has no offset to put back.
+        match matches!(syscall.number, sys::READ | sys::LSEEK) && seeks().any(|step| step.arguments[0] == descriptor) {
+            true => private().descriptors.inherited_moved.set(true),
+            false => note_inherited_use(),
+        }
     }
-
     syscall.pass()
 }
 
@@ -217,6 +222,11 @@ pub fn set_input(address: u64, length: u64) {
     sys::call(sys::LSEEK, [INPUT_DESCRIPTOR, 0, 0]);
 }
 
+/// The steps that put back the offsets of the program's own descriptors.
+fn seeks() -> impl Iterator<Item = &'static Step> {
+    setup().files.reset.as_slice().iter().filter(|step| step.number == sys::LSEEK && !is_retakes(step.arguments[0]))
+}
+
 fn perform(steps: &[Step]) {
     steps.iter().for_each(|step| _ = sys::call(step.number, step.arguments));
 }
@@ -239,11 +249,21 @@ pub(super) fn undo() {
         sys::call(sys::CLOSE, [kept_as]);
     }
     // A fork's use of them is not seen from here, and writes to standard output are never trapped.
-    if state.inherited_used.replace(false) || !rewinding() || setup().files.keeps_output != 0 {
-        if setup().files.input_offset != u64::MAX {
-            note_reading(setup().files.input_offset);
-        }
-        perform(setup().files.reset.as_slice());
-        state.channels_are_fresh.set(false);
+    let is_changed = state.inherited_used.replace(false) || !rewinding() || setup().files.keeps_output != 0;
+    let has_moved = state.inherited_moved.replace(false);
+    if (has_moved || is_changed) && setup().files.input_offset != u64::MAX {
+        note_reading(setup().files.input_offset);
     }
+    if is_changed {
+        reset_inherited();
+        state.channels_are_fresh.set(false);
+    } else if has_moved {
+        seeks().for_each(|step| _ = sys::call(step.number, step.arguments));
+    }
+}
+
+/// Puts back the contents, offsets and flags of all inherited files.
+pub fn reset_inherited() {
+    perform(setup().files.reset.as_slice());
+    streams::forget_edits();
 }

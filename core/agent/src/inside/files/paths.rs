@@ -175,7 +175,9 @@ pub fn open(syscall: &Syscall) -> Outcome {
         // Without O_PATH, the kernel refuses a link that is not followed.
         LINK => open(&node.real, flags),
         _ if node.owner == Owner::Descriptor => {
-            descriptors::note_inherited_use();
+            if writes {
+                descriptors::note_inherited_use();
+            }
             open(&node.real, flags)
         }
         _ if node.owner != Owner::User || node.status.is_stateless_device() || flags & ONLY_PATH != 0 => {

@@ -1,9 +1,8 @@
 //! Values that the target has been seen to compare with.
 
-use std::collections::HashSet;
-
 use retake_process::call::{Comparison, OperandKind};
 use retake_program::code::Constants;
+use rustc_hash::FxHashSet as HashSet;
 
 /// Operands such as checksums never stop coming, so the dictionary stops growing here.
 const MOST_ENTRIES: usize = 2048;

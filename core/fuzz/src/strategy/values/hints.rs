@@ -61,6 +61,7 @@ impl Finder<'_> {
         // Operands are short and each is sought once, so a searcher of substrings would not earn its set-up.
         match from.first() {
             None => places.push(data.len()),
+            Some(&only) if from.len() == 1 && unit == 1 => places.extend(memchr::memchr_iter(only, data).take(256)),
             Some(&first) => places.extend(
                 memchr::memchr_iter(first, data).filter(|&at| at % unit == 0 && data[at..].starts_with(from)).take(256),
             ),

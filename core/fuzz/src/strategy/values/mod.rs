@@ -4,6 +4,7 @@
 mod bytes;
 mod checksums;
 mod dictionary;
+mod growth;
 mod hints;
 mod mutator;
 mod numbers;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use retake_contract::Mutant;
 
 use super::checksums::Checksums;
+use super::growth::Growth;
 use super::mutator::Notes;
 use super::{Dictionary, Hints, Mutator};
 use crate::call::GoOn;
@@ -13,6 +14,9 @@ use crate::search::{Admission, BATCH_COST, Lane, Origin, Parent, Search};
 
 /// How many mutants an entry of ordinary cost gets each time that it is picked.
 const CASES_PER_PICK: u64 = 64;
+
+/// A mutant that has grown too much is drawn again, but not for ever.
+const MOST_ATTEMPTS: u32 = 4;
 
 /// What has been learnt of the data.
 #[derive(Default)]
@@ -23,6 +27,7 @@ pub struct Workbench {
     checksums: Checksums,
     /// How many of the search's calls have given the dictionary their tokens.
     known_calls: usize,
+    growth: Growth,
 }
 
 /// What one batch is made from.
@@ -75,10 +80,17 @@ impl Workbench {
                 notes: self.notes.entry([turn.subject, turn.parents as usize, parent]).or_default(),
                 has_arrived: turn.only_parent.is_some() || own.plan.aim.arrivals(&entry.depths).next().is_some(),
             };
+            let size = entry.mutant.size();
             for _ in 0..(BATCH_COST / 4 / entry.cost).clamp(2, CASES_PER_PICK).min(most.saturating_sub(count) as u64) {
                 let case = &mut search.cases[count];
-                case.mutant.copy_from(&entry.mutant);
-                case.only_slot = propose(&mut mutator, &mut case.mutant);
+                for attempt in 1..=MOST_ATTEMPTS {
+                    case.mutant.copy_from(&entry.mutant);
+                    case.only_slot = propose(&mut mutator, &mut case.mutant);
+                    let grown = case.mutant.growth_from(&entry.mutant, &own.plan.model);
+                    if mutator.has_arrived || self.growth.allows(size, grown, attempt == MOST_ATTEMPTS) {
+                        break;
+                    }
+                }
                 case.parent = Some(Parent { lane: turn.parents, entry: parent });
                 own.repair.apply(&own.plan.model, &mut case.mutant);
                 if !own.executor.store(count, &own.plan.model, &case.mutant) {

@@ -1,0 +1,168 @@
+//! The allocator of edited calls, in the place of ASan's.
+//!
+//! ASan's own writes to pages of each size class, to a quarantine and to a store of stacks, all of which a rewind must
+//! look at. This one only moves forwards, marks ASan's shadow itself, and is rewound by marking that again. It keeps no
+//! stacks, so a call that has an error in one of its blocks runs again with ASan's.
+
+use core::cell::Cell;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::protocol::*;
+use crate::state::{private, setup, shared, update_result};
+use crate::{call, memory};
+
+/// Filling a larger block would take longer than mapping it.
+const LARGEST_BLOCK: u64 = 2 << 20;
+/// As wide as ASan's for a block of some kilobytes, and wider for smaller ones. No memory is touched for it.
+pub const RED_ZONE: u64 = 128;
+/// So much beyond the last block is always forbidden.
+const MARGIN: u64 = 64 << 10;
+/// ASan's marks in its shadow.
+pub const IN_RED_ZONE: u8 = 0xfa;
+pub const FREED: u8 = 0xfd;
+/// What ASan puts in a new block, and in how much of it.
+const FILLER: u8 = 0xbe;
+const FILLED_BYTES: u64 = 4096;
+
+#[repr(C)]
+pub struct State {
+    /// The stubs in front of ASan's functions read it.
+    is_on: Cell<u8>,
+    used: AtomicU64,
+    /// How much of the shadow has ever been marked.
+    marked: Cell<u64>,
+}
+
+pub fn holds(address: u64) -> bool {
+    (HEAP_ADDRESS..AREA_END).contains(&address)
+}
+
+pub fn is_on() -> bool {
+    private().heap.is_on.get() != 0
+}
+
+/// Where the stubs look.
+#[unsafe(no_mangle)]
+extern "C" fn retake_heap_switch() -> u64 {
+    private().heap.is_on.as_ptr() as u64
+}
+
+/// Takes back all blocks.
+pub fn begin(is_wanted: bool) {
+    let state = &private().heap;
+    state.is_on.set((is_wanted && setup().allocator.free != 0 && shared().batch.may_use_own_heap.get() != 0).into());
+    let used = state.used.load(Relaxed).min(state.marked.get());
+    state.used.store(0, Relaxed);
+    memory::fill(shadow_of(HEAP_ADDRESS), IN_RED_ZONE, used / 8);
+}
+
+pub fn note_use() {
+    update_result(|result| result.heap_bytes = private().heap.used.load(Relaxed).min(AREA_END - HEAP_ADDRESS) as u32);
+}
+
+/// Most blocks take one store here.
+fn fill(start: u64, byte: u8, length: u64) {
+    match length {
+        0 => {}
+        1..=16 => memory::write(start, [byte; 16]),
+        _ => memory::fill(start, byte, length),
+    }
+}
+
+/// A block with nothing defined in it. `None` if ASan has to make it.
+pub fn take(size: u64) -> Option<u64> {
+    let state = &private().heap;
+    if size > LARGEST_BLOCK {
+        return None;
+    }
+    let red_zone = RED_ZONE.max(size / 8).min(2048).next_multiple_of(16);
+    let room = red_zone + size.next_multiple_of(16);
+    // A forked call may have threads.
+    let end = state.used.fetch_add(room, Relaxed) + room;
+    if end + MARGIN > state.marked.get() {
+        let marked = (end + 2 * MARGIN).next_multiple_of(MARGIN);
+        if marked > AREA_END - HEAP_ADDRESS {
+            return None;
+        }
+        let before = state.marked.replace(marked).min(marked);
+        memory::fill(shadow_of(HEAP_ADDRESS + before), IN_RED_ZONE, (marked - before) / 8);
+    }
+    let block = HEAP_ADDRESS + end - room + red_zone;
+    memory::write(block - 16, [!block, size]);
+    let shadow = shadow_of(block);
+    fill(shadow, 0, size / 8);
+    // That may have gone too far, but not past the next red zone.
+    memory::write(shadow + size / 8, [IN_RED_ZONE; 16]);
+    if !size.is_multiple_of(8) {
+        memory::write(shadow + size / 8, (size % 8) as u8);
+    }
+    Some(block)
+}
+
+/// It ends the call unless this is the start of a live block.
+fn size_of(block: u64) -> u64 {
+    let [mark, size]: [u64; 2] = memory::read(block - 16);
+    let [before, first]: [u8; 2] = memory::read(shadow_of(block) - 1);
+    if mark != !block || before != IN_RED_ZONE || first == FREED || size > LARGEST_BLOCK {
+        call::end(ending::NEEDS_MALLOC);
+    }
+    size
+}
+
+fn original(function: u64, first: u64, second: u64) -> u64 {
+    // SAFETY: the controller has made this a way into one of ASan's functions that take up to two integers.
+    let function: extern "C" fn(u64, u64) -> u64 = unsafe { core::mem::transmute(function) };
+    function(first, second)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_malloc(size: u64) -> u64 {
+    // ASan's `malloc(0)` has one byte too.
+    let Some(block) = take(size.max(1)) else { return original(setup().allocator.malloc, size, 0) };
+    fill(block, FILLER, size.clamp(1, FILLED_BYTES));
+    fill(block + FILLED_BYTES, 0, size.saturating_sub(FILLED_BYTES));
+    block
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_calloc(count: u64, each: u64) -> u64 {
+    let size = count.saturating_mul(each).max(1);
+    let Some(block) = take(size) else { return original(setup().allocator.calloc, count, each) };
+    fill(block, 0, size);
+    block
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_realloc(old: u64, size: u64) -> u64 {
+    if old != 0 && !holds(old) {
+        return original(setup().allocator.realloc, old, size);
+    }
+    if old == 0 {
+        return retake_malloc(size);
+    }
+    let kept = size_of(old).min(size);
+    let block = if size == 0 { 0 } else { retake_malloc(size) };
+    if block != 0 || size == 0 {
+        memory::copy(block, old, kept);
+        retake_free(old);
+    }
+    block
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_free(block: u64) {
+    if !holds(block) {
+        if block != 0 {
+            original(setup().allocator.free, block, 0);
+        }
+        return;
+    }
+    let (shadow, granules) = (shadow_of(block), size_of(block).div_ceil(8));
+    fill(shadow, FREED, granules);
+    memory::write(shadow + granules, [IN_RED_ZONE; 16]);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_malloc_usable_size(block: u64) -> u64 {
+    if holds(block) { size_of(block) } else { original(setup().allocator.usable_size, block, 0) }
+}
