@@ -142,7 +142,7 @@ impl Report {
         match self.kind.as_str() {
             // One early free shows at every later use.
             "heap-use-after-free" | "double-free" => by_other("freed at", &self.freed, FREEING),
-            "use-of-uninitialized-value" => by_other("allocated at", &self.allocated, ALLOCATING),
+            Report::UNINITIALISED => by_other("allocated at", &self.allocated, ALLOCATING),
             "alloc-dealloc-mismatch" => or_partial(on("allocated at", top(&self.allocated, ignored, &["alloc"], 1))),
             Self::LEAK | "allocation-size-too-big" | "out-of-memory" => {
                 on("stack", top(&self.stack, ignored, ALLOCATING, FRAMES))

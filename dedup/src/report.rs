@@ -56,6 +56,10 @@ impl Report {
     pub const STACK_OVERFLOW: &str = "stack-overflow";
     /// That of a leak.
     pub const LEAK: &str = "memory-leaks";
+    /// The kind of a branch or a result that depends on memory which nothing has written.
+    pub const UNINITIALISED: &str = "use-of-uninitialized-value";
+    /// The kind of an index outside its array.
+    pub const OUT_OF_BOUNDS: &str = "index-out-of-bounds";
 
     /// `heap-buffer-overflow (read)`
     pub fn title(&self) -> String {

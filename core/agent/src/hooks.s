@@ -44,6 +44,14 @@ __cyg_profile_func_exit:
         ret
         .fill   47, 1, 0xcc
 
+# An index outside its array comes here, in place of UBSan's handler.
+        .weak   __retake_out_of_bounds
+        .type   __retake_out_of_bounds, @function
+__retake_out_of_bounds:
+        ret
+        .fill   15, 1, 0xcc
+        .size   __retake_out_of_bounds, 16
+
 # A leak would otherwise change the exit status of configure checks and of tests that passed before.
         .weak   __retake_leak_options
         .type   __retake_leak_options, @function

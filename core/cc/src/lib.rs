@@ -1,6 +1,7 @@
 //! `retake cc`: turns a compiler's command line into one that also builds for fuzzing.
 
 mod command_line;
+mod harness;
 mod link_line;
 
 use std::ffi::OsString;
@@ -18,6 +19,8 @@ use tempfile::NamedTempFile;
 pub enum Error {
     #[error("cannot start {program}: {cause}")]
     CannotStart { program: String, cause: std::io::Error },
+    #[error("the compiler cannot build the `main` of a harness")]
+    NoMain,
     #[error("cannot write a temporary file: {0}")]
     Temporary(#[from] std::io::Error),
 }
@@ -118,7 +121,15 @@ impl Compiler {
         let for_clang = if is_clang && line.has("-shared") { DROPPED_FOR_CLANG_LIBRARIES } else { &[] };
         let mut kept = without_linker_options(&expanded, &[DROPPED_FOR_LINKER, for_clang].concat());
         kept.retain(|argument| !DROPPED.iter().any(|flag| argument == flag));
+        let is_harness = harness::take_requests(&mut kept) && line.links() && !line.has("-shared");
+        let main = is_harness.then(|| harness::main_object(self)?.ok_or(Error::NoMain)).transpose()?;
+        // Before the archives, one of which may hold the harness.
+        command.args(main.iter().map(|(_, object)| object));
         command.args(&kept).args(ALWAYS);
+        // Whoever says anything of UBSan gets just what they say, with its own runtime.
+        let checks_bounds = !["undefined", "bounds", "=all"]
+            .iter()
+            .any(|name| line.mentions("-fsanitize=", name) || line.mentions("-fno-sanitize=", name));
         if !line.has("-r") {
             command.arg("-fsanitize=address");
         }
@@ -127,6 +138,13 @@ impl Compiler {
         }
         if line.compiles() {
             command.args(COMPILING).args(self.optimiser_flags(&line, &family));
+            // Otherwise it only declares a class that a shared library defines, such as `std::string`.
+            if is_clang && line.has_cxx() {
+                command.arg("-fstandalone-debug");
+            }
+            if checks_bounds {
+                command.arg(if is_clang { "-fsanitize=array-bounds" } else { "-fsanitize=bounds" });
+            }
             if let Family::Clang { version } = family {
                 command.args(CLANG_SINCE.iter().filter(|(since, _)| version >= *since).flat_map(|(_, flags)| *flags));
             }
@@ -142,6 +160,9 @@ impl Compiler {
         let mut objects = Vec::new();
         if line.links() {
             objects.push(temporary_object(retake_agent::HOOKS_OBJECT)?);
+            if !["undefined", "bounds"].iter().any(|name| line.mentions("-fsanitize=", name)) {
+                command.arg("-Wl,--defsym=__ubsan_handle_out_of_bounds=__retake_out_of_bounds");
+            }
             if !line.has("-shared") {
                 objects.push(temporary_object(&link_line::note(&line, &self.0, &kept))?);
                 command.arg("-Wl,--defsym=__lsan_default_options=__retake_leak_options");
@@ -166,6 +187,8 @@ impl Compiler {
                 "-D__inline=__inline __attribute__((no_instrument_function))",
                 "-D__inline__=__inline__ __attribute__((no_instrument_function))",
             ],
+            // The address of an inline method of the C++ library may be defined nowhere.
+            Family::Clang { .. } if line.has_cxx() => vec!["-fno-inline"],
             // Taking each function's address for this is what keeps its signature.
             Family::Clang { .. } => vec!["-fno-inline", "-finstrument-functions"],
             Family::Gcc { version } => {

@@ -35,7 +35,7 @@ pub struct Options {
     pub shard: (usize, usize),
     /// What retake.toml says.
     pub config: Config,
-    /// The first inputs, where the program's input is what is mutated.
+    /// The first inputs, where the program's input or a harness's is what is mutated.
     pub inputs: Vec<Vec<u8>>,
     /// The lines to aim at.
     pub targets: Vec<SourceLine>,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::storage::content_name;
-use crate::{Bytes, CallEdit, Edit, Entry, Fault, How, Stream, StreamEdit, Until, ValueEdit, Witness, version1};
+use crate::{Bytes, CallEdit, Check, Edit, Entry, Fault, How, Stream, StreamEdit, Until, ValueEdit, Witness, version1};
 
 /// The version of the format that is written. Every earlier one is read.
 pub const FORMAT_VERSION: u64 = 2;
@@ -41,6 +41,9 @@ pub struct Log {
     /// For a leak: the functions that allocate the block, innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub leak: Vec<String>,
+    /// What the run is examined for, beyond a crash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
     /// For a whole run with real system calls and no edits, the seed of the order in which its threads run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<u64>,

@@ -2,6 +2,7 @@
 
 mod bytes;
 mod call_edit;
+mod check;
 mod edit;
 mod entry;
 mod fault;
@@ -16,6 +17,7 @@ mod witness;
 
 pub use bytes::*;
 pub use call_edit::*;
+pub use check::Check;
 pub use edit::*;
 pub use entry::*;
 pub use fault::*;

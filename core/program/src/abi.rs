@@ -62,7 +62,7 @@ impl Class {
 
 /// By the System V calling convention for x86-64.
 pub fn locate(types: &Types, function: &Function) -> Result<Locations, Obstacle> {
-    let mut integers = usize::from(returns_in_memory(types, function.result));
+    let mut integers = usize::from(function.has_result_address || returns_in_memory(types, function.result));
     let mut vectors = 0;
     let mut stack_bytes = 0u64;
     let mut parameters = Vec::new();

@@ -59,6 +59,8 @@ impl Module {
                 parameters: Vec::new(),
                 variadic: false,
                 prototyped: true,
+                is_cxx: false,
+                has_result_address: false,
                 external: true,
                 source: None,
                 line: None,

@@ -98,7 +98,9 @@ impl DebugInfo {
                 reader.read_unit(Source { unit: unit.unit_ref(file), supplement })?;
             }
         }
-        Self::assemble(dwarf, join_instances(std::mem::take(&mut reader.entries)), reader)
+        let mut functions = join_instances(std::mem::take(&mut reader.entries));
+        crate::cxx::settle(&mut reader.types.types, &reader.standard, &mut functions);
+        Self::assemble(dwarf, functions, reader)
     }
 
     pub(crate) fn of_functions(functions: Vec<Function>) -> gimli::Result<Self> {
@@ -166,6 +168,13 @@ impl DebugInfo {
     }
 }
 
+fn is_cxx(unit: &Entry) -> bool {
+    use dw::{DW_LANG_C_plus_plus as CXX, DW_LANG_C_plus_plus_03 as CXX03, DW_LANG_C_plus_plus_11 as CXX11};
+    let languages =
+        [CXX, CXX03, CXX11, dw::DW_LANG_C_plus_plus_14, dw::DW_LANG_C_plus_plus_17, dw::DW_LANG_C_plus_plus_20];
+    languages.iter().any(|language| number(unit, dw::DW_AT_language) == Some(language.0.into()))
+}
+
 fn load_section(elf: &Elf, id: gimli::SectionId) -> gimli::Result<Reader> {
     let data = elf.section_by_name(id.name()).and_then(|section| section.uncompressed_data().ok()).unwrap_or_default();
     Ok(Reader::new(Rc::from(&*data), gimli::LittleEndian))
@@ -188,6 +197,10 @@ struct UnitReader {
     declared_globals: HashMap<EntryKey, (String, TypeId)>,
     /// The current unit's files, by their numbers.
     paths: HashMap<u64, Option<Rc<Path>>>,
+    /// In a unit of C++, the namespaces and classes around the current entry, each with its depth.
+    scopes: Option<Vec<(isize, String)>>,
+    /// The records of the namespace `std`.
+    standard: Vec<TypeId>,
 }
 
 impl UnitReader {
@@ -200,6 +213,8 @@ impl UnitReader {
             thread_locals: Vec::new(),
             declared_globals: HashMap::new(),
             paths: HashMap::new(),
+            scopes: None,
+            standard: Vec::new(),
         }
     }
 
@@ -212,8 +227,10 @@ impl UnitReader {
         let mut by_clang = false;
         let mut entries = source.unit.entries();
         while let Some(entry) = entries.next_dfs()? {
+            self.scopes.iter_mut().for_each(|scopes| scopes.retain(|(depth, _)| *depth < entry.depth()));
             match entry.tag() {
                 dw::DW_TAG_compile_unit => {
+                    self.scopes = is_cxx(entry).then(Vec::new);
                     // clang links its sanitizers into the program, with their debug info if it has any.
                     if source
                         .name(entry)
@@ -231,6 +248,13 @@ impl UnitReader {
                         && let Some(name) = &record.name
                     {
                         *records.entry(name.clone()).or_default() |= record.size.is_some();
+                        let outermost = self.scopes.as_ref().and_then(|scopes| scopes.first());
+                        self.standard.extend(outermost.filter(|(_, name)| name == "std").map(|_| id));
+                    }
+                    let is_scope =
+                        matches!(entry.tag(), dw::DW_TAG_namespace | dw::DW_TAG_class_type | dw::DW_TAG_structure_type);
+                    if let Some(scopes) = self.scopes.as_mut().filter(|_| is_scope) {
+                        scopes.extend(source.name(entry).map(|name| (entry.depth(), name)));
                     }
                 }
             }
@@ -259,13 +283,17 @@ impl UnitReader {
             name: source.name(child).unwrap_or_else(|| format!("arg{}", index + 1)),
             ty: self.types.type_of(source, child),
         });
+        let scopes = self.scopes.iter().flatten().map(|(_, scope)| format!("{scope}::"));
+        let name = source.name(entry).map(|name| scopes.chain([name]).collect());
         let function = Function {
             parameters: parameters.collect(),
-            name: source.name(entry).unwrap_or_default(),
+            name: name.unwrap_or_default(),
+            is_cxx: self.scopes.is_some(),
+            has_result_address: false,
             ranges,
             result: self.types.type_of(source, entry),
             variadic: children.iter().any(|child| child.tag() == dw::DW_TAG_unspecified_parameters),
-            prototyped: entry.has_attr(dw::DW_AT_prototyped) || entry.has_attr(dw::DW_AT_linkage_name),
+            prototyped: entry.has_attr(dw::DW_AT_prototyped) || self.scopes.is_some(),
             external: entry.has_attr(dw::DW_AT_external),
             source: number(entry, dw::DW_AT_decl_file).and_then(|file| {
                 self.paths.entry(file).or_insert_with(|| file_path(source.unit, file).map(Rc::from)).clone()
@@ -315,13 +343,21 @@ fn join_instances(entries: Vec<FunctionEntry>) -> Vec<Function> {
     let mut functions = Vec::new();
     for entry in entries.iter().filter(|entry| !entry.function.ranges.is_empty()) {
         let chain = std::iter::successors(Some(entry), |entry| by_key.get(&entry.origin?).copied());
-        let Some(named) = chain.take(4).find(|entry| !entry.function.name.is_empty()) else { continue };
+        let chain: Vec<_> = chain.take(4).collect();
+        let Some(named) = chain.iter().find(|entry| !entry.function.name.is_empty()) else { continue };
+        // The declaration of a method has the name, and only its definition those of the parameters.
+        let is_typed = |function: &&Function| function.parameters.first().is_some_and(|first| first.ty != TypeId::VOID);
+        let definition = chain.iter().map(|entry| &entry.function).find(is_typed).filter(|own| own.is_cxx);
+        let mut parameters = definition.unwrap_or(&named.function).parameters.clone();
+        // gcc describes one constructor for all of its variants, with what only some of them are passed.
+        parameters.retain(|own| !entry.function.is_cxx || !matches!(&*own.name, "__in_chrg" | "__vtt_parm"));
         with_code.insert(named.key);
         let code = &entry.function;
         let signature = &named.function;
         functions.push(Function {
             ranges: code.ranges.clone(),
-            source: code.source.clone().or(signature.source.clone()),
+            source: chain.iter().find_map(|entry| entry.function.source.clone()),
+            parameters,
             unit: code.unit,
             entry_offset: code.entry_offset,
             may_have_lost_parameters: code.may_have_lost_parameters && !signature.external,

@@ -18,7 +18,7 @@ pub struct Parameter {
 /// A function that the debug info describes.
 #[derive(Clone, Debug)]
 pub struct Function {
-    /// As in the source.
+    /// As in the source. One of C++ has its scopes before it, and if it is overloaded, its parameters' types behind.
     pub name: String,
     /// The first range starts at the entry. Empty if the compiler kept only inlined copies.
     pub ranges: Vec<Range<FileAddr>>,
@@ -30,6 +30,10 @@ pub struct Function {
     pub variadic: bool,
     /// A definition in the old style receives its `float`s as `double`s.
     pub prototyped: bool,
+    /// Whether it is written in C++.
+    pub is_cxx: bool,
+    /// Whether C++ has its caller pass an address for the result, however small that is.
+    pub has_result_address: bool,
     /// Whether other units can call it.
     pub external: bool,
     /// The file that defines it.
@@ -64,6 +68,13 @@ impl Function {
     /// The base name of its file.
     pub fn file(&self) -> Option<&str> {
         self.source.as_ref()?.file_name()?.to_str()
+    }
+
+    /// Whether it is a constructor or a destructor.
+    pub fn begins_or_ends_object(&self) -> bool {
+        let mut scopes = self.name.split('(').next().unwrap_or_default().rsplit("::").map(crate::bare_name);
+        let (own, class) = (scopes.next().unwrap_or_default(), scopes.next());
+        self.is_cxx && (own.starts_with('~') || Some(own) == class)
     }
 
     /// Where it starts, if it has code.

@@ -7,6 +7,7 @@ pub mod abi;
 mod address;
 mod assumed;
 pub mod code;
+mod cxx;
 mod debug_info;
 mod declare;
 mod digest;
@@ -26,6 +27,7 @@ mod unwind;
 mod variables;
 
 pub use address::{Bias, FileAddr};
+pub use cxx::{bare_name, is_called};
 pub use debug_info::{DebugInfo, Global, SourceFrame, Unit};
 pub use digest::Digests;
 pub use function::{Function, Obstacle, Parameter};
@@ -43,3 +45,6 @@ pub type Reader = gimli::EndianRcSlice<gimli::LittleEndian>;
 pub use declare::{Declarations, STANDARD_HEADERS};
 pub use error_exits::{ErrorExit, error_exits};
 pub use module::Relocation;
+
+/// The function through which `retake cc -fsanitize=fuzzer` has a harness called.
+pub const HARNESS_ENTRY: &str = "retake_harness";

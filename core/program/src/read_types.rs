@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use gimli::{AttributeValue, Reader as _, constants as dw};
 
-use crate::{Bits, Encoding, Member, Reader, Record, Type, TypeId, Types};
+use crate::{Bits, Class, Encoding, Member, Reader, Record, Type, TypeId, Types};
 
 pub type Entry = gimli::DebuggingInformationEntry<Reader>;
 
@@ -163,8 +163,15 @@ impl TypeReader {
     fn read_record(&mut self, source: Source, entry: &Entry) -> gimli::Result<Type> {
         let children = source.children(entry)?;
         let file = source.declaring_file(entry).unwrap_or_default();
-        let fields =
-            children.iter().filter(|child| child.tag() == dw::DW_TAG_member && !child.has_attr(dw::DW_AT_declaration));
+        let fields = children.iter().filter(|child| {
+            matches!(child.tag(), dw::DW_TAG_member | dw::DW_TAG_inheritance) && !child.has_attr(dw::DW_AT_declaration)
+        });
+        let is_hidden = |field: &Entry| match number(field, dw::DW_AT_accessibility) {
+            Some(access) => access != dw::DW_ACCESS_public.0.into(),
+            None => entry.tag() == dw::DW_TAG_class_type,
+        };
+        let is_passed_by_address = has_code_to_copy(source, entry, &children);
+        let is_closed = is_passed_by_address || fields.clone().any(is_hidden);
         // Below 16 bytes, a member's natural alignment may be the larger.
         let of_members =
             fields.clone().filter_map(|field| stated_alignment(source, field)).max().filter(|&bytes| bytes >= 16);
@@ -176,6 +183,8 @@ impl TypeReader {
                 .or(of_members)
                 .filter(|alignment| alignment.is_power_of_two()),
             in_header: !file.ends_with(".c"),
+            class: if is_closed { Class::Closed } else { Class::Plain },
+            is_passed_by_address,
             members: fields.map(|field| self.read_member(source, field)).collect(),
         }))
     }
@@ -200,6 +209,37 @@ impl TypeReader {
         }
         member
     }
+}
+
+/// Whether a class itself is "non-trivial for the purposes of calls", in the words of the Itanium C++ ABI. clang says so,
+/// and for gcc it follows from a destructor, a constructor that copies or moves, or anything virtual.
+fn has_code_to_copy(source: Source, class: &Entry, children: &[Entry]) -> bool {
+    if let Some(convention) = number(class, dw::DW_AT_calling_convention) {
+        return convention == dw::DW_CC_pass_by_reference.0.into();
+    }
+    let own = source.name(class).unwrap_or_default();
+    let type_of = |entry: &Entry| match entry.attr_value(dw::DW_AT_type)? {
+        AttributeValue::UnitRef(offset) => source.unit.entry(offset).ok(),
+        _ => None,
+    };
+    let copies = |method: &Entry| {
+        let parameters = source.children(method).unwrap_or_default();
+        let [_this, other] = &parameters[..] else { return false };
+        let mut layers = std::iter::successors(type_of(other), type_of).take(4);
+        layers
+            .next()
+            .is_some_and(|first| matches!(first.tag(), dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type))
+            && layers.any(|layer| layer.offset() == class.offset())
+    };
+    children.iter().any(|child| {
+        let is_written = || {
+            let is_default = number(child, dw::DW_AT_defaulted) == Some(dw::DW_DEFAULTED_in_class.0.into());
+            !is_default && !child.has_attr(dw::DW_AT_deleted) && !child.has_attr(dw::DW_AT_artificial)
+        };
+        let is_special = |name: String| name.starts_with('~') || (name == crate::bare_name(&own) && copies(child));
+        child.has_attr(dw::DW_AT_virtuality)
+            || (child.tag() == dw::DW_TAG_subprogram && is_written() && source.name(child).is_some_and(is_special))
+    })
 }
 
 /// What a member, or the typedefs of its type, ask for.

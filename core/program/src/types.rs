@@ -114,9 +114,27 @@ pub struct Record {
     pub alignment: Option<u64>,
     /// Whether the definition stands in a header, where callers can see it.
     pub in_header: bool,
-
-    /// In their order.
+    /// What C++ makes of it.
+    pub class: Class,
+    /// Whether C++ passes a value of it as the address of a copy, since copying or destroying it takes code.
+    pub is_passed_by_address: bool,
+    /// In their order. A base class is an anonymous member.
     pub members: Vec<Member>,
+}
+
+/// What C++ makes of a struct or a class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Anyone may set its members, as in C.
+    Plain,
+    /// It changes only through its methods.
+    Closed,
+    /// `std::string`. In the place of its own members it has `data`, `size` and `capacity`.
+    String,
+    /// `std::vector`, with `begin`, `end` and `limit`.
+    Vector,
+    /// `std::string_view` or `std::span`, with `data` and `size`.
+    View,
 }
 
 /// A member of a struct or a union.

@@ -14,6 +14,7 @@ use anyhow::Context;
 pub use bytes::Input;
 pub use neighbours::Condition;
 use retake_dedup::{Frame, Ignored, Report};
+use retake_log::Check;
 use retake_process::remote::shadow_of;
 use retake_program::SourceFrame;
 use retake_trace::flow::{Deed, Flow, Id};
@@ -153,6 +154,10 @@ impl Session {
             .crash()
             .with_context(|| format!("{}, so there is no crash to explain", self.whole_ending()))?;
         let report = crash.report.clone();
+        if matches!(self.log.check, Some(Check::Uninitialised | Check::Leaks)) {
+            let what = vec![format!("The call has an error that no crash shows: {}.", crash.title())];
+            return Ok(Explanation { what, suspects: suspects::of_check(&report), ..Explanation::default() });
+        }
         let mut what = vec![format!("The {} {}.", self.subject(), self.ending())];
         what.extend(object::sentence(&report, &crash.text));
         what.extend(cycle(&report).filter(|_| report.kind == Report::STACK_OVERFLOW));

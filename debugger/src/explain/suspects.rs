@@ -42,6 +42,16 @@ fn fading(score: f64, distance: usize) -> f64 {
     score * 0.8f64.powi(distance as i32)
 }
 
+/// For a leak or an uninitialised value, whose report has all that is known.
+pub fn of_check(report: &Report) -> Vec<Suspect> {
+    let place = |stack, reason| own_frames(stack).next().map(|at| Suspect { at, reason, is_particular: false });
+    let use_of_value = place(&report.stack, "it uses a value that nothing has written");
+    match &*report.kind {
+        Report::LEAK => place(&report.stack, "it allocates the block that is lost").into_iter().collect(),
+        _ => use_of_value.into_iter().chain(place(&report.allocated, "it allocates that memory")).collect(),
+    }
+}
+
 pub fn rank(report: &Report, links: &[Link], conditions: &[Condition], space: &AddressSpace) -> Vec<Suspect> {
     let mut all: Vec<(f64, SourceFrame, &'static str)> = Vec::new();
     let (is_stale, is_null) = (!report.freed.is_empty(), report.address.is_some_and(|address| address < 4096));

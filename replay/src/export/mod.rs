@@ -50,6 +50,11 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
             "it makes more than two allocations fail, or another call, which only `retake replay` can do",
         ));
     }
+    if log.call.function() == retake_program::HARNESS_ENTRY {
+        return Err(Error::NoExport(
+            "it is of a harness, whose test is its input; `retake fuzz --write-inputs` writes that",
+        ));
+    }
     let outcome = replay(log, options, &mut || true)?.outcome;
     let mut comment = vec![outcome.crash().map_or("A run that is clean".into(), |crash| crash.title()), String::new()];
     comment.extend(
@@ -69,6 +74,9 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
         log.stream_edits().filter_map(|edit| descriptor(&edit.stream)).collect();
     let telling = ReplayOptions { transcript: Some(transcript.clone()), ..options.clone() };
     let Paused { call, log: located, run: _run, .. } = pause_at(log, &telling, Purpose::Replay, &mut || true)?;
+    if call.target.function().is_cxx {
+        return Err(Error::NoExport("its function is C++; keep the log itself as the test"));
+    }
     let real = call.process();
     let edited = SingleCall::prepare(call, &located)?;
     let (snapshot, mut transcript) = (&edited.snapshot, transcript.take());

@@ -1,6 +1,6 @@
 //! Decides whether a run that did not crash shows that the bug is gone.
 
-use retake_log::{Log, Needs, Sanitizer, ValuePath};
+use retake_log::{Check, Log, Needs, Sanitizer, ValuePath};
 use retake_process::call::Finished;
 use retake_process::intercept::PausedCall;
 use retake_process::remote::AddressSpace;
@@ -17,6 +17,8 @@ pub enum Doubt {
     OtherTest { then: String, now: String },
     #[error("the crash needed {0}, and this build lacks that; build it with `retake cc`")]
     NoSanitizer(Sanitizer),
+    #[error("the error is one that only a build by `retake cc` shows; build it so")]
+    NoCheck,
     #[error("the test now passes another `{0}`, on which the crash depended; fuzz the new test for a new log")]
     OtherArgument(ValuePath),
     #[error("the run reads the variable {0}, which was set when it crashed; set it")]
@@ -82,6 +84,12 @@ impl Circumstances {
             let changed = needs.arguments.iter().find(|path| likeness.changed.contains(path));
             unchecked.map(Doubt::NoSanitizer).or(changed.cloned().map(Doubt::OtherArgument))
         });
+        let can_check = |check| match check {
+            Check::Bounds => call.space.symbols("__retake_out_of_bounds").next().is_some(),
+            Check::Uninitialised => call.space.has_asan() && call.target.loaded.module.counts_blocks(),
+            Check::Leaks => call.space.has_asan(),
+        };
+        let lacking = lacking.or(log.check.filter(|&check| !can_check(check)).map(|_| Doubt::NoCheck));
         let is_library_unchanged = log.witness.crash.is_some()
             && log.witness.library.is_some()
             && call.library_digest() == log.witness.library;

@@ -130,6 +130,14 @@ pub(crate) fn own_report(
         Cause::Ubsan if !sanitizer_text.is_empty() => sanitizer_text.to_owned(),
         Cause::Ubsan => format!("ERROR: retake: {}", Report::UNDEFINED),
         Cause::Leak => "ERROR: retake: detected memory leaks\nDirect leak of a block allocated from:".into(),
+        Cause::Uninitialised { allocated } => format!(
+            "ERROR: retake: {}\nThe call goes another way if new {} holds other bytes.",
+            Report::UNINITIALISED,
+            if allocated.is_empty() { "stack" } else { "heap" }
+        ),
+        Cause::OutOfBounds { index, array } => {
+            format!("ERROR: retake: {}\nThe index is {index}, and the array is a {array}.", Report::OUT_OF_BOUNDS)
+        }
         Cause::Asan(bad) => format!("ERROR: retake: {}", bad.kind),
         Cause::StackOverflow { address } => format!("ERROR: retake: stack-overflow on address {address:#014x}"),
         Cause::OutOfBlocks | Cause::OutOfTime => {
@@ -146,13 +154,21 @@ pub(crate) fn own_report(
             )
         }
     };
-    let mut number = 0;
-    let stack = stop.frames.iter().map(|&address| {
-        // Where in a function a hang is stopped is mere chance.
-        let (sources, module) = resolve(space, address, !stop.is_hang());
-        format_frames(&mut number, address, &sources, &module)
-    });
-    let stack: String = stack.collect();
+    let listing = |frames: &[u64]| {
+        let mut number = 0;
+        let lines = frames.iter().map(|&address| {
+            // Where in a function a hang is stopped is mere chance.
+            let (sources, module) = resolve(space, address, !stop.is_hang());
+            format_frames(&mut number, address, &sources, &module)
+        });
+        lines.collect::<String>()
+    };
+    let mut stack = listing(&stop.frames);
+    if let Cause::Uninitialised { allocated } = &stop.cause
+        && !allocated.is_empty()
+    {
+        stack += &format!("\nUninitialized value was created by a heap allocation\n{}", listing(allocated));
+    }
     let own = stop.frames.iter().filter_map(|&address| Some((space.module_at(address)?, address)));
     let own = own.filter_map(|(loaded, address)| Some((loaded.function_at(address)?, loaded.never_returns(address))));
     let helpers: Vec<_> =

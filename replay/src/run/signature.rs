@@ -64,6 +64,8 @@ fn kind_and_access(cause: &Cause) -> (&str, Option<remote::Access>) {
         Cause::Asan(bad) => (&bad.kind, bad.access),
         Cause::Ubsan => (Report::UNDEFINED, None),
         Cause::Leak => (Report::LEAK, None),
+        Cause::Uninitialised { .. } => (Report::UNINITIALISED, None),
+        Cause::OutOfBounds { .. } => (Report::OUT_OF_BOUNDS, None),
         Cause::Signal { signal, access, .. } => (&signal.as_str()[3..], *access),
         Cause::StackOverflow { .. } => (Report::STACK_OVERFLOW, None),
         Cause::OutOfBlocks | Cause::OutOfTime => (Report::HANG, None),
@@ -77,6 +79,7 @@ impl Signatures {
         let frames = &stop.frames[..stop.frames.len().min(QUICK_FRAMES)];
         let (allocated, freed, owner) = match &stop.cause {
             Cause::Asan(bad) => (&bad.allocated[..], &bad.freed[..], bad.frame_owner.as_slice()),
+            Cause::Uninitialised { allocated } => (&allocated[..], &[][..], &[][..]),
             _ => Default::default(),
         };
         let mut hasher = DefaultHasher::new();

@@ -10,16 +10,21 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use retake_contract::config::{Config, dictionary};
 use retake_fuzz::{LEARNT_TOKENS, Options, gather_targets, read_inputs};
-use retake_log::{Bytes, Entry, Start, Until};
+use retake_log::{Bytes, Check, Entry, Start, Until};
 use retake_process::call::Isolation;
 use retake_process::intercept::Selection;
 use retake_process::launch::{Input, Launch, Purpose, Setting};
+use retake_program::HARNESS_ENTRY;
 use retake_replay::project_root;
 
+use super::harness::Harness;
+
 const CONFIG: &str = "retake.toml";
+/// The longest input of a harness, unless its corpus has a longer one.
+const HARNESS_BYTES: usize = 64 << 10;
 
 /// What `learn` takes too.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Common {
     /// The folder for the corpus and the findings; a run resumes from it
     #[arg(short, long, value_name = "DIR", default_value = "retake-out")]
@@ -50,7 +55,7 @@ pub struct Common {
     command: Vec<OsString>,
 }
 
-#[derive(clap::Parser)]
+#[derive(Clone, clap::Parser)]
 pub struct Arguments {
     /// A function to fuzz, or a pattern such as 'json_*'; may be repeated
     #[arg(short, long, value_name = "NAME")]
@@ -71,9 +76,12 @@ pub struct Arguments {
     /// Force this shared library's own error exits; may be repeated
     #[arg(long, value_name = "LIB")]
     faults_in: Vec<String>,
-    /// With --faults, also report memory that an error path leaks
-    #[arg(long, requires = "faults", conflicts_with_all = ["function", "all"])]
+    /// Also report memory that an edited call leaks
+    #[arg(long)]
     leaks: bool,
+    /// Do not look for this kind of error; may be repeated
+    #[arg(long, value_enum, value_name = "KIND")]
+    ignore: Vec<CheckName>,
     /// Aim at FILE:LINE, or at the lines of a sanitizer report or a diff in this file; may be repeated
     #[arg(long, value_name = "FILE:LINE")]
     target: Vec<String>,
@@ -101,6 +109,9 @@ pub struct Arguments {
     /// Write the inferred contracts to this new file, as a start for retake.toml
     #[arg(long, value_name = "FILE")]
     pub write_config: Option<PathBuf>,
+    /// For a harness or --input: at the end, write the corpus and the crashes to this folder as plain files
+    #[arg(long, value_name = "DIR")]
+    pub write_inputs: Option<PathBuf>,
     /// Record this environment variable in logs; may be repeated
     #[arg(long, value_name = "NAME")]
     env: Vec<String>,
@@ -114,6 +125,14 @@ enum IsolationName {
     Rewind,
     /// Run each call in a process of its own, which is far slower
     Fork,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum CheckName {
+    /// A path or a result that depends on memory which nothing has written
+    Uninitialised,
+    /// An index outside its array that AddressSanitizer cannot see
+    Bounds,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -217,6 +236,34 @@ impl Arguments {
     }
 
     pub fn plan(&self) -> anyhow::Result<(Launch, Options)> {
+        let names_nothing = self.function.is_empty() && !self.all && self.input.is_empty();
+        let Some(harness) = names_nothing.then(|| Harness::of(&self.common.command)).flatten() else {
+            ensure!(
+                self.write_inputs.is_none() || !self.input.is_empty(),
+                "--write-inputs needs a harness, or --input"
+            );
+            return self.plan_as_given();
+        };
+        let (mut launch, mut options) = Self {
+            function: vec![HARNESS_ENTRY.into()],
+            until: Some(UntilName::Return),
+            dict: self.dict.iter().cloned().chain(harness.option("-dict=").map(PathBuf::from)).collect(),
+            ..self.clone()
+        }
+        .plan_as_given()?;
+        launch.start.command = harness.command.iter().map(Bytes::of).collect();
+        launch.input = Input::Recorded(Vec::new());
+        options.selection.scouts = false;
+        options.inputs = read_inputs(harness.corpora.clone(), &options.out)?.1;
+        let longest = options.inputs.iter().map(Vec::len).max().unwrap_or(0);
+        let asked = harness.option("-max_len=").and_then(|number| number.parse().ok()).filter(|&bytes| bytes > 0);
+        let most_bytes = asked.unwrap_or(longest.max(HARNESS_BYTES));
+        options.inputs.iter_mut().for_each(|input| input.truncate(most_bytes));
+        options.config.fix_harness(most_bytes);
+        Ok((launch, options))
+    }
+
+    fn plan_as_given(&self) -> anyhow::Result<(Launch, Options)> {
         let common = &self.common;
         let mut config = read_config(self.config.as_deref())?;
         ensure!(
@@ -238,13 +285,21 @@ impl Arguments {
         let mut hooks = config.hooks();
         hooks.retain(|function, _| selection.matches(function));
         let until = if self.until == Some(UntilName::Exit) { Until::Exit } else { Until::Return };
+        // At the end of a whole program that has had faults, the hooks of those know every block.
+        let finds_leaks = self.leaks && self.faults && selection.whole_program;
+        let checks = [
+            (Check::Bounds, !self.ignore.contains(&CheckName::Bounds)),
+            (Check::Uninitialised, !self.ignore.contains(&CheckName::Uninitialised)),
+            (Check::Leaks, self.leaks && !finds_leaks),
+        ];
         let setting = Setting {
             until,
             keeps_hooks: self.until != Some(UntilName::Return) && !selection.whole_program,
             fails_calls: self.faults,
             exits_in: self.faults_in.clone(),
             only_exits: None,
-            finds_leaks: self.leaks,
+            finds_leaks,
+            checks: checks.into_iter().filter(|(_, is_on)| *is_on).map(|(check, _)| check).collect(),
             hooks,
             ..Setting::default()
         };

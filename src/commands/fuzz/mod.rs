@@ -3,6 +3,7 @@
 mod arguments;
 mod causes;
 mod dashboard;
+mod harness;
 mod summary;
 mod view;
 
@@ -45,6 +46,7 @@ pub fn fuzz(arguments: &Arguments) -> anyhow::Result<(Outcome, serde_json::Value
         written.map_err(|cause| anyhow::anyhow!("cannot write {}: {cause}", quoted(path)))?;
         terminal::status("Wrote", &quoted(path));
     }
+    arguments.write_inputs.iter().try_for_each(|folder| harness::write_inputs(&options.out, folder))?;
     let causes = if was_interrupted { causes::Causes::new() } else { causes::explain_all(&outcome) };
     summary::print(&outcome, &causes);
     let json = summary::to_json(&outcome, &causes, &options);

@@ -71,6 +71,10 @@ impl<'a> View<'a> {
             };
             terminal::status("Fuzzing", &format!("{what}, seed {}", self.options.seed));
         }
+        if function == retake_program::HARNESS_ENTRY {
+            self.contracts.entry(function.into()).or_default();
+            return;
+        }
         // A later call's contracts may follow those of another function.
         let is_alone = selection.patterns.is_empty() && selection.names.len() == 1;
         let owner = if is_new || is_alone { String::new() } else { format!("{function}: ") };

@@ -49,15 +49,23 @@ pub fn made_near(address: u64, object: u64) -> Option<(u64, [u64; 2])> {
 
 /// Returns 0 if there is no memory.
 pub fn allocate(size: u64) -> u64 {
-    let block = heap::is_on().then(|| heap::take(size)).flatten().unwrap_or_else(|| from_malloc(size));
+    let block =
+        heap::is_on().then(|| heap::take(size)).flatten().unwrap_or_else(|| from_program(setup().call.malloc, size));
     private().blocks.made.push([block, size]);
     block
 }
 
-fn from_malloc(size: u64) -> u64 {
-    // SAFETY: the controller found this address as the target's `malloc`.
-    let malloc: extern "C" fn(u64) -> u64 = unsafe { core::mem::transmute(setup().call.malloc) };
-    let block = malloc(size);
+/// For a container, which gives its block to `operator delete`.
+pub fn allocate_as_cxx(size: u64) -> u64 {
+    let block = from_program(setup().call.operator_new, size);
+    private().blocks.made.push([block, size]);
+    block
+}
+
+fn from_program(allocator: u64, size: u64) -> u64 {
+    // SAFETY: the controller found this address as the target's `malloc` or `operator new`.
+    let allocate: extern "C" fn(u64) -> u64 = unsafe { core::mem::transmute(allocator) };
+    let block = allocate(size);
     // ASan's `malloc(0)` has one byte, which would hide a read of an empty buffer.
     if size == 0 && block != 0 && has_asan() {
         memory::write(shadow_of(block), heap::IN_RED_ZONE);

@@ -8,7 +8,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::protocol::*;
 use crate::state::{Mode, Private, current_case, private, setup, shared, update_result};
 use crate::sys::{self, address_of};
-use crate::{call_edits, coverage, edits, files, follow, handlers, intercept, journal, leaks, link, memory, telling};
+use crate::{
+    call_edits, checks, coverage, edits, files, follow, handlers, intercept, journal, leaks, link, memory, telling,
+};
 
 #[repr(C)]
 pub struct State {
@@ -74,6 +76,7 @@ global_asm!(
     ".type retake_call, @function",
     "retake_call:",
     ".cfi_startproc",
+    ".cfi_personality 0x1b, {exception}",
     "push rbp",
     ".cfi_def_cfa_offset 16",
     ".cfi_offset rbp, -16",
@@ -119,6 +122,7 @@ global_asm!(
     goes_on = const offset_of!(State, goes_on),
 last_result = const offset_of!(State, last_result),
 own_result = const offset_of!(State, own_result),
+exception = sym on_exception,
 returned = sym returned,
 step_done = sym step_done,
 );
@@ -165,7 +169,8 @@ extern "C" fn edit_and_enter() -> ! {
         let value: u64 = memory::read(arguments + u64::from(step.offset));
         memory::write(address_of(&state.registers) + 8 * u64::from(step.word), value);
     }
-    state.goes_on.set(u64::from(leaves_own_call() || journal::is_noting() || telling::is_wanted()));
+    let is_checked = private().checks.trial.get().check != 0;
+    state.goes_on.set(u64::from(leaves_own_call() || journal::is_noting() || telling::is_wanted() || is_checked));
     insert_next(how::BEFORE, 0);
     enter_own()
 }
@@ -248,7 +253,9 @@ extern "C" fn step_done() {
     }
     insert_next(how::AFTER, step);
     if !follow::is_wanted() {
-        returned(state.own_result.get().general[0] as u8);
+        let [rax, rdx, ..] = state.own_result.get().general;
+        checks::after_return([rax, rdx]);
+        returned(rax as u8);
     }
     return_to_caller();
 }
@@ -299,7 +306,7 @@ pub fn conclude(how: u8) {
         }
     }
     let editing = private().call.editing.replace(false);
-    let blocks = shared().batch.block_budget.get().wrapping_sub(shared().trace.blocks_left.get() as u64);
+    let blocks = coverage::blocks_run();
     update_result(|result| {
         result.ending = if editing && how == ending::SIGNAL { ending::MISFIT } else { how };
         result.blocks = blocks;
@@ -334,6 +341,16 @@ pub fn before_longjmp(buffer: u64) {
         end(ending::RETURNED);
     }
     if private().call.has_returned.get() { follow::leave_library() } else { return_to_caller() }
+}
+
+/// The unwinder asks this of the agent's frames. An exception that leaves a public call is its way of returning; only
+/// for a whole program is there no caller who could catch it.
+pub extern "C" fn on_exception() -> u32 {
+    const GO_ON_UNWINDING: u32 = 8;
+    if intercept::is_in_snapshot() && private().in_call.load(Relaxed) && setup().call.is_whole_program == 0 {
+        end(ending::RETURNED);
+    }
+    GO_ON_UNWINDING
 }
 
 /// Takes the place of `exit`, whose handlers belong to the program and not to the call.

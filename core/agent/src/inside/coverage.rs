@@ -56,6 +56,7 @@ unsafe extern "C" {
 #[repr(C)]
 pub struct State {
     over_budget: core::cell::Cell<Option<extern "C" fn(u64)>>,
+    is_watching: core::cell::Cell<bool>,
     highest_stack: core::cell::Cell<u64>,
 }
 
@@ -82,9 +83,39 @@ extern "C" fn over_budget(stack_pointer: u64) {
 }
 
 pub fn begin() {
+    cut();
+    stop_watching();
+}
+
+/// Has the hook call this for every block of the run, in place of counting against the budget.
+pub fn watch_blocks(watcher: extern "C" fn(u64)) {
+    private().coverage.over_budget.set(Some(watcher));
+    private().coverage.is_watching.set(true);
+    shared().trace.blocks_left.set(0);
+}
+
+/// The budget counts from here on.
+pub extern "C" fn stop_watching() {
+    private().coverage.over_budget.set(Some(over_budget));
+    private().coverage.is_watching.set(false);
+    shared().trace.blocks_left.set(shared().batch.block_budget.get() as i64);
+}
+
+/// How many the current call has passed.
+pub fn blocks_run() -> u64 {
+    let first = if private().coverage.is_watching.get() { 0 } else { shared().batch.block_budget.get() };
+    first.wrapping_sub(shared().trace.blocks_left.get() as u64)
+}
+
+/// Counts an event as an edge that is taken once.
+pub fn add_edge(edge: u16) {
     let trace = &shared().trace;
-    trace.previous_block.set(0);
-    trace.blocks_left.set(shared().batch.block_budget.get() as i64);
+    if trace.hits[usize::from(edge)].get() == 0 {
+        trace.hits[usize::from(edge)].set(1);
+        let count = trace.touched_count.get() as u16;
+        trace.touched[usize::from(count)].set(edge);
+        trace.touched_count.set(count.wrapping_add(1).into());
+    }
 }
 
 /// Between two public calls, so that not every pair of functions makes a new edge.

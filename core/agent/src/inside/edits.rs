@@ -3,7 +3,7 @@
 use crate::protocol::*;
 use crate::state::{Mode, private, setup, shared};
 use crate::sys::address_of;
-use crate::{blocks, call, call_edits, faults, files, follow, journal, memory, streams};
+use crate::{blocks, call, call_edits, checks, faults, files, follow, journal, memory, streams};
 
 /// Goes through the operations of a case.
 pub struct Reader {
@@ -50,7 +50,8 @@ pub fn apply(case: usize, arguments: u64) -> bool {
     streams::begin();
     journal::begin();
     let mut input = (0, 0);
-    while reader.at < end {
+    checks::begin();
+    while reader.at < end && !private().checks.trial.get().is_unedited {
         let code: u8 = memory::read(reader.take(1));
         let place = if code >= op::INPUT { 0 } else { reader.place() };
         match code {
@@ -64,6 +65,7 @@ pub fn apply(case: usize, arguments: u64) -> bool {
                 let error = reader.number() as u32;
                 private().faults.armed.push(faults::Armed { subject_hash, key, occurrence, error });
             }
+            op::CHECK => _ = reader.take(1),
             op::FOLLOW => follow::allow(reader.number() as u32),
             op::CALL => call_edits::add(&mut reader),
             op::STREAM => {
@@ -80,9 +82,10 @@ pub fn apply(case: usize, arguments: u64) -> bool {
                 let width = reader.number();
                 write_bits(place, shift, width, memory::read(reader.take(8)));
             }
-            op::BLOCK => {
+            op::BLOCK | op::OWNED_BLOCK => {
                 require_live(place, 8);
-                memory::write(place, new_block(&mut reader, memory::read(place)));
+                let allocate = if code == op::BLOCK { blocks::allocate } else { blocks::allocate_as_cxx };
+                memory::write(place, new_block(&mut reader, memory::read(place), allocate));
             }
             op::POINT => {
                 require_live(place, 8);
@@ -99,12 +102,12 @@ pub fn apply(case: usize, arguments: u64) -> bool {
     start < end
 }
 
-fn new_block(reader: &mut Reader, old: u64) -> u64 {
+fn new_block(reader: &mut Reader, old: u64, allocate: fn(u64) -> u64) -> u64 {
     let kept = reader.number();
     let period = reader.number();
     let zeros = reader.number();
     let length = reader.number();
-    let block = blocks::allocate(kept + length + zeros);
+    let block = allocate(kept + length + zeros);
     if block == 0 || (kept > 0 && period == 0) {
         call::end(ending::MISFIT);
     }

@@ -32,6 +32,7 @@ global_asm!(
     ".type retake_wrap, @function",
     "retake_wrap:",
     ".cfi_startproc",
+    ".cfi_personality 0x1b, {exception}",
     "push rbp",
     ".cfi_def_cfa_offset 16",
     ".cfi_offset rbp, -16",
@@ -70,6 +71,7 @@ global_asm!(
     "ret",
     ".cfi_endproc",
     ".size retake_wrap, . - retake_wrap",
+    exception = sym call::on_exception,
     left = sym left,
 );
 

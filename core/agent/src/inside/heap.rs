@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::protocol::*;
 use crate::state::{private, setup, shared, update_result};
-use crate::{call, memory};
+use crate::{blocks, call, checks, memory};
 
 /// Filling a larger block would take longer than mapping it.
 const LARGEST_BLOCK: u64 = 2 << 20;
@@ -96,6 +96,7 @@ pub fn take(size: u64) -> Option<u64> {
     if !size.is_multiple_of(8) {
         memory::write(shadow + size / 8, (size % 8) as u8);
     }
+    checks::note_block(block, size);
     Some(block)
 }
 
@@ -119,8 +120,21 @@ fn original(function: u64, first: u64, second: u64) -> u64 {
 extern "C" fn retake_malloc(size: u64) -> u64 {
     // ASan's `malloc(0)` has one byte too.
     let Some(block) = take(size.max(1)) else { return original(setup().allocator.malloc, size, 0) };
-    fill(block, FILLER, size.clamp(1, FILLED_BYTES));
-    fill(block + FILLED_BYTES, 0, size.saturating_sub(FILLED_BYTES));
+    let filler = checks::uninitialised::filler();
+    fill(block, filler.unwrap_or(FILLER), size.clamp(1, FILLED_BYTES));
+    fill(block + FILLED_BYTES, filler.unwrap_or(0), size.saturating_sub(FILLED_BYTES));
+    block
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_strdup(text: u64) -> u64 {
+    // ASan reports a bad string with the right stack.
+    let is_readable = |length: &u64| (PAGE..1 << 47).contains(&text) && blocks::is_allowed(text + length, 1);
+    let length = (0..LARGEST_BLOCK).take_while(is_readable).find(|length| memory::read::<u8>(text + length) == 0);
+    let Some((block, size)) = length.and_then(|length| Some((take(length + 1)?, length + 1))) else {
+        return original(setup().allocator.strdup, text, 0);
+    };
+    memory::copy(block, text, size);
     block
 }
 

@@ -147,6 +147,11 @@ library_entry = sym LIBRARY_ENTRY,
 first_special = const READER_HOOK,
 );
 
+/// Only there are the agent's three areas mapped.
+pub fn is_in_snapshot() -> bool {
+    LIBRARY_ENTRY.load(Relaxed).cast_const() != &raw const NO_ENTRY
+}
+
 extern "C" fn reached(hook: u64, registers: &mut Registers) {
     if (FAULT_HOOK..FAULT_HOOK + MAX_FAILING as u64).contains(&hook) {
         return faults::enter((hook - FAULT_HOOK) as usize, registers);
@@ -157,7 +162,7 @@ extern "C" fn reached(hook: u64, registers: &mut Registers) {
     if hook == GETENV_HOOK {
         return variables::note(registers.general[Registers::RDI]);
     }
-    if LIBRARY_ENTRY.load(Relaxed).cast_const() != &raw const NO_ENTRY {
+    if is_in_snapshot() {
         return match hook {
             _ if !private().in_call.load(Relaxed) || hook == LOADER_HOOK => {}
             READER_HOOK.. => streams::enter_reader(hook, registers),

@@ -163,3 +163,11 @@ pub fn undo() {
         sys::call(sys::BRK, [state.first_break.get()]);
     }
 }
+
+/// The pages that the call has mapped, as far as they are still there and can be read.
+pub fn readable() -> impl Iterator<Item = (u64, u64)> {
+    const POPULATE_READ: u64 = 22;
+    let spans = private().mappings.own.items().iter().map(Cell::get);
+    let pages = spans.flat_map(|span| (span.start..span.end).step_by(PAGE as usize));
+    pages.filter(|&page| sys::call(sys::MADVISE, [page, PAGE, POPULATE_READ]) == 0).map(|page| (page, page + PAGE))
+}

@@ -15,6 +15,7 @@ mod blocks;
 mod breakpoints;
 mod call;
 mod call_edits;
+mod checks;
 mod comparisons;
 mod coverage;
 mod edits;

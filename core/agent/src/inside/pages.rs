@@ -178,3 +178,8 @@ fn restore_by_words(page: u64, copy: u64) -> bool {
     }
     changed
 }
+
+/// The pages that a call may have written.
+pub fn written() -> impl Iterator<Item = u64> {
+    private().pages.saved.items().iter().map(|page| page.get().address)
+}

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::protocol::*;
 use crate::{
-    blocks, breakpoints, call, call_edits, coverage, faults, files, follow, handlers, heap, idle_calls, leaks,
+    blocks, breakpoints, call, call_edits, checks, coverage, faults, files, follow, handlers, heap, idle_calls, leaks,
     mappings, pages, probes, streams,
 };
 
@@ -48,6 +48,7 @@ pub struct Private {
     pub mappings: mappings::State,
     pub breakpoints: breakpoints::State,
     pub blocks: blocks::State,
+    pub checks: checks::State,
     pub heap: heap::State,
     pub idle_calls: idle_calls::State,
     pub stack: [Cell<u8>; STACK_BYTES],

@@ -1,6 +1,7 @@
 //! Everything that the controller and the agent must agree on. Both are compiled from these files.
 
 mod calls;
+mod checks;
 mod faults;
 mod files;
 mod message;
@@ -8,6 +9,7 @@ mod setup;
 mod shared;
 
 pub use calls::*;
+pub use checks::*;
 pub use faults::*;
 pub use files::*;
 pub use message::*;
@@ -87,4 +89,8 @@ pub mod op {
     /// The length of the rest; `how`, the hook, an ordinal, 8 bytes of the function's address or of a skipped call's
     /// result, a count; then for each argument a word of `Registers` or of the stack behind those, and a `source`.
     pub const CALL: u8 = 9;
+    /// One byte of `check`. It can only be the first operation.
+    pub const CHECK: u8 = 10;
+    /// As `BLOCK`, but the block comes from `operator new`.
+    pub const OWNED_BLOCK: u8 = 0;
 }

@@ -93,6 +93,10 @@ pub struct CallSetup {
     pub static_code: [u64; 2],
     /// The allocator that the program uses.
     pub malloc: u64,
+    /// The same for C++.
+    pub operator_new: u64,
+    /// 1 if the function is `main`.
+    pub is_whole_program: u64,
     /// The `memset` that a sanitizer checks.
     pub memset: u64,
     /// The id of the function's hook.
@@ -103,6 +107,12 @@ pub struct CallSetup {
     pub rseq_offset: i64,
     /// How much of the argument block goes on the stack.
     pub stack_bytes: u64,
+    /// How much of the stack below the call may be filled.
+    pub free_stack_bytes: u64,
+    /// 1 if its result is an integer or a pointer.
+    pub returns_number: u32,
+    /// 1 if a result of -1 keeps a run out of the corpus.
+    pub may_reject: u32,
     /// 1 if the agent may use those instructions.
     pub has_avx2: u64,
     /// How many of `moves` are in use.
@@ -119,6 +129,7 @@ pub struct Allocator {
     pub malloc: u64,
     pub calloc: u64,
     pub realloc: u64,
+    pub strdup: u64,
     pub usable_size: u64,
     pub free: u64,
 }
@@ -142,8 +153,8 @@ pub struct AsanFunctions {
     pub free_stack: u64,
     /// Gives the object that an address belongs to.
     pub locate: u64,
-    /// Keeps `CallSetup` free of padding.
-    pub unused: u64,
+    /// No function, but the variable that says whether local variables are kept off the stack.
+    pub uses_fake_stack: u64,
 }
 
 /// Eight bytes of the argument block that belong in a word of `Registers`.

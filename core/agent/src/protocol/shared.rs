@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::{Journal, LookedUp, MAX_BREAKPOINTS, MAX_PROBES, Visits};
+use super::{Evidence, Journal, LookedUp, MAX_BREAKPOINTS, MAX_PROBES, Visits};
 
 /// How many edges one map tells apart.
 pub const MAP_SIZE: usize = 1 << 16;
@@ -19,6 +19,8 @@ pub const DESCRIPTION_BYTES: usize = 48;
 pub const MAX_CASES: usize = 512;
 /// The room for the operations of one batch.
 pub const MAX_OP_BYTES: usize = 32 << 20;
+/// The room for the results of a harness's own mutator.
+pub const MAILBOX_BYTES: usize = 8 << 20;
 /// Under a smaller budget of memory than this, one mapping may take only a share of it.
 pub const ROOMY_MEMORY: u64 = 256 << 20;
 /// That share is one part in so many.
@@ -49,6 +51,10 @@ pub struct Shared {
     pub looked_up: LookedUp,
     /// The public calls that have been made.
     pub journal: Journal,
+    /// For the check that is running.
+    pub evidence: Evidence,
+    /// Where a harness's own mutator finds its orders, and leaves its results.
+    pub mailbox: [Cell<u8>; MAILBOX_BYTES],
     /// The coverage of all calls so far.
     pub seen: Seen,
 }
@@ -144,16 +150,22 @@ pub mod ending {
     pub const ASAN: u8 = 4;
     /// UndefinedBehaviorSanitizer did.
     pub const UBSAN: u8 = 5;
+    /// Its path or result has depended on memory that nothing had written.
+    pub const UNINITIALISED: u8 = 6;
+    /// It has left a block unreachable.
+    pub const LEAK: u8 = 7;
+    /// An index was outside its array.
+    pub const OUT_OF_BOUNDS: u8 = 8;
     /// It used up its budget of blocks.
-    pub const OUT_OF_BLOCKS: u8 = 6;
+    pub const OUT_OF_BLOCKS: u8 = 9;
     /// The clock stopped it.
-    pub const OUT_OF_TIME: u8 = 7;
+    pub const OUT_OF_TIME: u8 = 10;
     /// It did something that rewinding cannot take back.
-    pub const NEEDS_FORK: u8 = 8;
+    pub const NEEDS_FORK: u8 = 11;
     /// The edits do not fit the program's memory.
-    pub const MISFIT: u8 = 9;
+    pub const MISFIT: u8 = 12;
     /// Only ASan's own allocator can tell what has happened. The agent runs it again, so the controller never sees this.
-    pub const NEEDS_MALLOC: u8 = 10;
+    pub const NEEDS_MALLOC: u8 = 13;
 }
 
 /// What one case has done.
@@ -174,6 +186,8 @@ pub struct CaseResult {
     pub lacked_memory: u8,
     /// How many of its faults have happened.
     pub faults: u8,
+    /// Whether an index was outside its array.
+    pub has_bad_index: u8,
     /// Whether it has had to run again with ASan's allocator.
     pub ran_twice: u8,
     /// One more than the number of the first system call that was refused, or 0.

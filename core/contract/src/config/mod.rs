@@ -176,6 +176,18 @@ impl Config {
         self.functions.get(function).map_or(&self.common, |(_, steering)| steering)
     }
 
+    /// Fixes the contract of a libFuzzer harness: any bytes, up to so many, with their true length.
+    pub fn fix_harness(&mut self, most_bytes: usize) {
+        let rule = |pattern: &str| ValueRule { pattern: pattern.into(), ..ValueRule::default() };
+        let most_bytes = self.common.max_buffer.unwrap_or(most_bytes);
+        let values = vec![
+            ValueRule { length: Some("size".into()), size: Some([0, most_bytes]), any: true, ..rule("data") },
+            ValueRule { freeze: true, ..rule("order") },
+        ];
+        let steering = Steering { values, streams: false, max_buffer: Some(most_bytes), ..self.common.clone() };
+        self.functions.insert(retake_program::HARNESS_ENTRY.into(), (String::new(), steering));
+    }
+
     /// The source of each hook, by its function.
     pub fn hooks(&self) -> BTreeMap<String, String> {
         self.functions.iter().filter_map(|(name, (_, steering))| Some((name.clone(), steering.hook.clone()?))).collect()
@@ -229,4 +241,10 @@ impl std::fmt::Display for SourceLine {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "{}:{}", self.file, self.line)
     }
+}
+
+/// A function's name as a key of retake.toml.
+pub(crate) fn toml_key(function: &str) -> String {
+    let is_plain = function.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    if is_plain { function.into() } else { format!("{function:?}") }
 }

@@ -10,7 +10,7 @@ use crate::model::{Bounds, Buffer, Evidence, Form, Mutant, Repair, Scalar, Slot,
 use crate::observed::{Block, Data};
 
 /// Buffers grow to this many bytes, or twice their size: enough to overflow a 16-bit count.
-const GROWN_BYTES: usize = 128 << 10;
+pub(super) const GROWN_BYTES: usize = 128 << 10;
 
 /// The block's first `count` elements, in a buffer that keeps that size.
 fn plain(block: &Block, data: &Data, count: usize) -> Buffer {

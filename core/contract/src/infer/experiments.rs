@@ -42,7 +42,7 @@ fn overruns_untold(oracle: &mut dyn Oracle, model: &Model, slot: usize, cut: &Mu
     let element_bytes = match &mut untold.slots[slot].kind {
         SlotKind::Buffer(buffer) => {
             // A zero that only follows the data stays, or its doing would pass for the length's.
-            let keeps_zero = !buffer.is_string && !(bounds.lengths.is_empty() && bounds.cursors.is_empty());
+            let keeps_zero = !(buffer.is_string || (bounds.lengths.is_empty() && bounds.cursors.is_empty()));
             (buffer.zeros, buffer.room) = (usize::from(keeps_zero && buffer.zeros > 0), 0);
             buffer.element.bytes
         }

@@ -56,7 +56,7 @@ impl<'g> Field<'g> {
 
     pub fn length(&self, per_element: usize, extra: usize) -> Option<Length> {
         let (ty, original) = self.number()?;
-        Some(Length { place: self.place.clone(), ty: ty.clone(), original, per_element, extra })
+        Some(Length { place: self.place.clone(), ty: ty.clone(), original, per_element, extra, spare: 0 })
     }
 
     /// `pointer` is the path of what points to this struct, if that is all that it points to.

@@ -6,6 +6,7 @@
 mod arrays;
 mod breaches;
 mod buffers;
+mod containers;
 pub(crate) mod experiments;
 mod field;
 mod measures;

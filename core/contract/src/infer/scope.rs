@@ -106,6 +106,7 @@ impl<'g> Walk<'g, '_> {
             match scope.fields[index].node {
                 _ if self.is_full() => break,
                 Node::Record(_) => self.value(scope.fields[index].clone(), &Holder::default()),
+                Node::Container(container) => self.add_container(&scope.fields[index], container),
                 _ => self.add_number(&scope, index),
             }
         }

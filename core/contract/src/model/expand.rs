@@ -1,7 +1,7 @@
 //! Spells a mutant out as single changes, which go either to the agent or into a log.
 
 use retake_log::{
-    Bytes, CallEdit, Change, Edit, Elements, Fault, Number, Pointee, ScalarKind, ScalarType, Stream, StreamEdit,
+    Bytes, CallEdit, Change, Check, Edit, Elements, Fault, Number, Pointee, ScalarKind, ScalarType, Stream, StreamEdit,
     ValueEdit,
 };
 
@@ -61,6 +61,8 @@ pub enum Action<'a> {
     Call(&'a CallEdit),
     /// Lets the test make so many more public calls.
     Follow(u32),
+    /// Has the run examined. It comes before all others.
+    Check(Check),
 }
 
 /// Why a change is made.
@@ -77,6 +79,7 @@ pub enum Motive<'a> {
 impl Model {
     /// Hands each of the mutant's actions to `emit`, in the order in which they are to be made.
     pub fn expand<'a>(&'a self, mutant: &Mutant, emit: &mut impl FnMut(Action, Motive<'a>)) {
+        mutant.check.into_iter().for_each(|check| emit(Action::Check(check), Motive::Own));
         self.expand_values(mutant, &mut |place, store, motive| match (place.form, store) {
             (Form::Stream(index), Store::Replace { data, .. }) => {
                 emit(Action::Stream(&self.streams[usize::from(index)], data), motive)
@@ -174,7 +177,7 @@ impl Model {
                 edits.push(Edit::Stream(StreamEdit { stream: stream.clone(), data: Bytes(data.into()) }))
             }
             (Action::Call(call), ..) => edits.push(Edit::Call(call.clone())),
-            (Action::Follow(_), ..) => {}
+            (Action::Follow(_) | Action::Check(_), ..) => {}
             (Action::Fault(fault), ..) => edits.push(Edit::Fault { fail: fault.clone() }),
         });
         edits
@@ -234,7 +237,7 @@ fn expand_bounds<'a>(
 ) {
     for (lengths, elements) in [(&bounds.lengths, count), (&bounds.capacities, capacity)] {
         for length in lengths {
-            let number = (elements * length.per_element + length.extra) as Number;
+            let number = (elements.saturating_sub(length.spare) * length.per_element + length.extra) as Number;
             emit(&length.place, Store::Set { ty: &length.ty, number }, Motive::Contract(Some(length)));
         }
     }

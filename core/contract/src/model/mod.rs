@@ -129,6 +129,8 @@ pub struct Length {
     pub per_element: usize,
     /// What it counts beyond the contents: 1 if it includes a terminator.
     pub extra: usize,
+    /// So many of the elements are not counted.
+    pub spare: usize,
 }
 
 /// Another pointer into a block, which moves when the block does.

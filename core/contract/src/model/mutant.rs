@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use retake_log::{Argument, CallEdit, Change, Edit, Fault, Log, Number, StreamEdit, Until};
+use retake_log::{Argument, CallEdit, Change, Check, Edit, Fault, Log, Number, StreamEdit, Until};
 
 use crate::{Breach, Form, Model, Scalar, Slot, SlotKind};
 
@@ -40,6 +40,8 @@ pub struct Mutant {
     pub calls: Vec<CallEdit>,
     /// How many more public calls the test makes after the edited one.
     pub follow: u32,
+    /// What its run is examined for, beyond a crash.
+    pub check: Option<Check>,
 }
 
 impl Mutant {
@@ -123,7 +125,7 @@ impl Mutant {
         self.values.clone_from(&other.values);
         self.faults.clone_from(&other.faults);
         self.calls.clone_from(&other.calls);
-        self.follow = other.follow;
+        (self.follow, self.check) = (other.follow, other.check);
     }
 
     /// Takes out a call edit, and those that need its result.
@@ -306,7 +308,7 @@ impl Model {
             faults: edits.iter().filter_map(Edit::fault).cloned().map(Arc::new).collect(),
             calls: log.call_edits().cloned().collect(),
             follow: if let Until::Calls(calls) = log.until { calls } else { 0 },
-            values: Vec::new(),
+            ..Mutant::default()
         };
         for edit in edits {
             let read = |slot: &Slot| self.value_for(slot, edit);

@@ -19,6 +19,8 @@ pub struct Place {
 pub enum Form {
     /// A value in memory, a pointer included.
     Stored,
+    /// The pointer of a C++ container, whose block comes from `operator new`.
+    Owning,
     /// An integer argument, which callers extend to the width of its register.
     Extended,
     /// Some bits of a member.

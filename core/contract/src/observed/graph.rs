@@ -36,6 +36,8 @@ pub enum Node {
     Block(usize),
     /// A struct or a union.
     Record(Record),
+    /// One of C++'s standard containers, with numbers or characters in it.
+    Container(Container),
     /// Something that is never changed, with the reason.
     Opaque(String),
 }
@@ -53,6 +55,30 @@ pub struct Record {
     pub is_made_by_library: bool,
     /// In their order.
     pub members: Vec<Member>,
+}
+
+/// One of C++'s standard containers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Container {
+    /// Which kind.
+    pub kind: ContainerKind,
+    /// Whether the function may only read it.
+    pub is_const: bool,
+    /// Its elements, and no more.
+    pub data: Data,
+    /// The pointer to those, and then its size and capacity, or its end and limit.
+    pub members: Vec<Member>,
+}
+
+/// How a container keeps its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ContainerKind {
+    /// In a block of its own, with a terminator.
+    String,
+    /// In a block of its own.
+    Vector,
+    /// In another's.
+    View,
 }
 
 /// A member of a struct or a union.

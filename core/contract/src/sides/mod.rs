@@ -10,7 +10,7 @@ pub use declared::Visible;
 use files::{Linked, SourceFile};
 pub use files::{common_folder, is_named_by};
 use retake_log::Entry;
-use retake_program::{DebugInfo, FileAddr, Function, Module, Unit, code};
+use retake_program::{DebugInfo, FileAddr, Function, Module, Unit, bare_name, code, is_called};
 
 /// Whose code a function is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,8 +45,9 @@ pub struct Standing {
 
 /// The sides of one program.
 pub struct Sides {
-    /// For each module, in the order of its functions.
-    pub functions: Vec<Vec<Standing>>,
+    /// For each module, in the order of its functions. One from a system header, such as a template of C++, serves
+    /// either side, and has none.
+    pub functions: Vec<Vec<Option<Standing>>>,
     /// The library's source files.
     pub library_files: BTreeSet<PathBuf>,
 }
@@ -138,7 +139,8 @@ impl Sides {
             let side = |index: usize| {
                 of_file(index).unwrap_or(if callers.contains(&index) { Side::Caller } else { Side::Library })
             };
-            let named = (0..functions.len()).filter(|&index| rules.named.contains(&functions[index].name));
+            let is_named = |index: usize| rules.named.iter().any(|name| is_called(&functions[index].name, name));
+            let named = (0..functions.len()).filter(|&index| is_named(index));
             let claimed = closure(
                 debug,
                 named.collect(),
@@ -155,6 +157,9 @@ impl Sides {
             let standing = |(index, function): (usize, &Function)| {
                 let side = if claimed.contains(&index) { Side::Library } else { side(index) };
                 let source = source_of(module, function);
+                if is_system_header(source) && !is_named(index) {
+                    return None;
+                }
                 let is_in_header = source.extension().is_some_and(|ending| ending.as_encoded_bytes().starts_with(b"h"));
                 let is_visible = if function.external {
                     !(exports_some && is_hidden(function))
@@ -164,11 +169,11 @@ impl Sides {
                 if side == Side::Library && !library_files.contains(source) {
                     library_files.insert(source.to_owned());
                 }
-                Standing {
+                Some(Standing {
                     side,
                     is_offered: side == Side::Library && is_visible,
-                    is_declared: declared.has(&function.name),
-                }
+                    is_declared: declared.has(bare_name(&function.name)),
+                })
             };
             functions.iter().enumerate().map(standing).collect()
         };

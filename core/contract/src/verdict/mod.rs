@@ -183,7 +183,8 @@ impl Trial<'_> {
             }
             _ => "freeze = true".into(),
         };
-        let line = |rule: &str| format!("function.{function}.values.{value:?} = {{ {rule} }}");
+        let key = crate::config::toml_key(function);
+        let line = |rule: &str| format!("function.{key}.values.{value:?} = {{ {rule} }}");
         Assumption {
             function: function.into(),
             says: format!("{function} assumes that {value} {rule}"),

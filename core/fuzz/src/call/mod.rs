@@ -71,6 +71,8 @@ pub struct Call {
     pub plan: Arc<Plan>,
     pub repair: Repair,
     pub slots: SlotChooser,
+    /// How many batches it has run.
+    pub batches: u64,
     signatures: Signatures,
 }
 
@@ -90,7 +92,7 @@ impl Stopped {
 impl Call {
     pub fn new(executor: Executor, plan: Arc<Plan>) -> Self {
         let (repair, slots) = (Repair::new(&plan.model), SlotChooser::new(&plan.model));
-        Self { repair, slots, executor, plan, signatures: Signatures::default() }
+        Self { repair, slots, executor, plan, batches: 0, signatures: Signatures::default() }
     }
 
     /// The log's standard input is left for whoever writes it out, by when the program has read more.

@@ -75,7 +75,8 @@ impl Wave<'_, '_> {
                 watch.warn(&format!("with no edit at all, {}", failed.text));
             }
         }
-        let is_on_stdin = !self.options.inputs.is_empty() && !self.run.host.reads_file;
+        let is_on_stdin =
+            self.options.selection.whole_program && !self.options.inputs.is_empty() && !self.run.host.reads_file;
         if is_on_stdin && watch.outcome.executions > 100 && board.furthest_read.load(Relaxed) == 0 {
             watch.warn("the program never read its standard input; if it takes a file, put @@ in its arguments");
         }

@@ -74,6 +74,7 @@ fn concerns(log: &Log, launch: &Launch, options: &Options) -> bool {
         && options.selection.matches(log.call.function())
         && (options.break_contracts || log.broken_contracts().is_empty())
         && (launch.setting.has_faults() || log.faults().next().is_none())
+        && log.check.is_none_or(|check| launch.setting.checks.contains(&check))
         && (!log.internal || options.selection.is_named(log.call.function()))
 }
 

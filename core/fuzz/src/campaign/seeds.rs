@@ -212,7 +212,7 @@ impl Seeds {
             return Ok(self.drop_call(paused, "it cannot reach any target".into(), options, watch));
         };
         let steering = options.config.steering(paused.entry.function()).clone();
-        let longest = options.inputs.iter().max_by_key(|input| input.len());
+        let longest = options.inputs.iter().max_by_key(|input| input.len()).filter(|_| options.selection.whole_program);
         let model =
             longest.map(|longest| Model::of_input(steering.max_buffer.unwrap_or(MAX_INPUT_BYTES).max(longest.len())));
         let mut call = Call::of(paused, snapshot, model.unwrap_or_default(), steering, options.timeout);

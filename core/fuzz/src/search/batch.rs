@@ -86,6 +86,14 @@ impl Search<'_> {
                 self.admit(index, self.cases[number].mutant.clone(), origin, go_on)?;
             }
         }
+        self.calls[index].batches += 1;
+        if super::examine::is_due(self.calls[index].batches) {
+            let cases = std::mem::take(&mut self.cases);
+            let ran: Vec<_> = cases.iter().map(|case| &case.mutant).zip(executions.iter().copied()).collect();
+            let outcome = self.examine(index, &ran, go_on);
+            self.cases = cases;
+            outcome?;
+        }
         Ok((executions, mismatches))
     }
 

@@ -3,6 +3,7 @@
 mod batch;
 mod board;
 mod corpus;
+mod examine;
 mod offer;
 mod subject;
 
@@ -229,6 +230,9 @@ impl<'a> Search<'a> {
         let entry = (is_mutable || lane == Lane::Beyond).then_some(Parent { lane, entry: corpus.entries.len() });
         if entry.is_some() {
             corpus.add(Entry::new(index, mutant.clone(), &execution, depths, origin == Origin::Seed), &edges);
+        }
+        if origin != Origin::Peer {
+            self.examine(index, &[(&mutant, execution)], go_on)?;
         }
         self.admissions.push(Admission { call: index, mutant, entry, origin, comparisons, visits });
         Ok(())

@@ -2,6 +2,7 @@
 
 pub mod aim;
 mod calls;
+mod custom;
 mod faults;
 mod follow;
 pub mod learn;
@@ -46,6 +47,7 @@ pub fn for_fuzzing() -> Vec<Box<dyn Strategy>> {
         Box::<follow::Follow>::default(),
         Box::<calls::Calls>::default(),
         Box::<transplant::Transplant>::default(),
+        Box::<custom::Custom>::default(),
         Box::<aim::leads::Leads>::default(),
     ]
 }

@@ -2,10 +2,10 @@
 
 use crate::ApplyError;
 use crate::intercept::Callees;
-use retake_agent::protocol::{SHORT, extend_key, how, name_hash, op, source};
+use retake_agent::protocol::{SHORT, check, extend_key, how, name_hash, op, source};
 use retake_contract::observed::Role;
 use retake_contract::{Action, Form, Place, Store};
-use retake_log::{Argument, CallEdit, Failure, Fault, How, Stream};
+use retake_log::{Argument, CallEdit, Check, Failure, Fault, How, Stream};
 use zerocopy::IntoBytes;
 
 fn number(ops: &mut Vec<u8>, value: usize) {
@@ -29,7 +29,7 @@ fn data(ops: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 fn block(ops: &mut Vec<u8>, target: &Place, [kept, period, zeros]: [usize; 3], bytes: &[u8]) {
-    start(ops, op::BLOCK, target, None);
+    start(ops, if target.form == Form::Owning { op::OWNED_BLOCK } else { op::BLOCK }, target, None);
     [kept, period, zeros].into_iter().for_each(|value| number(ops, value));
     data(ops, bytes);
 }
@@ -66,6 +66,9 @@ impl Encoder<'_> {
                 data(ops, bytes);
             }
             Action::Fault(fault) => encode_fault(fault, ops),
+            Action::Check(Check::Uninitialised) => ops.extend([op::CHECK, check::UNINITIALISED]),
+            Action::Check(Check::Leaks) => ops.extend([op::CHECK, check::LEAKS]),
+            Action::Check(Check::Bounds) => ops.extend([op::CHECK, check::BOUNDS]),
             Action::Follow(calls) => {
                 ops.push(op::FOLLOW);
                 number(ops, calls as usize);

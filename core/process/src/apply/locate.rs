@@ -2,7 +2,7 @@
 
 use retake_contract::{Form, Place};
 use retake_log::{ScalarType, ValuePath};
-use retake_program::{Member, Type, TypeId, Types};
+use retake_program::{Class, Member, Type, TypeId, Types};
 
 use super::{is_flexible, scalar_type};
 
@@ -43,6 +43,10 @@ impl Located {
         let name = member.name.as_deref().unwrap_or_default();
         let path = if pointee.is_some() { self.place.path.arrow(name) } else { self.place.path.field(name) };
         let mut part = self.part(types, path, member.ty, member.offset);
+        let owner = types.record(pointee.unwrap_or(self.ty)).map(|record| record.class);
+        if matches!(owner, Some(Class::String | Class::Vector)) && member.offset == 0 {
+            part.place.form = Form::Owning;
+        }
         if let Some(bits) = member.bits {
             part.place.form = Form::Bitfield { shift: bits.shift };
             part.scalar = scalar_type(types, member.ty, Some(bits));

@@ -13,6 +13,7 @@ impl Passed<'_> {
     /// The operations that make the log's edits.
     pub fn lower(&self, log: &Log, encoder: Encoder) -> Result<Vec<u8>, ApplyError> {
         let mut ops = Vec::new();
+        log.check.into_iter().try_for_each(|check| encoder.encode(Action::Check(check), &mut ops))?;
         for edit in &log.edits {
             match edit {
                 Edit::Value(edit) => edit

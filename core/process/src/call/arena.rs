@@ -84,6 +84,11 @@ impl Execution {
         self.0.status
     }
 
+    /// Whether an index was outside its array, though ASan has not objected.
+    pub fn has_bad_index(&self) -> bool {
+        self.0.has_bad_index != 0
+    }
+
     /// How many of its faults have happened.
     pub fn faults(&self) -> usize {
         self.0.faults.into()
@@ -161,10 +166,16 @@ impl Arena {
         let batch = &self.shared().batch;
         let start = if case == 0 { 0 } else { batch.starts[case].get() as usize };
         let Some(room) = batch.ops.get(start..start + ops.len()).filter(|_| case < MAX_CASES) else { return false };
-        room.iter().zip(ops.iter()).for_each(|(cell, &byte)| cell.set(byte));
+        // SAFETY: cells of bytes may be written through a shared reference, and `room` is as long as `ops`.
+        unsafe { std::ptr::copy_nonoverlapping(ops.as_ptr(), room.as_ptr().cast_mut().cast(), ops.len()) };
         batch.starts[case].set(start as u32);
         batch.starts[case + 1].set((start + ops.len()) as u32);
         true
+    }
+
+    /// Memory that a harness's own mutator can use too, and its address in the target.
+    pub fn mailbox(&self) -> (&[std::cell::Cell<u8>], u64) {
+        (&self.shared().mailbox, protocol::SHARED_ADDRESS + std::mem::offset_of!(protocol::Shared, mailbox) as u64)
     }
 
     /// What a case of the last batch has done.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use retake_agent::protocol::*;
-use retake_contract::{Model, Mutant};
+use retake_contract::{Action, Model, Mutant};
 
 use crate::call::{Arena, Ending, Snapshot};
 use crate::confine::filter;
@@ -161,6 +161,11 @@ impl Executor {
     /// Stores case number `case`, after those before it. Returns false if there is no room, or if it does not fit.
     pub fn store(&self, case: usize, model: &Model, mutant: &Mutant) -> bool {
         self.arena().store(case, self.snapshot.encoder(), model, mutant, &[])
+    }
+
+    /// The same, with further actions after the mutant's.
+    pub fn store_with(&self, case: usize, model: &Model, mutant: &Mutant, more: &[Action]) -> bool {
+        self.arena().store(case, self.snapshot.encoder(), model, mutant, more)
     }
 
     /// Stores a log's edits as case 0.

@@ -83,7 +83,8 @@ fn kind_of(cause: &Cause) -> (CrashKind, u64) {
         Cause::Signal { signal: Signal::SIGABRT | Signal::SIGILL | Signal::SIGTRAP, .. } => (CrashKind::Abort, 0),
         Cause::StackOverflow { .. } => (CrashKind::Recursion, 0),
         Cause::OutOfBlocks | Cause::OutOfTime => (CrashKind::Hang, 0),
-        Cause::Signal { .. } | Cause::Ubsan | Cause::Leak => (CrashKind::Other, 0),
+        Cause::OutOfBounds { .. } => (CrashKind::Wild, 0),
+        Cause::Signal { .. } | Cause::Ubsan | Cause::Leak | Cause::Uninitialised { .. } => (CrashKind::Other, 0),
     }
 }
 

@@ -33,13 +33,18 @@ pub fn catch_endings(link: &Link, space: &AddressSpace) -> Result<()> {
     space.module_at(exit).map_or(Ok(()), |libc| patch::hook(link, space, libc, &entries))
 }
 
+pub fn catch_bad_indices(link: &Link, space: &AddressSpace) -> Result<()> {
+    replace(link, space, "__retake_out_of_bounds", "retake_out_of_bounds")
+}
+
 /// Lets the agent allocate in ASan's place, if every block of the program's comes from ASan.
 pub fn divert_allocator(link: &Link, space: &AddressSpace) -> Result<()> {
     /// In the order of `Allocator`.
-    const FUNCTIONS: [(&str, &str); 5] = [
+    const FUNCTIONS: [(&str, &str); 6] = [
         ("malloc", "retake_malloc"),
         ("calloc", "retake_calloc"),
         ("realloc", "retake_realloc"),
+        ("strdup", "retake_strdup"),
         ("malloc_usable_size", "retake_malloc_usable_size"),
         ("free", "retake_free"),
     ];

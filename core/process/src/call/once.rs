@@ -6,11 +6,13 @@ use std::mem::offset_of;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::unistd::Pid;
 use retake_agent::protocol::*;
-use retake_log::{How, Log};
+use retake_log::{Check, How, Log};
 use zerocopy::IntoBytes;
 
 use super::transcript::Transcript;
@@ -104,12 +106,16 @@ impl SingleCall {
         let link = &self.snapshot.link;
         // A tool that watches has no use for the agent's hooks, and sees the caller go on to its end.
         let until = self.snapshot.setting().until;
-        let ops = self.snapshot.passed().lower(&Log { until, ..log.clone() }, self.snapshot.encoder())?;
+        // The other checks make several runs, and a tool follows only one.
+        let is_watched = matches!(self.snapshot.job.host.purpose, Purpose::Debug | Purpose::Under(_));
+        let check = log.check.filter(|&check| check == Check::Bounds || !is_watched);
+        let ops = self.snapshot.passed().lower(&Log { until, check, ..log.clone() }, self.snapshot.encoder())?;
         let field = |offset: usize| SHARED_ADDRESS + offset as u64;
         link.write(field(offset_of!(Shared, batch.ops)), &ops)?;
         link.write(field(offset_of!(Shared, batch.starts)) + 4, &(ops.len() as u32).to_le_bytes())?;
         link.write(field(offset_of!(Shared, batch.block_budget)), self.limits.blocks.as_bytes())?;
         link.write(field(offset_of!(Shared, batch.memory_budget)), self.limits.memory_bytes.as_bytes())?;
+        link.write(field(offset_of!(Shared, batch.may_use_own_heap)), 1u64.as_bytes())?;
         link.write(field(offset_of!(Shared, batch.frame_limit)), (MAX_FRAMES as u64).as_bytes())
     }
 
@@ -118,7 +124,8 @@ impl SingleCall {
         let Snapshot { link, job, space, .. } = &self.snapshot;
         let batch = &job.arena.shared().batch;
         // A person at a debugger takes as long as they like.
-        let running = || self.output.is_some().then_some(link.pid);
+        let child = || Some(batch.child.load(Relaxed) as i32).filter(|&pid| pid > 0).map(Pid::from_raw);
+        let running = || self.output.is_some().then(|| child().unwrap_or(link.pid));
         let visits = job.arena.note_visits(!log.leak.is_empty(), || {
             link.send(command::CALL, &[space.agent_symbol("retake_run_once")?])?;
             match supervise(link, batch, self.limits.wall, running, go_on) {

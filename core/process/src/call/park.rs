@@ -7,7 +7,8 @@ use std::sync::Arc;
 use nix::sys::signal::Signal;
 use procfs::process::Process;
 use retake_agent::protocol::{self, *};
-use retake_log::{Entry, Until};
+use retake_log::{Check, Entry, Until};
+use retake_program::{Encoding, HARNESS_ENTRY, Type};
 use zerocopy::IntoBytes;
 
 use super::snapshot::Facts;
@@ -68,12 +69,23 @@ fn park(
     }
     if host.purpose == Purpose::Fuzz {
         instrument::log_comparisons(&link, &space)?;
-        // Faults hook the same functions, and keep code writable.
-        if !is_static && !host.setting.has_faults() {
-            instrument::divert_allocator(&link, &space)?;
-            instrument::divert_wrappers(&link, &space)?;
-            instrument::allow_removing_calls(&link, &space)?;
-        }
+    }
+    // Faults hook the same functions, and keep code writable.
+    let is_plain_search = host.purpose == Purpose::Fuzz && !is_static && !host.setting.has_faults();
+    if is_plain_search {
+        instrument::divert_wrappers(&link, &space)?;
+        instrument::allow_removing_calls(&link, &space)?;
+    }
+    let needs_own_heap = match host.purpose {
+        Purpose::Fuzz => host.setting.checks.contains(&Check::Leaks),
+        Purpose::Replay => host.setting.checks.iter().any(|&check| check != Check::Bounds),
+        _ => false,
+    };
+    if is_plain_search || (needs_own_heap && !is_static) {
+        instrument::divert_allocator(&link, &space)?;
+    }
+    if host.setting.checks.contains(&Check::Bounds) {
+        instrument::catch_bad_indices(&link, &space)?;
     }
     // Whatever leaves code writable for breakpoints comes after whatever patches it.
     let exits = if host.setting.has_faults() { faults::install(&link, &space, &host.setting)? } else { Vec::new() };
@@ -179,11 +191,13 @@ fn describe_call(
         registers: paused.registers,
         function,
         malloc,
+        operator_new: operator_new(space).unwrap_or(malloc),
+        is_whole_program: (name == Entry::MAIN).into(),
         memset: space.symbols("__interceptor_memset").next().unwrap_or(symbol("memset")),
         own_hook: paused.callees.at(function).map_or(0, |hooked| hooked.raw.hook.into()),
         asan: AsanFunctions {
             locate: symbol("__asan_locate_address"),
-            unused: 0,
+            uses_fake_stack: symbol("__asan_option_detect_stack_use_after_return"),
             description: symbol("__asan_get_report_description"),
             address: symbol("__asan_get_report_address"),
             is_write: symbol("__asan_get_report_access_type"),
@@ -193,6 +207,15 @@ fn describe_call(
         },
         rseq_offset: link.memory().value(symbol("__rseq_offset")).unwrap_or(RSEQ_IN_THREAD_BLOCK),
         stack_bytes: arguments.stack_bytes,
+        free_stack_bytes: free_stack_bytes(space, paused.registers.general[Registers::RSP]),
+        returns_number: matches!(
+            paused.target.debug_info().types.plain(paused.target.function().result),
+            Type::Pointer(_)
+                | Type::Enum { .. }
+                | Type::Base { encoding: Encoding::Signed | Encoding::Unsigned | Encoding::Bool, .. }
+        )
+        .into(),
+        may_reject: (name == HARNESS_ENTRY).into(),
         has_avx2: is_x86_feature_detected!("avx2").into(),
         move_count: arguments.moves.len() as u64,
         moves: Default::default(),
@@ -200,6 +223,23 @@ fn describe_call(
     call.moves[..arguments.moves.len()].copy_from_slice(&arguments.moves);
     link.write(setup_field!(call), call.as_bytes())?;
     link.write_list(setup_field!(arguments), &arguments.block)
+}
+
+/// The program's own, or else ASan's, or else that of the C++ library.
+fn operator_new(space: &AddressSpace) -> Option<u64> {
+    const NAME: &str = "_Znwm";
+    let asans = || space.modules.iter().find(|loaded| loaded.symbol("__asan_init").is_some())?.symbol(NAME);
+    space.modules[0].symbol(NAME).or_else(asans).or_else(|| space.symbols(NAME).next())
+}
+
+/// Only below the main stack is there surely nothing else. Each page that is filled slows the next runs.
+fn free_stack_bytes(space: &AddressSpace, stack_pointer: u64) -> u64 {
+    const FILLED: u64 = 16 << 10;
+    if space.mapping_at(stack_pointer).is_some_and(|mapping| mapping.name.as_os_str() == "[stack]") {
+        FILLED
+    } else {
+        0
+    }
 }
 
 /// Where glibc 2.35 to 2.40 keep the area, for a stripped static program that does not say.

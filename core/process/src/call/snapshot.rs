@@ -215,6 +215,7 @@ impl Snapshot {
             parameters: self.target.function().parameters.iter().map(|parameter| parameter.name.clone()).collect(),
             timeout_ms,
             until: if mutant.follow > 0 { Until::Calls(mutant.follow) } else { self.setting().until },
+            check: mutant.check,
             internal: !self.is_public,
             hook: self.setting().hooks.get(self.entry.function()).cloned(),
             edits: model.edits(mutant),

@@ -97,7 +97,7 @@ impl RealRun {
             debug
                 .functions
                 .iter()
-                .filter(|other| other.name == function)
+                .filter(|other| retake_program::is_called(&other.name, function))
                 .find_map(|other| other.obstacle(module, debug))
         });
         if let Some(obstacle) = self.obstacles.get(function).cloned().or(hidden) {

@@ -298,7 +298,10 @@ impl RealRun {
         let process = [number].into_iter().chain(lineage.steps.into_iter().take(lineage.depth as usize)).collect();
         let is_from_outside = match started.sides.side_at(return_address - 1) {
             Some(side) => side == Side::Caller,
-            None => space.module_at(return_address).is_some_and(|loaded| !loaded.module.is_runtime()),
+            None => space.module_at(return_address).is_some_and(|loaded| {
+                let is_template = loaded.is_users() && loaded.function_at(return_address).is_some();
+                !loaded.module.is_runtime() && !is_template
+            }),
         };
         let is_offered = started.sides.at(target.entry()).is_some_and(|standing| standing.is_offered);
         let is_public = self.selection.is_named(&function) || (is_from_outside && is_offered);

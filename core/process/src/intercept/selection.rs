@@ -3,7 +3,7 @@
 use retake_agent::protocol::name_hash;
 use retake_contract::{SideRules, is_named_by};
 use retake_log::{Entry, Log, Stream, StreamEdit, Until};
-use retake_program::Function;
+use retake_program::{Function, is_called};
 use std::collections::BTreeSet;
 use wildmatch::WildMatch;
 
@@ -85,9 +85,9 @@ impl Selection {
         self.share.is_some()
     }
 
-    /// Whether the user has given this very name.
+    /// Whether the user has named it, and not only given a pattern.
     pub fn is_named(&self, function: &str) -> bool {
-        self.names.iter().any(|name| name == function)
+        self.names.iter().any(|name| is_called(function, name))
     }
 
     /// A pattern leaves out `main`: its arguments are a command line, and it would run the whole program.

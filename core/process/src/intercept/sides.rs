@@ -31,6 +31,7 @@ impl SideMap {
         let mut code = Vec::new();
         for ((loaded, debug), standings) in own.into_iter().zip(sides.functions) {
             for (function, standing) in debug.functions.iter().zip(standings) {
+                let Some(standing) = standing else { continue };
                 code.extend(function.ranges.iter().map(|range| (loaded.placed_range(range), standing)));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use retake_log::{Failure, How, Log, Stream, Until};
+use retake_log::{Check, Failure, How, Log, Stream, Until};
 
 /// In a command, a folder that the program may write to.
 pub const SCRATCH_PLACEHOLDER: &str = "@tmp@";
@@ -30,6 +30,8 @@ pub struct Setting {
     pub only_exits: Option<BTreeSet<(String, u32)>>,
     /// Whether to look for unreachable blocks at the end.
     pub finds_leaks: bool,
+    /// What runs are examined for, beyond a crash.
+    pub checks: Vec<Check>,
     /// For each function that has one, the source of its hook.
     pub hooks: BTreeMap<String, String>,
 }
@@ -69,6 +71,7 @@ impl Setting {
             exits_in: exits().map(|(library, ..)| library.clone()).collect(),
             only_exits: Some(exits().map(|(_, function, number)| (function.clone(), number)).collect()),
             finds_leaks: !log.leak.is_empty(),
+            checks: log.check.into_iter().collect(),
             hooks: log.hook.iter().map(|source| (log.call.function().to_owned(), source.clone())).collect(),
         }
     }

@@ -39,6 +39,18 @@ pub enum Cause {
     Ubsan,
     /// A block has become unreachable.
     Leak,
+    /// A branch or a result has depended on memory that nothing had written.
+    Uninitialised {
+        /// Where that was allocated, innermost first. Empty if it is on the stack.
+        allocated: Vec<u64>,
+    },
+    /// An index is outside its array.
+    OutOfBounds {
+        /// Its value.
+        index: i64,
+        /// The array's type, as the compiler spells it.
+        array: String,
+    },
     /// A fatal signal.
     Signal {
         /// Which.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use iced_x86::{BlockEncoder, BlockEncoderOptions, InstructionBlock};
-use retake_agent::protocol::PAGE;
+use retake_agent::protocol::{FAULT_HOOK, MAX_FAILING, PAGE};
 use retake_program::code::{JUMP_BYTES, decode};
 
 use crate::remote::{AddressSpace, Link, Loaded};
@@ -92,7 +92,12 @@ pub fn hook(link: &Link, space: &AddressSpace, loaded: &Loaded, entries: &[(u64,
     let address_of = |index: usize| stubs + (index * STUB_BYTES) as u64;
     let mut code = Vec::new();
     for (index, &(entry, id)) in entries.iter().enumerate() {
-        code.extend(stub(address_of(index), id, agent, entry, original_entry(loaded, entry)?)?);
+        // A function that has been diverted stays so.
+        let is_of_fault = (FAULT_HOOK..FAULT_HOOK + MAX_FAILING as u64).contains(&id);
+        let diversion = if is_of_fault { link.memory().read(entry, JUMP_BYTES as usize) } else { Vec::new() };
+        let is_diverted = diversion.first() == Some(&NEAR_JUMP);
+        let original = if is_diverted { &diversion } else { original_entry(loaded, entry)? };
+        code.extend(stub(address_of(index), id, agent, entry, original)?);
     }
     write_code(link, stubs, &code)?;
     write_entries(

@@ -31,6 +31,7 @@ pub use footprint::Footprint;
 pub use guard::{Guard, Operator};
 use nix::sys::signal::Signal;
 use retake_agent::protocol::command;
+use retake_log::Check;
 use retake_process::call::{SingleCall, Snapshot};
 use retake_process::remote::{AddressSpace, Modules, SYSCALL_BYTES, Traced};
 use retake_process::{ApplyError, Error, Result};
@@ -133,6 +134,9 @@ impl Stepper {
         ] {
             let goes_on = name == "retake_returned" && call.has_other_calls;
             ends.extend(Some((space.agent_symbol(name)?, end)).filter(|_| !goes_on));
+        }
+        if call.snapshot.setting().checks.contains(&Check::Bounds) {
+            ends.push((space.agent_symbol("retake_out_of_bounds")?, End::Sanitizer));
         }
         // lldb has the functions that it calls return to the program's entry.
         ends.extend(space.symbols("_start").next().map(|entry| (entry, End::Returned)));

@@ -111,6 +111,7 @@ fn later_edit(mutator: &mut Mutator, mutant: &Mutant, board: &Board) -> Option<C
         // What it would have stored through a pointer, the test goes on to use.
         let has_output = chosen.roles().any(|(_, role)| matches!(role, Role::Data { is_const: false, .. }));
         let is_optional = chosen.objects().next().is_some()
+            && chosen.callee.is_callable
             && !has_output
             && usual.iter().filter(is_same).count() > 1
             && !board.knowledge().is_starter(name);

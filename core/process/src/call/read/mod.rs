@@ -2,6 +2,7 @@
 //!
 //! It goes breadth first, so when a limit ends it, what is nearest to the arguments has been read.
 
+mod containers;
 mod extent;
 mod surroundings;
 mod types;
@@ -12,7 +13,7 @@ pub(super) use extent::MAX_BLOCK_BYTES;
 use retake_contract::Form;
 use retake_contract::observed::{Block, Data, Elements, Extent, Graph, Member, Node, Record};
 use retake_log::{ScalarKind, ScalarType};
-use retake_program::{MAX_TYPE_DEPTH, Type, TypeId, Types};
+use retake_program::{Class, MAX_TYPE_DEPTH, Type, TypeId, Types};
 pub(super) use surroundings::Surroundings;
 pub(super) use types::is_handle;
 
@@ -110,8 +111,9 @@ impl Reader<'_> {
     }
 
     fn is_handle(&self, ty: TypeId) -> bool {
-        let is_complete = self.types.record(ty).is_some_and(|record| record.size.is_some())
-            && !self.types.names_of(ty).any(types::is_system_type);
+        let is_complete =
+            self.types.record(ty).is_some_and(|record| record.size.is_some() && record.class != Class::Closed)
+                && !self.types.names_of(ty).any(types::is_system_type);
         let is_own_unit = self.snapshot.surroundings().callers_unit().is_some_and(|unit| {
             self.snapshot
                 .target
@@ -143,6 +145,10 @@ impl Reader<'_> {
                 Node::Block(index)
             }
             Type::Record(_) if types.names_of(ty).any(types::is_system_type) => opaque("a handle"),
+            Type::Record(record) if record.class == Class::Closed => opaque("a class, which only its methods change"),
+            Type::Record(record) if record.class != Class::Plain => self
+                .container(ty, record, bytes)
+                .unwrap_or_else(|| opaque("a container of something else than numbers")),
             Type::Record(record) if record.is_union && types.holds_pointer(ty) => {
                 opaque("a union that holds a pointer")
             }
@@ -219,6 +225,10 @@ impl Reader<'_> {
         let Some(extent) = self.snapshot.surroundings().extent(address, element_bytes) else {
             return opaque("it points to no memory");
         };
+        // It may be the first member of anything.
+        let is_one = self.types.record(element).is_some_and(|record| record.class != Class::Plain);
+        let extent =
+            if is_one { Extent { bytes: element_bytes.min(extent.bytes), exact: true, ..extent } } else { extent };
         let index = self.add_block(Some(address), extent, element, element_bytes);
         self.blocks[index].is_librarys = self.snapshot.surroundings().is_librarys(address, &extent);
         self.blocks[index].was_passed_before =

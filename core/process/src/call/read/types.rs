@@ -1,6 +1,6 @@
 //! What the types of a module say about who may look inside a value.
 
-use retake_program::{Type, TypeId, Types, Unit};
+use retake_program::{Class, Type, TypeId, Types, Unit};
 
 /// Whether a struct or typedef is one of the C library's, whose insides are its own.
 pub fn is_system_type(name: &str) -> bool {
@@ -36,7 +36,7 @@ pub fn is_va_list(types: &Types, ty: TypeId) -> bool {
 /// Whether the code that makes the call cannot see inside this type, and so cannot have filled it in.
 pub fn is_handle(types: &Types, ty: TypeId, callers_unit: Option<&Unit>) -> bool {
     let Type::Record(record) = types.plain(ty) else { return false };
-    if record.size.is_none() || types.names_of(ty).any(is_system_type) {
+    if record.size.is_none() || record.class == Class::Closed || types.names_of(ty).any(is_system_type) {
         return true;
     }
     match callers_unit {

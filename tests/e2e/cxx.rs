@@ -1,0 +1,43 @@
+//! Libraries and tests in C++.
+
+use crate::project::Project;
+
+fn build(project: &Project, compiler: &str, flags: &str) {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/cxx");
+    project
+        .shell(&format!("cp {folder}/* . && RETAKE_CXX={compiler} retake c++ -std=c++17 {flags} *.cpp -o program"))
+        .exits(0);
+}
+
+#[test]
+fn containers_are_edited_and_classes_and_exceptions_are_no_findings() {
+    for (compiler, level) in [("g++", "-O1"), ("clang++", "-O0"), ("clang++", "-O2")] {
+        let project = Project::new();
+        build(&project, compiler, level);
+        let ran = project.search("--runs 150000").exits(1);
+        let mut fuzzed: Vec<_> =
+            ran.findings().iter().map(|found| found["fuzzed"].as_str().unwrap().to_owned()).collect();
+        fuzzed.sort();
+        let starts = ["shapes::Counter::add", "shapes::last(const ", "shapes::last(", "shapes::shout"];
+        assert!(
+            fuzzed.len() == 4 && starts.iter().all(|start| fuzzed.iter().any(|name| name.starts_with(start))),
+            "{}",
+            ran.stderr
+        );
+        build(&project, compiler, &format!("{level} -DFIXED"));
+        project.retake(&["replay", "retake-out"]).exits(0);
+        let clean = project.search("--all --runs 50000 -o fixed").exits(0).json();
+        assert!(
+            !clean["functions"].to_string().contains("\"std::") && clean["assumptions"].as_array().unwrap().is_empty(),
+            "{clean}"
+        );
+    }
+}
+
+#[test]
+fn a_name_needs_no_scope_and_the_debugger_shows_a_strings_text() {
+    let project = Project::new();
+    build(&project, "g++", "-O0");
+    let finding = project.search("-f shout --runs 50000").finding();
+    project.shell(&format!("echo 'print text' | retake debug {finding}")).says("\"?").says("size = 21");
+}
