@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use iced_x86::{FlowControl, Instruction};
 use retake_log::Log;
 use retake_program::FileAddr;
-use retake_program::code::instructions;
+use retake_program::code::{checks_index, instructions};
 use retake_trace::step::{Branch, Traps};
 use retake_trace::timeline::{Arrival, Direction, Timeline};
 
@@ -28,7 +28,7 @@ const MOST_APART: usize = 4096;
 /// Each costs some milliseconds.
 const MOST_HARMLESS: usize = 64;
 
-/// The branches of the user's code, less ASan's checks, which depend on where a buffer lies.
+/// The branches of the user's code, less the checks of indices and ASan's, which depend on where a buffer lies.
 fn own_branches(timeline: &Timeline) -> BTreeSet<u64> {
     const SHADOW_OFFSET: u64 = 0x7fff_8000;
     /// No way from a check to its report is longer.
@@ -74,7 +74,7 @@ fn own_branches(timeline: &Timeline) -> BTreeSet<u64> {
             false
         };
         let chosen = code.values().filter(|found| match found.flow_control() {
-            FlowControl::ConditionalBranch => !is_check(found),
+            FlowControl::ConditionalBranch => !is_check(found) && !checks_index(&loaded.module, FileAddr(found.ip())),
             flow => matches!(flow, FlowControl::IndirectBranch | FlowControl::IndirectCall),
         });
         branches.extend(chosen.map(|found| loaded.placed(FileAddr(found.ip()))));

@@ -154,7 +154,8 @@ impl Compiler {
             }
         }
         // Unoptimised code has room for a jump anyway, and the padding would hide its prologue from gdb.
-        if line.compiles() && line.optimises() {
+        // With C++, gcc before 13 lists the padding of functions that the linker drops, which then fails.
+        if line.compiles() && line.optimises() && (is_clang || !line.has_cxx()) {
             command.arg("-fpatchable-function-entry=5");
         }
         let mut objects = Vec::new();

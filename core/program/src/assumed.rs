@@ -60,6 +60,7 @@ impl Module {
                 variadic: false,
                 prototyped: true,
                 is_cxx: false,
+                is_private: false,
                 has_result_address: false,
                 external: true,
                 source: None,

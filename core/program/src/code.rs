@@ -53,6 +53,32 @@ pub fn callees<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<
     instructions(module, function).filter(Instruction::is_call_near).map(|call| FileAddr(call.near_branch_target()))
 }
 
+/// Whether this is the call that the compiler makes for an index outside its array.
+pub fn reports_index(module: &Module, call: &Instruction) -> bool {
+    let direct = || module.symbol_at(FileAddr(call.near_branch_target())).map(|symbol| symbol.name.as_str());
+    call.mnemonic() == Mnemonic::Call
+        && module
+            .callee(call)
+            .or_else(direct)
+            .is_some_and(|name| name.starts_with("__ubsan_handle_out_of_bounds") || name == "__retake_out_of_bounds")
+}
+
+/// Whether the branch at this address is the compiler's check of an index, and so no decision of the program's.
+pub fn checks_index(module: &Module, branch: FileAddr) -> bool {
+    /// No way from a check to its report is longer.
+    const REACH: usize = 12;
+    let at = |address: u64| decode(module.bytes_at(FileAddr(address))?, address).next();
+    let next = |found: &Instruction| match found.flow_control() {
+        FlowControl::Next | FlowControl::Call => at(found.next_ip()),
+        FlowControl::UnconditionalBranch => at(found.near_branch_target()),
+        _ => None,
+    };
+    at(branch.0).filter(|found| found.flow_control() == FlowControl::ConditionalBranch).is_some_and(|found| {
+        let ways = [found.next_ip(), found.near_branch_target()].into_iter();
+        ways.flat_map(|way| std::iter::successors(at(way), next).take(REACH)).any(|found| reports_index(module, &found))
+    })
+}
+
 /// Whether no way leads out of the function but through a call, as with one that aborts.
 pub(crate) fn never_returns(module: &Module, function: &Function) -> bool {
     let is_own = |address: FileAddr| function.ranges.iter().any(|range| range.contains(&address));

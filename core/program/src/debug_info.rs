@@ -197,8 +197,8 @@ struct UnitReader {
     declared_globals: HashMap<EntryKey, (String, TypeId)>,
     /// The current unit's files, by their numbers.
     paths: HashMap<u64, Option<Rc<Path>>>,
-    /// In a unit of C++, the namespaces and classes around the current entry, each with its depth.
-    scopes: Option<Vec<(isize, String)>>,
+    /// In a unit of C++, the namespaces and classes around the current entry, each with its depth and its tag.
+    scopes: Option<Vec<(isize, dw::DwTag, String)>>,
     /// The records of the namespace `std`.
     standard: Vec<TypeId>,
 }
@@ -227,7 +227,7 @@ impl UnitReader {
         let mut by_clang = false;
         let mut entries = source.unit.entries();
         while let Some(entry) = entries.next_dfs()? {
-            self.scopes.iter_mut().for_each(|scopes| scopes.retain(|(depth, _)| *depth < entry.depth()));
+            self.scopes.iter_mut().for_each(|scopes| scopes.retain(|(depth, ..)| *depth < entry.depth()));
             match entry.tag() {
                 dw::DW_TAG_compile_unit => {
                     self.scopes = is_cxx(entry).then(Vec::new);
@@ -249,12 +249,12 @@ impl UnitReader {
                     {
                         *records.entry(name.clone()).or_default() |= record.size.is_some();
                         let outermost = self.scopes.as_ref().and_then(|scopes| scopes.first());
-                        self.standard.extend(outermost.filter(|(_, name)| name == "std").map(|_| id));
+                        self.standard.extend(outermost.filter(|(.., name)| name == "std").map(|_| id));
                     }
                     let is_scope =
                         matches!(entry.tag(), dw::DW_TAG_namespace | dw::DW_TAG_class_type | dw::DW_TAG_structure_type);
                     if let Some(scopes) = self.scopes.as_mut().filter(|_| is_scope) {
-                        scopes.extend(source.name(entry).map(|name| (entry.depth(), name)));
+                        scopes.extend(source.name(entry).map(|name| (entry.depth(), entry.tag(), name)));
                     }
                 }
             }
@@ -283,13 +283,15 @@ impl UnitReader {
             name: source.name(child).unwrap_or_else(|| format!("arg{}", index + 1)),
             ty: self.types.type_of(source, child),
         });
-        let scopes = self.scopes.iter().flatten().map(|(_, scope)| format!("{scope}::"));
+        let scopes = self.scopes.iter().flatten().map(|(.., scope)| format!("{scope}::"));
         let name = source.name(entry).map(|name| scopes.chain([name]).collect());
         let function = Function {
             parameters: parameters.collect(),
             name: name.unwrap_or_default(),
             is_cxx: self.scopes.is_some(),
             has_result_address: false,
+            is_private: number(entry, dw::DW_AT_accessibility)
+                .map_or(self.is_in_class(), |access| access != dw::DW_ACCESS_public.0.into()),
             ranges,
             result: self.types.type_of(source, entry),
             variadic: children.iter().any(|child| child.tag() == dw::DW_TAG_unspecified_parameters),
@@ -308,6 +310,11 @@ impl UnitReader {
         let inlined = entry.has_attr(dw::DW_AT_inline);
         self.entries.push(FunctionEntry { key: source.key(entry.offset()), origin, inlined, function });
         Ok(())
+    }
+
+    /// There, a member is private unless it says otherwise.
+    fn is_in_class(&self) -> bool {
+        self.scopes.iter().flatten().last().is_some_and(|(_, tag, _)| *tag == dw::DW_TAG_class_type)
     }
 
     fn read_global(&mut self, source: Source, entry: &Entry) -> Option<()> {

@@ -34,6 +34,8 @@ pub struct Function {
     pub is_cxx: bool,
     /// Whether C++ has its caller pass an address for the result, however small that is.
     pub has_result_address: bool,
+    /// Whether it is a private or protected method.
+    pub is_private: bool,
     /// Whether other units can call it.
     pub external: bool,
     /// The file that defines it.
@@ -68,13 +70,6 @@ impl Function {
     /// The base name of its file.
     pub fn file(&self) -> Option<&str> {
         self.source.as_ref()?.file_name()?.to_str()
-    }
-
-    /// Whether it is a constructor or a destructor.
-    pub fn begins_or_ends_object(&self) -> bool {
-        let mut scopes = self.name.split('(').next().unwrap_or_default().rsplit("::").map(crate::bare_name);
-        let (own, class) = (scopes.next().unwrap_or_default(), scopes.next());
-        self.is_cxx && (own.starts_with('~') || Some(own) == class)
     }
 
     /// Where it starts, if it has code.

@@ -3,6 +3,7 @@
 use iced_x86::{FlowControl, Mnemonic};
 use nix::sys::signal::Signal;
 use retake_process::Result;
+use retake_program::code::{decode, reports_index};
 use retake_trace::step::{End, Traps};
 use retake_trace::timeline::{BadAccess, Direction};
 
@@ -25,8 +26,17 @@ impl Session {
                 self.fault_inputs(address)
             }
             (End::Hung, _) => Ok(Vec::new()),
-            _ => self.back_to_users_code().map(|()| Vec::new()),
+            _ => self.back_to_users_code().map(|()| self.bad_index().into_iter().collect()),
         }
+    }
+
+    /// At the report of an index outside its array, the index.
+    fn bad_index(&self) -> Option<Holder> {
+        let (space, address) = (self.timeline.space(), self.timeline.tracee().registers.rip);
+        let loaded = space.module_at(address)?;
+        let at = loaded.file_address(address);
+        let call = decode(loaded.module.bytes_at(at)?, at.0).next()?;
+        reports_index(&loaded.module, &call).then_some(Holder::Register(RSI))
     }
 
     /// At a call of a check or of a library: the pointer that leads to the access, and a size that carries it too far.

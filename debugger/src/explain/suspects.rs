@@ -37,6 +37,11 @@ impl Explanation {
     }
 }
 
+/// A line in a template of the C++ library is not the user's to change.
+fn is_users(at: &SourceFrame) -> bool {
+    at.line.is_some() && !at.file.as_ref().is_some_and(|file| file.contains("/include/c++/"))
+}
+
 /// A score halves about every third line of distance.
 fn fading(score: f64, distance: usize) -> f64 {
     score * 0.8f64.powi(distance as i32)
@@ -137,7 +142,7 @@ pub fn rank(report: &Report, links: &[Link], conditions: &[Condition], space: &A
         .for_each(|(score, ..)| *score /= 4.0);
     all.sort_by(|left, right| right.0.total_cmp(&left.0));
     let mut suspects: Vec<Suspect> = Vec::new();
-    for (_, at, reason) in all.into_iter().filter(|(_, at, _)| at.line.is_some()) {
+    for (_, at, reason) in all.into_iter().filter(|(_, at, _)| is_users(at)) {
         if suspects.len() < MOST && suspects.iter().all(|known| known.at.place() != at.place()) {
             let is_particular = computing.contains(&at.place());
             suspects.push(Suspect { at, reason, is_particular });

@@ -57,6 +57,10 @@ extern "C" fn retake_asan_error() {
     call::end_if_excused(ending::ASAN, 0);
     let asan = &setup().call.asan;
     let kind = memory::string(ask(asan.description, []), DESCRIPTION_BYTES);
+    // Where `operator new` would throw `bad_alloc`, ASan reports an error instead.
+    if kind == b"out-of-memory" || kind == b"allocation-size-too-big" {
+        call::end(ending::RETURNED);
+    }
     let address = ask(asan.address, []);
     // Of the agent's own blocks only those of edits need no stacks. A bad `free` may be a good one, by another name.
     let is_of_edit = kind == b"heap-buffer-overflow" && blocks::made_near(address, 0).is_some();

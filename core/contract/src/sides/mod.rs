@@ -68,6 +68,9 @@ fn source_files(modules: &[(&Module, &DebugInfo)]) -> Vec<SourceFile> {
         let has_main = debug.functions.iter().any(|function| function.name == Entry::MAIN);
         let packed = module.packed_units(debug);
         for function in debug.functions.iter().filter(|function| !is_system_header(source_of(module, function))) {
+            if function.is_cxx && function.source.is_none() {
+                continue;
+            }
             let path = source_of(module, function);
             let is_units_own = debug.units.get(function.unit).is_none_or(|unit| unit.path == path);
             let linked = match () {
@@ -157,7 +160,8 @@ impl Sides {
             let standing = |(index, function): (usize, &Function)| {
                 let side = if claimed.contains(&index) { Side::Library } else { side(index) };
                 let source = source_of(module, function);
-                if is_system_header(source) && !is_named(index) {
+                let is_made_up = function.is_cxx && function.source.is_none();
+                if (is_system_header(source) || is_made_up) && !is_named(index) {
                     return None;
                 }
                 let is_in_header = source.extension().is_some_and(|ending| ending.as_encoded_bytes().starts_with(b"h"));
@@ -171,7 +175,7 @@ impl Sides {
                 }
                 Some(Standing {
                     side,
-                    is_offered: side == Side::Library && is_visible,
+                    is_offered: side == Side::Library && is_visible && !function.is_private,
                     is_declared: declared.has(bare_name(&function.name)),
                 })
             };

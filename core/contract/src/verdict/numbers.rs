@@ -62,6 +62,13 @@ impl Knob<'_> {
     }
 }
 
+/// Whether an enumerator's name says that it is no choice, but the number of those.
+fn counts_the_others(enumerator: &str) -> bool {
+    let name = enumerator.to_lowercase();
+    name.split(['_', ':']).any(|word| matches!(word, "count" | "num" | "max" | "last" | "sentinel"))
+        || name.ends_with("count")
+}
+
 impl Trial<'_> {
     /// Whether the value next to a number's takes the crashing way too, so that the number only moves an access.
     pub(super) fn neighbour_goes_the_same_way(&mut self, knob: &Knob) -> bool {
@@ -102,6 +109,8 @@ impl Trial<'_> {
         let shown = knob.shown();
         match knob.ty.kind {
             _ if !self.may_be_librarys_fault(is_member) => None,
+            // A table that such an enumerator sizes looks to every experiment like one that lacks its last row.
+            ScalarKind::Enum { .. } if !is_passed && counts_the_others(&shown) => None,
             ScalarKind::Enum { .. } | ScalarKind::Bool => Some(format!("{shown} is a value of the type of {name}")),
             _ if is_passed && self.treatment(knob) == Treatment::Trusted && self.crash.kind != CrashKind::Freed => None,
             _ if is_passed => Some(format!("a test passes {shown} for {name}")),
@@ -239,7 +248,9 @@ impl Trial<'_> {
                     Some(reason) => self.reasons.push(reason),
                     None => {
                         let (rule, range) = self.clean_range(&knob);
-                        let line = |rule: &str| format!("function.{}.values.{name:?} = {{ {rule} }}", edit.call);
+                        let line = |rule: &str| {
+                            format!("function.{}.values.{name:?} = {{ {rule} }}", crate::config::toml_key(&edit.call))
+                        };
                         return Err(Box::new(Verdict::Assumption(Assumption {
                             function: edit.call.clone(),
                             value: name.clone(),

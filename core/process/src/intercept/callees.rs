@@ -110,11 +110,10 @@ impl Hooked {
             (raw.buffer, raw.factors) = (buffer as u8, factors as u8);
         }
         let result = (!matches!(types.plain(function.result), Type::Void)).then(|| role(types, function.result));
-        // No object can be made up for C++, and its constructors and destructors are the compiler's to call.
-        let takes_class =
-            function.parameters.iter().any(|own| own.name != "this" && matches!(role(types, own.ty), Role::Object(_)));
+        // Most methods ask for a state of their object, as an iterator's do, and no object can be made up for C++.
+        let takes_class = parameters.iter().any(|(_, role)| matches!(role, Role::Object(_)));
         let is_callable = !function.variadic
-            && !(function.is_cxx && (takes_class || function.has_result_address || function.begins_or_ends_object()))
+            && !(function.is_cxx && (takes_class || function.has_result_address || function.name.contains("::")))
             && words.iter().all(Option::is_some)
             && !abi::returns_in_memory(types, function.result)
             && stack_bytes <= 256;

@@ -2,6 +2,7 @@
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use retake_process::remote::{AddressSpace, Registers};
+use retake_program::code::checks_index;
 
 /// The general registers come first, by DWARF's numbers, then the vector registers, then the flags.
 pub const FLAGS: usize = 48;
@@ -170,12 +171,12 @@ impl Shape {
         space: &AddressSpace,
         allocators: &[(u64, Allocator)],
     ) -> Self {
+        let users = space.module_at(address).filter(|loaded| !loaded.is_agent && loaded.function_at(address).is_some());
+        let is_check = users.is_some_and(|loaded| checks_index(&loaded.module, loaded.file_address(address)));
         Self {
             address,
-            action: instruction.as_ref().map_or(Action::Nothing, action),
-            is_users: space
-                .module_at(address)
-                .is_some_and(|loaded| !loaded.is_agent && loaded.function_at(address).is_some()),
+            action: instruction.as_ref().filter(|_| !is_check).map_or(Action::Nothing, action),
+            is_users: users.is_some(),
             calls: instruction.is_some_and(|found| matches!(found.mnemonic(), Mnemonic::Call | Mnemonic::Jmp)),
             allocator: allocators.iter().find(|(entry, _)| *entry == address).map(|(_, sizes)| *sizes),
         }
