@@ -24,6 +24,9 @@ fn containers_are_edited_and_classes_and_exceptions_are_no_findings() {
             "{}",
             ran.stderr
         );
+        for finding in ran.findings().iter().filter(|_| level != "-O2") {
+            project.retake(&["export", finding["path"].as_str().unwrap()]).exits(0).says("Proved");
+        }
         build(&project, compiler, &format!("{level} -DFIXED"));
         project.retake(&["replay", "retake-out"]).exits(0);
         let clean = project.search("--all --runs 50000 -o fixed").exits(0).json();

@@ -3,8 +3,8 @@ cat > lib.c <<'C'
 #include <string.h>
 void put(char *to, const char *from, size_t n) { for (size_t i = 0; i < n; i++) to[i] = from[i]; }
 static void store(char *to, const char *from, size_t n) { put(to, from, n); }
-int set_name(const char *p, size_t n) { char name[16] = ""; store(name, p, n); return name[0]; }
-int set_host(const char *p, size_t n) { char host[32] = ""; store(host, p, n); return host[0]; }
+int set_name(const char *p, size_t n) { char name[16]; store(name, p, n); return name[0]; }
+int set_host(const char *p, size_t n) { char host[32]; store(host, p, n); return host[0]; }
 C
 echo 'int set_name(const char *, unsigned long), set_host(const char *, unsigned long); int main(void) { set_name("abc", 3); set_host("abc", 3); }' > t.c
 retake cc t.c lib.c -o t || exit 99

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+};
 
 use crate::{FileAddr, Function, Module};
 
@@ -77,6 +79,21 @@ pub fn checks_index(module: &Module, branch: FileAddr) -> bool {
         let ways = [found.next_ip(), found.near_branch_target()].into_iter();
         ways.flat_map(|way| std::iter::successors(at(way), next).take(REACH)).any(|found| reports_index(module, &found))
     })
+}
+
+/// Whether the code that a call returns to may read its result.
+pub fn may_read_result(module: &Module, site: FileAddr) -> bool {
+    let mut factory = InstructionInfoFactory::new();
+    for found in decode(module.bytes_at(site).unwrap_or_default(), site.0) {
+        let used = factory.info(&found).used_registers().iter();
+        let accesses: Vec<_> = used.filter(|used| used.register().full_register() == Register::RAX).collect();
+        if !accesses.is_empty() {
+            return accesses.iter().any(|used| used.access() != OpAccess::Write);
+        } else if found.flow_control() != FlowControl::Next {
+            return found.mnemonic() != Mnemonic::Call;
+        }
+    }
+    true
 }
 
 /// Whether no way leads out of the function but through a call, as with one that aborts.

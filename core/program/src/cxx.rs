@@ -17,6 +17,56 @@ pub fn is_called(function: &str, given: &str) -> bool {
     ends_so(function) || function.split_once('(').is_some_and(|(name, _)| ends_so(name))
 }
 
+/// How source code spells a function, with every scope and every `&`. Its mangled name tells that.
+#[derive(Debug, PartialEq)]
+pub struct Spelling {
+    /// With its scopes and its template arguments.
+    pub name: String,
+    /// Their types, without `this`.
+    pub parameters: Vec<String>,
+    /// Whether it is a `const` method.
+    pub is_const: bool,
+}
+
+/// The offsets of the characters that stand in no brackets, with the outermost brackets themselves, from the end.
+fn outermost(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut depth = 0;
+    text.char_indices().rev().filter(move |(_, letter)| {
+        depth -= i32::from("(<".contains(*letter));
+        let is_outside = depth == 0;
+        depth += i32::from(")>".contains(*letter));
+        is_outside
+    })
+}
+
+impl Spelling {
+    /// `None` unless the name is mangled.
+    pub fn of(symbol: &str) -> Option<Self> {
+        let parsed = cpp_demangle::Symbol::new(symbol.strip_prefix("_Z").and(Some(symbol))?.as_bytes()).ok()?;
+        let text = parsed.demangle_with_options(&cpp_demangle::DemangleOptions::new().no_return_type()).ok()?;
+        let text = text.replace("[abi:cxx11]", "").replace("std::__cxx11::", "std::");
+        let text = text.replace("basic_string<char, std::char_traits<char>, std::allocator<char> >", "string");
+        let text = text.replace("basic_string_view<char, std::char_traits<char> >", "string_view");
+        let (start, end) = (outermost(&text).find(|(_, letter)| *letter == '(')?.0, text.rfind(')')?);
+        let (mut rest, mut parameters) = (&text[start + 1..end], Vec::new());
+        while !rest.is_empty() {
+            let comma = outermost(rest).find(|(_, letter)| *letter == ',').map(|(offset, _)| offset);
+            parameters.insert(0, rest[comma.map_or(0, |offset| offset + 1)..].trim().into());
+            rest = &rest[..comma.unwrap_or(0)];
+        }
+        Some(Self { name: text[..start].into(), parameters, is_const: text[end..].contains("const") })
+    }
+
+    /// Its class or namespace, and its name in there.
+    pub fn scope_and_name(&self) -> (&str, &str) {
+        let scopes = &self.name[..self.name.find("::operator").map_or(self.name.len(), |offset| offset + 2)];
+        match outermost(scopes).find(|(_, letter)| *letter == ':') {
+            Some((colon, _)) => (&self.name[..colon.saturating_sub(1)], &self.name[colon + 1..]),
+            None => ("", &self.name),
+        }
+    }
+}
+
 /// The members that are no structs, however deep they lie, in the order of their offsets.
 fn leaves(types: &Types, ty: TypeId, offset: u64, depth: usize, found: &mut Vec<Member>) {
     match types.record(ty) {

@@ -47,7 +47,9 @@ impl Types {
     /// Its declaration, for people to read.
     pub fn signature(&self, function: &Function) -> String {
         let parameters = function.parameters.iter().map(|parameter| self.declaration(parameter.ty, &parameter.name));
-        self.spell(function.result, format!("{}({})", function.name, list(parameters, function.variadic)), 0, false)
+        let has_parameters = |(name, _): &(&str, &str)| !name.ends_with("operator");
+        let name = function.name.split_once('(').filter(has_parameters).map_or(&*function.name, |(name, _)| name);
+        self.spell(function.result, format!("{name}({})", list(parameters, function.variadic)), 0, false)
     }
 
     fn spell(&self, id: TypeId, inner: String, depth: usize, is_source: bool) -> String {

@@ -1,5 +1,6 @@
-//! A log as a C program that needs no retake: the public calls that lead to its crash.
+//! A log as a C or C++ program that needs no retake: the public calls that lead to its crash.
 
+mod cxx;
 mod files;
 mod functions;
 mod helpers;
@@ -17,6 +18,7 @@ use std::cell::RefCell;
 use std::fmt::Write;
 use std::rc::Rc;
 
+use cxx::CxxWriter;
 use files::Files;
 use functions::Functions;
 pub use hook::hook_skeleton;
@@ -29,11 +31,11 @@ use retake_process::call::transcript::Transcript;
 use retake_process::launch::Purpose;
 use search::Search;
 use text::in_comment;
-use writer::Writer;
+use writer::{Style, Writer};
 
 use crate::{Error, Paused, ReplayOptions, describe_call, pause_at, replay};
 
-/// A C program.
+/// A program in C, or in C++ if its function is.
 pub struct Export {
     /// Its text.
     pub source: String,
@@ -74,9 +76,6 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
         log.stream_edits().filter_map(|edit| descriptor(&edit.stream)).collect();
     let telling = ReplayOptions { transcript: Some(transcript.clone()), ..options.clone() };
     let Paused { call, log: located, run: _run, .. } = pause_at(log, &telling, Purpose::Replay, &mut || true)?;
-    if call.target.function().is_cxx {
-        return Err(Error::NoExport("its function is C++; keep the log itself as the test"));
-    }
     let real = call.process();
     let edited = SingleCall::prepare(call, &located)?;
     let (snapshot, mut transcript) = (&edited.snapshot, transcript.take());
@@ -93,22 +92,31 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
         .space
         .module_at(own.site)
         .and_then(|loaded| loaded.module.user_debug_info()?.units.get(loaded.function_at(own.site - 1)?.unit));
-    let (project, privacy) = (Project::of(snapshot, test), &snapshot.program.privacy);
+    let is_cxx = cxx::spelling_of(own).is_some();
+    if is_cxx && log.faults().next().is_some() {
+        return Err(Error::NoExport("it makes a call fail in C++, which only `retake replay` can do"));
+    }
+    let (project, privacy) = (Project::of(snapshot, test, is_cxx), &snapshot.program.privacy);
     let files = Files::new(&located, &looked_up, &own.dump.folder, privacy);
     let folder = tempfile::tempdir().map_err(retake_process::Error::from)?;
     let search =
         Search { prover: Prover { project: &project, log: &located, crash: outcome.crash(), folder }, calls: &calls };
     let functions = || Functions::new(&own.target.debug_info().types, &snapshot.callees, &snapshot.sides);
-    let (program, proof) = search
-        .run(|style| Writer::write(&located, &calls, functions(), files.clone(), style))
-        .ok_or(Error::NoExport("its calls cannot be written as C"))?;
+    let (program, proof) = if is_cxx {
+        let written = search.run([CxxWriter::write(&located, &calls, files)]);
+        written.ok_or(Error::NoExport("no header that the test includes declares its C++ functions"))?
+    } else {
+        let written =
+            search.run(Style::all().map(|style| Writer::write(&located, &calls, functions(), files.clone(), style)));
+        written.ok_or(Error::NoExport("its calls cannot be written as C"))?
+    };
 
     let mut gaps = program.gaps;
     gaps.extend(log.hook.as_ref().map(|_| "the hook is left out".into()));
     gaps.retain(|_| proof != Proof::Same);
     comment.extend(gaps.iter().map(|gap| format!("Missing: {gap}")));
     comment.push(String::new());
-    comment.extend(match project.command("test.c", "test", &program.included) {
+    comment.extend(match project.command(project.source_name(), "test", &program.included) {
         Some(words) => [
             format!("Build it in {} with", privacy.relative(&project.folder).display()),
             format!("    {}", words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")),

@@ -21,6 +21,7 @@ pub struct Project {
     callers: BTreeSet<String>,
     /// Whether `main` is in one file with the library.
     pub has_main_in_library: bool,
+    is_cxx: bool,
     privacy: Privacy,
 }
 
@@ -29,7 +30,7 @@ fn base_name(path: &Path) -> String {
 }
 
 impl Project {
-    pub fn of(snapshot: &Snapshot, test: Option<&Unit>) -> Self {
+    pub fn of(snapshot: &Snapshot, test: Option<&Unit>, is_cxx: bool) -> Self {
         let program = &snapshot.space.modules[0];
         let link = program.module.link_command();
         let (mut callers, mut has_main_in_library) = (BTreeSet::new(), false);
@@ -39,11 +40,16 @@ impl Project {
                     .entry()
                     .is_some_and(|entry| snapshot.sides.side_at(program.placed(entry)) == Some(Side::Library))
             };
+            // Each unit that uses one gets a copy.
+            let is_inline = |function: &retake_program::Function| {
+                let unit = debug.units.get(function.unit).map(|unit| base_name(&unit.path));
+                function.is_cxx && function.file() != unit.as_deref()
+            };
             let library: BTreeSet<_> = debug
                 .functions
                 .iter()
                 .filter(is_librarys)
-                .filter(|function| function.external)
+                .filter(|function| function.external && !is_inline(function))
                 .map(|function| function.unit)
                 .collect();
             let others = debug.functions.iter().filter(|function| !library.contains(&function.unit));
@@ -63,7 +69,10 @@ impl Project {
             .flat_map(|(_, debug)| &debug.units)
             .flat_map(|unit| &unit.files);
         let known: BTreeSet<_> = files.map(PathBuf::as_path).filter(|file| !file.starts_with("/usr")).collect();
-        let is_header = |path: &&Path| path.extension().is_some_and(|ending| ending == "h");
+        let is_header = |path: &&Path| {
+            path.extension()
+                .is_some_and(|ending| ending == "h" || is_cxx && ["hh", "hpp", "hxx"].iter().any(|own| ending == *own))
+        };
         let seen = test.map(|test| Visible::from([test.path.as_path()].into_iter(), &known)).unwrap_or_default();
         let headers = seen.includes.iter().filter(|(_, path)| is_header(&path.as_path()));
         Self {
@@ -77,8 +86,13 @@ impl Project {
             link,
             callers,
             has_main_in_library,
+            is_cxx,
             privacy,
         }
+    }
+
+    pub fn source_name(&self) -> &'static str {
+        if self.is_cxx { "test.cpp" } else { "test.c" }
     }
 
     /// The `#include` lines that declare all of these functions. `None` if the test has no such headers.
@@ -121,6 +135,7 @@ impl Project {
         while let Some(word) = given.next() {
             match word.as_str() {
                 "-o" | "-MF" | "-MT" | "-MQ" => _ = given.next(),
+                word if self.is_cxx && word.starts_with("-std=") => words.push(word.into()),
                 word if (word.starts_with("-W") && !word.starts_with("-Wl,") && !word.starts_with("-Wp,"))
                     || ["-M", "-o", "-std=", "-ansi", "-pedantic", "-w"]
                         .iter()
@@ -141,7 +156,10 @@ impl Project {
         let own = ["-g".into(), "-fsanitize=address".into(), "-I.".into()]
             .into_iter()
             .chain(folders.filter(|flag| flag != "-I."));
-        words.splice(first_argument..first_argument, own.chain([source.into()]));
+        // A C++ compiler would take the file for its own language.
+        let is_foreign = !self.is_cxx && words[..first_argument].iter().any(|word| word.contains("++"));
+        let source = if is_foreign { vec!["-xc", source, "-xnone"] } else { vec![source] };
+        words.splice(first_argument..first_argument, own.chain(source.into_iter().map(String::from)));
         words.extend(["-o".into(), output.into()]);
         Some(words)
     }

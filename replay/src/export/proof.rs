@@ -32,11 +32,8 @@ pub struct Prover<'a> {
 /// What was done to which memory, and in which line. The program has on the heap what the test has had elsewhere.
 fn essence(report: &Report) -> (String, Option<String>, Option<u32>) {
     let kind = &report.kind;
-    let kind = if kind.ends_with("buffer-overflow") || kind.ends_with("buffer-underflow") || kind == "unknown-crash" {
-        "overrun"
-    } else {
-        kind
-    };
+    let overruns = ["buffer-overflow", "buffer-underflow", "unknown-crash", "use-after-poison"];
+    let kind = if overruns.iter().any(|ending| kind.ends_with(ending)) { "overrun" } else { kind };
     let is_stand_in = |frame: &&Frame| frame.plain_function().is_some_and(|name| name.starts_with("retake_"));
     let ignored = Ignored::default();
     let place = ignored.own(&report.stack).find(|frame| !is_stand_in(frame));
@@ -50,8 +47,8 @@ fn essence(report: &Report) -> (String, Option<String>, Option<u32>) {
 impl Prover<'_> {
     /// Returns the warnings about the program, by the names of their options.
     pub fn build(&self, program: &Program) -> Result<Vec<String>, Proof> {
-        let [source, output] =
-            ["test.c", "test"].map(|name| self.folder.path().join(name).to_string_lossy().into_owned());
+        let [source, output] = [self.project.source_name(), "test"]
+            .map(|name| self.folder.path().join(name).to_string_lossy().into_owned());
         let unbuilt = |reason: &dyn ToString| Proof::Unbuilt(reason.to_string());
         let words = self
             .project
@@ -70,7 +67,9 @@ impl Prover<'_> {
             let first = messages
                 .lines()
                 .find(|line| ["error", "undefined", "multiple", "relocation"].iter().any(|word| line.contains(word)));
-            return Err(unbuilt(&first.unwrap_or("the compiler has failed").replace(&source, "test.c")));
+            return Err(unbuilt(
+                &first.unwrap_or("the compiler has failed").replace(&source, self.project.source_name()),
+            ));
         }
         let option = |line: &str| {
             Some(line.strip_suffix(']')?.rsplit_once('[')?.1.trim_end_matches('=').to_owned())

@@ -6,8 +6,7 @@ use std::rc::Rc;
 use retake_process::call::transcript::ToldCall;
 
 use super::proof::{Proof, Prover};
-use super::source::{Plan, Program, assemble};
-use super::writer::{Style, Writer};
+use super::source::{Draft, Plan, Program};
 
 /// Each trial takes a compilation and a run.
 const MOST_TRIALS_TO_SHRINK: usize = 24;
@@ -20,8 +19,8 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn prove(&self, writer: &Writer, plan: &Plan) -> Option<Proof> {
-        assemble(writer, self.prover.project, plan).map(|program| self.prover.prove(&program))
+    fn prove(&self, draft: &impl Draft, plan: &Plan) -> Option<Proof> {
+        draft.assemble(self.prover.project, plan).map(|program| self.prover.prove(&program))
     }
 
     /// Nothing tells how many other allocations come before one that the log makes fail, so each number is tried.
@@ -37,11 +36,11 @@ impl Search<'_> {
     }
 
     /// Returns the first plan that is proved, or else the first that could be built, or else the first.
-    fn find(&self, writer: &Writer) -> Option<(Plan, Proof)> {
+    fn find(&self, draft: &impl Draft) -> Option<(Plan, Proof)> {
         let is_essential = |index: &usize| {
             self.calls[*index].is_own || self.calls[*index].is_inserted || index + 1 == self.calls.len()
         };
-        let related = writer.script.excerpt(&(0..self.calls.len()).filter(is_essential).collect(), true, None).calls;
+        let related = draft.script().excerpt(&(0..self.calls.len()).filter(is_essential).collect(), true, None).calls;
         let mut sets = vec![related, (0..self.calls.len()).collect()];
         sets.dedup();
         let mut best: Option<(Plan, Proof)> = None;
@@ -49,7 +48,7 @@ impl Search<'_> {
             'declarations: for has_headers in [true, false] {
                 for failing in self.failing_allocations() {
                     let plan = Plan { calls: calls.clone(), has_headers, failing, ..Plan::default() };
-                    match self.prove(writer, &plan) {
+                    match self.prove(draft, &plan) {
                         Some(Proof::Same) => return Some((plan, Proof::Same)),
                         Some(proof @ Proof::Other(_)) => {
                             best = best.filter(|(_, known)| matches!(known, Proof::Other(_))).or(Some((plan, proof)))
@@ -67,17 +66,17 @@ impl Search<'_> {
     }
 
     /// Leaves out ever smaller runs of calls.
-    fn shrink(&self, writer: &Writer, plan: &mut Plan) {
+    fn shrink(&self, draft: &impl Draft, plan: &mut Plan) {
         let last = self.calls.len() - 1;
         let (mut size, mut trials) = (plan.calls.len(), 0);
         while size > 0 {
             let optional: Vec<_> = plan.calls.iter().copied().filter(|&index| index != last).collect();
             for piece in optional.chunks(size) {
                 let wanted: BTreeSet<_> = plan.calls.iter().copied().filter(|index| !piece.contains(index)).collect();
-                let fewer = Plan { calls: writer.script.excerpt(&wanted, false, None).calls, ..plan.clone() };
+                let fewer = Plan { calls: draft.script().excerpt(&wanted, false, None).calls, ..plan.clone() };
                 if fewer.calls.len() < plan.calls.len() && trials < MOST_TRIALS_TO_SHRINK {
                     trials += 1;
-                    if self.prove(writer, &fewer) == Some(Proof::Same) {
+                    if self.prove(draft, &fewer) == Some(Proof::Same) {
                         *plan = fewer;
                     }
                 }
@@ -86,19 +85,18 @@ impl Search<'_> {
         }
     }
 
-    pub fn run<'w>(&self, write: impl Fn(Style) -> Writer<'w>) -> Option<(Program, Proof)> {
-        let styles = [(false, false), (true, false), (true, true)]
-            .map(|(fills_outputs, has_test_source)| Style { fills_outputs, has_test_source });
+    /// Returns the first draft that is proved, or else the first.
+    pub fn run(&self, drafts: impl IntoIterator<Item = impl Draft>) -> Option<(Program, Proof)> {
         let mut first = None;
-        for writer in styles.into_iter().map(write) {
-            let (mut plan, proof) = self.find(&writer)?;
+        for draft in drafts {
+            let (mut plan, proof) = self.find(&draft)?;
             if proof == Proof::Same && self.prover.crash.is_some() {
-                self.shrink(&writer, &mut plan);
+                self.shrink(&draft, &mut plan);
             }
             if proof == Proof::Same || first.is_none() {
                 plan.silenced
-                    .extend(self.prover.build(&assemble(&writer, self.prover.project, &plan)?).unwrap_or_default());
-                first = Some((assemble(&writer, self.prover.project, &plan)?, proof.clone()));
+                    .extend(self.prover.build(&draft.assemble(self.prover.project, &plan)?).unwrap_or_default());
+                first = Some((draft.assemble(self.prover.project, &plan)?, proof.clone()));
             }
             if proof == Proof::Same || self.prover.log.faults().next().is_some() {
                 break;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::helpers::helpers;
 use super::project::Project;
+use super::script::Script;
 use super::text::{includes, string_literal};
 use super::writer::Writer;
 use retake_log::Log;
@@ -33,8 +34,31 @@ pub struct Program {
     pub runs_before_main: bool,
 }
 
-/// `None` if the plan needs headers that the test does not have.
-pub fn assemble(writer: &Writer, project: &Project, plan: &Plan) -> Option<Program> {
+impl Plan {
+    pub fn pragmas(&self) -> String {
+        self.silenced.iter().map(|warning| format!("#pragma GCC diagnostic ignored \"{warning}\"\n")).collect()
+    }
+}
+
+/// All the calls of a transcript, written in one language and style.
+pub trait Draft {
+    fn script(&self) -> &Script;
+
+    /// `None` if the plan needs headers that the test does not have.
+    fn assemble(&self, project: &Project, plan: &Plan) -> Option<Program>;
+}
+
+impl Draft for Writer<'_> {
+    fn script(&self) -> &Script {
+        &self.script
+    }
+
+    fn assemble(&self, project: &Project, plan: &Plan) -> Option<Program> {
+        assemble(self, project, plan)
+    }
+}
+
+fn assemble(writer: &Writer, project: &Project, plan: &Plan) -> Option<Program> {
     let arming = plan
         .failing
         .map(|(call, [first, second])| (call, format!("retake_failing[0] = {first}, retake_failing[1] = {second};")));
@@ -42,7 +66,7 @@ pub fn assemble(writer: &Writer, project: &Project, plan: &Plan) -> Option<Progr
     let body = writer.files.statements(&excerpt.text) + &excerpt.text;
     let included = writer.functions.sources(&body);
     let mut text = "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n".to_owned();
-    plan.silenced.iter().for_each(|warning| _ = writeln!(text, "#pragma GCC diagnostic ignored \"{warning}\""));
+    text += &plan.pragmas();
     if !included.is_empty() {
         text += "#define main retake_replaced_main\n";
         included.iter().for_each(|path| _ = writeln!(text, "#include \"{}\"", project.path_to(path)));

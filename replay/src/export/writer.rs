@@ -22,6 +22,14 @@ pub struct Style {
     pub has_test_source: bool,
 }
 
+impl Style {
+    /// The plainest first.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let choices = [(false, false), (true, false), (true, true)].into_iter();
+        choices.map(|(fills_outputs, has_test_source)| Self { fills_outputs, has_test_source })
+    }
+}
+
 /// A variable that holds a pointer.
 #[derive(Clone)]
 pub struct Pointer {

@@ -8,6 +8,7 @@ use nix::sys::signal::Signal;
 use procfs::process::Process;
 use retake_agent::protocol::{self, *};
 use retake_log::{Check, Entry, Until};
+use retake_program::code::may_read_result;
 use retake_program::{Encoding, HARNESS_ENTRY, Type};
 use zerocopy::IntoBytes;
 
@@ -168,6 +169,17 @@ pub(super) fn privatize_files(
     Ok(twins)
 }
 
+/// Whether the result is a number or a pointer that its caller reads. Any other is a copy that nothing uses.
+fn has_useful_result(paused: &PausedCall, link: &Link, space: &AddressSpace) -> bool {
+    let site = link.memory().word(paused.registers.general[Registers::RSP]).unwrap_or(0);
+    matches!(
+        paused.target.debug_info().types.plain(paused.target.function().result),
+        Type::Pointer(_)
+            | Type::Enum { .. }
+            | Type::Base { encoding: Encoding::Signed | Encoding::Unsigned | Encoding::Bool, .. }
+    ) && space.module_at(site).is_none_or(|loaded| may_read_result(&loaded.module, loaded.file_address(site)))
+}
+
 fn describe_call(
     paused: &PausedCall,
     link: &Link,
@@ -208,13 +220,7 @@ fn describe_call(
         rseq_offset: link.memory().value(symbol("__rseq_offset")).unwrap_or(RSEQ_IN_THREAD_BLOCK),
         stack_bytes: arguments.stack_bytes,
         free_stack_bytes: free_stack_bytes(space, paused.registers.general[Registers::RSP]),
-        returns_number: matches!(
-            paused.target.debug_info().types.plain(paused.target.function().result),
-            Type::Pointer(_)
-                | Type::Enum { .. }
-                | Type::Base { encoding: Encoding::Signed | Encoding::Unsigned | Encoding::Bool, .. }
-        )
-        .into(),
+        returns_number: has_useful_result(paused, link, space).into(),
         may_reject: (name == HARNESS_ENTRY).into(),
         has_avx2: is_x86_feature_detected!("avx2").into(),
         move_count: arguments.moves.len() as u64,

@@ -40,6 +40,7 @@ pub fn is_handle(types: &Types, ty: TypeId, callers_unit: Option<&Unit>) -> bool
         return true;
     }
     match callers_unit {
+        _ if record.class != Class::Plain => false,
         Some(unit) if let Some(&is_complete) = record.name.as_ref().and_then(|name| unit.records.get(name)) => {
             !is_complete
         }
