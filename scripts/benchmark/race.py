@@ -22,10 +22,13 @@ def curve(bench: Bench, corpus: Path, started: float, seconds: int, lines: Calla
     for moment in (share * seconds for share in MOMENTS):
         part = bench.fresh() / "corpus"
         part.mkdir()
+        # retake finds its program by this.
+        for marker in corpus.parent.glob(".project"):
+            shutil.copy(marker, part.parent)
         for entry in filter(Path.is_file, corpus.iterdir()):
             if entry.stat().st_mtime <= started + moment or moment == seconds:
                 shutil.copy(entry, part)
-        points.append((moment, lines(part.parent)))
+        points.append((moment, lines(part.parent) if any(part.iterdir()) else 0))
     return points
 
 
