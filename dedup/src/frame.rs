@@ -62,6 +62,7 @@ const RUNTIME_FUNCTION_STARTS: &[&str] = &[
     "__vf",
     "__vs",
     "__printf",
+    "__isoc",
     "__restore_rt",
     "std::",
     "__gnu_cxx::",
@@ -97,6 +98,11 @@ const RUNTIME_PATHS: &[&str] = &[
     "sanitizer_common",
     "sysdeps/",
     "/glibc",
+    "vg_replace_",
+    "\\Tools\\MSVC\\",
+    "\\vctools\\",
+    "\\Windows Kits\\",
+    "compiler-rt\\",
     "/usr/include/",
     "/include/c++/",
     "nptl/",
@@ -126,6 +132,12 @@ const RUNTIME_MODULES: &[&str] = &[
     "libubsan",
     "libclang_rt",
     "linux-vdso",
+    "vgpreload_",
+    "libsystem_",
+    "clang_rt.",
+    "ntdll.",
+    "KERNEL32.",
+    "ucrtbase",
 ];
 
 fn base_name(path: &str) -> &str {
@@ -212,6 +224,7 @@ impl Frame {
             })
         };
         RUNTIME_FUNCTION_STARTS.iter().any(|start| starts_like(&function, start))
+            || (function.starts_with("__") && function.ends_with("_chk"))
             || RUNTIME_FUNCTIONS.contains(&function.as_str())
             || self.file.as_deref().is_some_and(in_runtime_file)
             || self.module_name().is_some_and(|module| RUNTIME_MODULES.iter().any(|start| module.starts_with(start)))
@@ -232,6 +245,12 @@ impl Ignored {
 
     /// The user's frames, innermost first. In retake's own reports they end at the fuzzed function.
     pub fn own<'a>(&self, stack: &'a [Frame]) -> impl Iterator<Item = &'a Frame> {
+        // A handler that raises its signal again is not where the error is. One that crashes by itself is.
+        let is_handlers_call = |frame: &Frame| {
+            frame.function.as_deref().is_some_and(|name| name.starts_with("<signal handler") || name == "__restore_rt")
+        };
+        let handler = stack.iter().position(is_handlers_call).filter(|_| stack[0].is_runtime());
+        let stack = &stack[handler.unwrap_or(0)..];
         // A runtime that is linked into the program has helpers of any name, but they lie above a known entry of it.
         let leading =
             stack.iter().take_while(|frame| !frame.is_marker() && (frame.line.is_none() || frame.is_runtime()));

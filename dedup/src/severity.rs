@@ -42,11 +42,15 @@ impl Report {
         let kind = self.kind.as_str();
         kind.ends_with("buffer-overflow")
             || kind.ends_with("buffer-underflow")
-            || matches!(kind, "container-overflow" | "intra-object-overflow" | "unknown-crash")
+            || matches!(kind, "container-overflow" | "intra-object-overflow" | "unknown-crash" | "tag-mismatch")
     }
 
     pub(crate) fn is_fault(&self) -> bool {
         matches!(self.kind.as_str(), "SEGV" | "BUS")
+    }
+
+    fn is_allocators_abort(&self) -> bool {
+        self.stack.iter().any(|frame| frame.plain_function().as_deref() == Some("malloc_printerr"))
     }
 
     /// By its kind, its access and its address.
@@ -55,6 +59,7 @@ impl Report {
         let kind = self.kind.as_str();
         let is_stale = self.kind.contains("use-after-");
         let (severity, reason) = match self.access {
+            _ if kind == "use-after-poison" => (ProbablyExploitable, "it uses memory that the program has forbidden"),
             Some(Access::Write) if self.is_overrun() => (Exploitable, "it writes outside a buffer"),
             Some(Access::Write) if is_stale => (Exploitable, "it writes to memory that is no longer its own"),
             Some(Access::Read) if self.is_overrun() => (NotExploitable, "it only reads outside a buffer"),
@@ -81,6 +86,10 @@ impl Report {
                     (NotExploitable, "it frees wrongly")
                 }
                 "stack-overflow" => (NotExploitable, "it runs out of stack"),
+                "ABRT" | "crash" | "deadly-signal" if self.is_allocators_abort() => {
+                    (ProbablyExploitable, "the allocator has found its heap corrupted")
+                }
+                "overwrites-const-input" => (ProbablyExploitable, "it writes to its constant input"),
                 "ABRT" => (NotExploitable, "it aborts"),
                 "FPE" => (NotExploitable, "an arithmetic fault"),
                 Report::UNINITIALISED => (NotExploitable, "it uses an uninitialised value"),

@@ -21,6 +21,20 @@ Address 0x7f is located in stack of thread T0 at offset 40 in frame
     #1 0x56  (/bin/app+0x12) (BuildId: ab12)
     #2 race a.c:9 (app+0x4f)
 #0  0x0000 in parse (text=0x0, n=1) at a.c:7
+==7== Invalid write of size 1
+==7==    at 0x10: put (a.c:2)
+==7==  Address 0x44 is 0 bytes inside a block of size 4 free'd
+BUG: KASAN: slab-out-of-bounds in put+0x4/0x9 [app]
+[ 1.0]  put+0x4/0x9 a.c:2
+ inner a.c:2 [inline]
+* thread #1, stop reason = signal SIGSEGV: invalid address (fault address: 0x4)
+  * frame #0: 0x55 app`put(at=4) at a.c:2:47
+signal 11 (SIGSEGV), code 1 (SEGV_MAPERR), fault addr 0x18
+  #00 pc 0011  /lib/app.so (put+20) (BuildId: ab)
+#1  0x55 put (app + 0x12)
+#2  <signal handler called>
+#3 0x55 in A::put C:\\my code\\a.cc:3
+thread 'main' panicked at a.rs:1:2:
 SUMMARY: AddressSanitizer: SEGV a.c:12:3 in put";
 
 #[test]

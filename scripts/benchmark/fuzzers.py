@@ -116,13 +116,14 @@ class Bench:
         crashed = stats["saved_crashes"] != "0"
         return Result(int(stats["execs_done"]), float(stats["run_time"]), crashed, out / "default/queue")
 
-    def lines(self, out: Path) -> int:
-        """How many of the library's lines an output folder's corpus reaches."""
+    def lines(self, out: Path, within: str = "") -> int:
+        """How many of the library's lines an output folder's corpus reaches, in the paths that hold `within`."""
         files = json.loads(run([RETAKE, "cov", "--json", str(out)]))["files"]
-        return sum(counts["reached"] for path, counts in files.items() if Path(path).is_relative_to(CACHE))
+        own = (path for path in files if Path(path).is_relative_to(CACHE) and within in path)
+        return sum(files[path]["reached"] for path in own)
 
-    def lines_of_inputs(self, program: Path, inputs: Path) -> int:
+    def lines_of_inputs(self, program: Path, inputs: Path, within: str = "") -> int:
         """The same measure for another fuzzer's corpus, on a `retake cc` build that reads standard input."""
         out = self.fresh()
         self.retake(program, None, "--input", str(inputs), "--runs", "1", "--seed", "1", "-o", str(out))
-        return self.lines(out)
+        return self.lines(out, within)

@@ -39,14 +39,15 @@ def search(bench: Bench, plan: Plan) -> None:
     heading("Library", *speeds, f"retake, lines at {seconds // 3} s", "At the end", "libFuzzer", "AFL++")
     for library in plan.libraries:
         program, results = bench.driver(library, "fixed"), []
-        peer_lines = partial(bench.lines_of_inputs, bench.once(library, RETAKE_CC))
+        within = library.config.get("measured", "")
+        peer_lines = partial(bench.lines_of_inputs, bench.once(library, RETAKE_CC), within=within)
         bench.harness(library, "fixed")
         for seed in plan.seeds:
             out, started = bench.fresh(), time.time()
             ours = bench.retake(program, library.function, "--seed", str(seed), "--time", str(seconds), "-o", str(out))
             peer_started = time.time()
             theirs, afl = bench.libfuzzer(library, "fixed", seed, seconds), bench.afl_persistent(library, seed, seconds)
-            own = curve(bench, out / "corpus", started, seconds, bench.lines)
+            own = curve(bench, out / "corpus", started, seconds, partial(bench.lines, within=within))
             peer = curve(bench, theirs.corpus, peer_started, seconds, peer_lines)
             curves.setdefault(library.name, {"retake": own, "libFuzzer": peer})
             speed, lines = speed_of(ours), (own[-2][1], own[-1][1], peer[-1][1], peer_lines(afl.corpus))

@@ -223,6 +223,10 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         outcome.write_sarif(&mut sarif)?;
         save(path, &sarif)?;
     }
+    ensure!(
+        !buckets.is_empty() || !arguments.command.is_empty() || skipped.iter().all(|skipped| skipped.path == "-"),
+        "none of the files holds a report; to run them as inputs, end the command with `-- PROGRAM @@`"
+    );
     let reports = buckets.iter().map(|bucket| bucket.reports).sum();
     terminal::status(
         "Finished",

@@ -11,7 +11,7 @@ fn build(project: &Project, compiler: &str, flags: &str) {
 
 #[test]
 fn containers_are_edited_and_classes_and_exceptions_are_no_findings() {
-    for (compiler, level) in [("g++", "-O1"), ("clang++", "-O0"), ("clang++", "-O2")] {
+    for (compiler, level) in [("g++", "-O1"), ("clang++", "-O0"), ("clang++", "-O2"), ("clang++", "-stdlib=libc++")] {
         let project = Project::new();
         build(&project, compiler, level);
         let ran = project.search("--runs 150000").exits(1);
@@ -39,8 +39,27 @@ fn containers_are_edited_and_classes_and_exceptions_are_no_findings() {
 
 #[test]
 fn a_name_needs_no_scope_and_the_debugger_shows_a_strings_text() {
-    let project = Project::new();
-    build(&project, "g++", "-O0");
-    let finding = project.search("-f shout --runs 50000").finding();
-    project.shell(&format!("echo 'print text' | retake debug {finding}")).says("\"?").says("size = 21");
+    for (compiler, flags) in [("g++", "-O0"), ("clang++", "-stdlib=libc++")] {
+        let project = Project::new();
+        build(&project, compiler, flags);
+        let finding = project.search("-f shout --runs 50000").finding();
+        project.shell(&format!("echo 'print text' | retake debug {finding}")).says("\"?").says("size = 21");
+        let commands = "break shapes.cpp:33\\ncontinue\\nprint numbers\\n";
+        project.shell(&format!("printf '{commands}' | retake debug -- ./program")).says("elements = {1, 2, 3}");
+        let commands = "break shapes.cpp:21\\ncontinue\\nprint text\\n";
+        project.shell(&format!("printf '{commands}' | retake debug -- ./program")).says("\"hello\"").says("size = 5");
+    }
+}
+
+#[test]
+fn a_block_from_new_is_checked_like_one_from_malloc() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/cxx/quiet.cc");
+    for compiler in ["g++", "clang++"] {
+        for (bug, says) in ["0 findings", "uninitialized", "memory-leaks", "alloc-dealloc-mismatch"].iter().enumerate()
+        {
+            let project = Project::new();
+            project.shell(&format!("RETAKE_CXX={compiler} retake c++ -w -DBUG={bug} {source} -o program")).exits(0);
+            project.fuzz("--leaks --runs 30000").exits((bug > 0).into()).says(says);
+        }
+    }
 }

@@ -9,6 +9,7 @@ mod cxx;
 mod damaged;
 mod debuggers;
 mod dedup;
+mod dedup_tools;
 mod direction;
 mod editor;
 mod explain;

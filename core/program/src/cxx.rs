@@ -44,7 +44,7 @@ impl Spelling {
     pub fn of(symbol: &str) -> Option<Self> {
         let parsed = cpp_demangle::Symbol::new(symbol.strip_prefix("_Z").and(Some(symbol))?.as_bytes()).ok()?;
         let text = parsed.demangle_with_options(&cpp_demangle::DemangleOptions::new().no_return_type()).ok()?;
-        let text = text.replace("[abi:cxx11]", "").replace("std::__cxx11::", "std::");
+        let text = text.replace("[abi:cxx11]", "").replace("std::__cxx11::", "std::").replace("std::__1::", "std::");
         let text = text.replace("basic_string<char, std::char_traits<char>, std::allocator<char> >", "string");
         let text = text.replace("basic_string_view<char, std::char_traits<char> >", "string_view");
         let (start, end) = (outermost(&text).find(|(_, letter)| *letter == '(')?.0, text.rfind(')')?);
@@ -70,7 +70,7 @@ impl Spelling {
 /// The members that are no structs, however deep they lie, in the order of their offsets.
 fn leaves(types: &Types, ty: TypeId, offset: u64, depth: usize, found: &mut Vec<Member>) {
     match types.record(ty) {
-        Some(_) if depth > MAX_TYPE_DEPTH / 4 || found.len() > 8 => {}
+        Some(_) if depth > MAX_TYPE_DEPTH / 4 || found.len() > 12 => {}
         Some(record) => record
             .members
             .iter()
@@ -94,6 +94,12 @@ fn as_container(types: &Types, ty: TypeId) -> Option<(Class, Vec<Member>)> {
             Class::String,
             vec![named("data", data), named("size", size), Member { offset: 16, ..named("capacity", size) }],
         ),
+        ("basic_string", 24, _) if uses_new => {
+            let data = parts.iter().find(|part| part.offset == 16 && is_pointer(part))?;
+            let size = parts.iter().find(|part| part.offset == 8 && types.size(part.ty) == Some(8))?;
+            let capacity = Member { offset: 0, ..named("capacity", size) };
+            (Class::PackedString, vec![named("data", data), named("size", size), capacity])
+        }
         ("vector", 24, [begin, end, limit]) if uses_new && parts.iter().all(is_pointer) => {
             (Class::Vector, vec![named("begin", begin), named("end", end), named("limit", limit)])
         }
@@ -103,6 +109,37 @@ fn as_container(types: &Types, ty: TypeId) -> Option<(Class, Vec<Member>)> {
         ("array", _, [elements]) => (Class::Plain, vec![named("data", elements)]),
         _ => return None,
     })
+}
+
+/// Where a standard container has its elements.
+pub struct Contents {
+    /// Their type.
+    pub element: TypeId,
+    /// The address of the first, or if they lie inside the container, its offset.
+    pub start: u64,
+    /// Whether they do.
+    pub is_inside: bool,
+    /// How many there are.
+    pub count: u64,
+}
+
+impl Contents {
+    /// From the container's own bytes. `None` for any other type.
+    pub fn of(types: &Types, ty: TypeId, bytes: &[u8]) -> Option<Self> {
+        let record = types.record(ty).filter(|record| record.class.is_container())?;
+        let word = |index: usize| {
+            Some(u64::from_le_bytes(*bytes.get(record.members.get(index)?.offset as usize..)?.first_chunk()?))
+        };
+        let element = types.pointee(record.members.first()?.ty)?;
+        let size = types.size(element).filter(|&size| size > 0)?;
+        let is_inside = record.class == Class::PackedString && bytes.first()? & 1 == 0;
+        let (start, count) = match record.class {
+            _ if is_inside => (size, u64::from(bytes[0] >> 1)),
+            Class::Vector => (word(0)?, word(1)?.checked_sub(word(0)?)? / size),
+            _ => (word(0)?, word(1)?),
+        };
+        Some(Self { element, start, is_inside, count })
+    }
 }
 
 fn is_passed_by_address(types: &Types, ty: TypeId, depth: usize) -> bool {

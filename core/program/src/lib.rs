@@ -27,7 +27,7 @@ mod unwind;
 mod variables;
 
 pub use address::{Bias, FileAddr};
-pub use cxx::{Spelling, bare_name, is_called};
+pub use cxx::{Contents, Spelling, bare_name, is_called};
 pub use debug_info::{DebugInfo, Global, SourceFrame, Unit};
 pub use digest::Digests;
 pub use function::{Function, Obstacle, Parameter};

@@ -131,10 +131,20 @@ pub enum Class {
     Closed,
     /// `std::string`. In the place of its own members it has `data`, `size` and `capacity`.
     String,
+    /// libc++'s `std::string`, with the same three. They count only if `capacity` is odd; a short one has its size and
+    /// its characters in their place.
+    PackedString,
     /// `std::vector`, with `begin`, `end` and `limit`.
     Vector,
     /// `std::string_view` or `std::span`, with `data` and `size`.
     View,
+}
+
+impl Class {
+    /// Whether it is one of the standard library's whose layout is known.
+    pub fn is_container(self) -> bool {
+        !matches!(self, Self::Plain | Self::Closed)
+    }
 }
 
 /// A member of a struct or a union.

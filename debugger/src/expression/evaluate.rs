@@ -209,7 +209,9 @@ impl Scope<'_> {
             (None, part) if depth < MAX_ANONYMOUS_DEPTH => self.members(&part, depth + 1),
             (None, _) => Vec::new(),
         };
-        members.into_iter().flat_map(expand).collect()
+        let mut members: Vec<_> = members.into_iter().flat_map(expand).collect();
+        self.unpack_container(whole, &mut members);
+        members
     }
 
     /// A struct, or the one that a pointer leads to.

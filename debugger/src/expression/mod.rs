@@ -1,5 +1,6 @@
 //! C expressions over a stopped tracee, by the types of its debug info.
 
+mod containers;
 mod evaluate;
 mod format;
 mod guard;

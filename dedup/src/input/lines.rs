@@ -28,7 +28,7 @@ pub fn for_each(mut reader: impl BufRead, mut visit: impl FnMut(&[u8])) -> io::R
         // A frame that the end of the file has cut could name the wrong line. Without the first there is no stack at all.
         let is_cut_frame = || {
             crate::parse::frames::parse(&String::from_utf8_lossy(&line))
-                .is_some_and(|frame| frame.number > 0 && !frame.from_gdb)
+                .is_some_and(|frame| frame.number > 0 && !frame.from_debugger)
         };
         if !line.is_empty() && (end.is_some() || (buffer.is_empty() && !is_cut_frame())) {
             visit(&line);

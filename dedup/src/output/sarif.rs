@@ -48,11 +48,14 @@ impl Listing {
                     "frames": frames.iter().map(|frame| json!({"location": location(frame)})).collect::<Vec<_>>(),
                 })
             };
+            // Code scanning refuses a whole upload for one result with no file, so the report's own may stand in.
+            let mut place = bucket.place(&self.grouping.ignored).cloned().unwrap_or_default();
+            place.file.get_or_insert_with(|| bucket.representative.to_string());
             let mut result = json!({
                 "ruleId": report.kind,
                 "level": if rating.severity == Severity::NotExploitable { "warning" } else { "error" },
                 "message": {"text": format!("{} in {}. {}: {}.", report.title(), self.place(bucket), rating.severity, rating.reason)},
-                "locations": bucket.place(&self.grouping.ignored).map(location).into_iter().collect::<Vec<_>>(),
+                "locations": [location(&place)],
                 "stacks": report.stacks().map(stack).collect::<Vec<_>>(),
                 "occurrenceCount": bucket.members.len(),
                 "fingerprints": {"retakeBucket/v1": bucket.id},

@@ -6,8 +6,8 @@ pub struct FrameLine {
     pub number: u32,
     pub address: Option<u64>,
     pub frame: Frame,
-    /// Whether it is in gdb's form, which needs no header before it.
-    pub from_gdb: bool,
+    /// Whether it is in a debugger's form, which needs no header before it.
+    pub from_debugger: bool,
 }
 
 pub fn hex(text: &str) -> Option<u64> {
@@ -26,7 +26,7 @@ pub fn split_place(place: &str) -> (&str, Option<u32>) {
 }
 
 /// Takes a final `(...)` off the text.
-fn take_parenthesis<'a>(text: &mut &'a str, wanted: impl Fn(&str) -> bool) -> Option<&'a str> {
+pub fn take_parenthesis<'a>(text: &mut &'a str, wanted: impl Fn(&str) -> bool) -> Option<&'a str> {
     let inner = text.strip_suffix(')')?;
     // A path may hold parentheses of its own, as in `/memfd:name (deleted)`.
     let mut depth = 0;
@@ -40,19 +40,25 @@ fn take_parenthesis<'a>(text: &mut &'a str, wanted: impl Fn(&str) -> bool) -> Op
     })
 }
 
-fn name(text: &str) -> Option<String> {
-    (!matches!(text, "" | "??" | "<null>" | "<unknown>")).then(|| text.to_owned())
+pub fn name(text: &str) -> Option<String> {
+    (!matches!(text, "" | "??" | "???" | "n/a" | "<null>" | "<unknown>")).then(|| text.to_owned())
 }
 
 /// Whatever comes before the `#`, such as a timestamp, is skipped.
 pub fn parse(line: &str) -> Option<FrameLine> {
     let (number, rest) = line.match_indices('#').take(4).find_map(|(at, _)| {
         let (digits, rest) = line[at + 1..].split_once(' ')?;
-        Some((digits.parse().ok()?, rest.trim()))
+        Some((digits.trim_end_matches(':').parse().ok()?, rest.trim()))
     })?;
     let address = hex(rest);
     let mut rest =
         if address.is_some() { rest.split_once(' ').map_or("", |(_, rest)| rest.trim_start()) } else { rest };
+    let from_lldb = line.contains("frame #");
+    // gdb's arguments may hold any text.
+    let may_be_other = from_lldb || !(rest.starts_with("in ") || rest.contains('='));
+    if may_be_other && let Some(frame) = super::backtraces::frame(rest) {
+        return Some(FrameLine { number, address, frame, from_debugger: from_lldb });
+    }
     rest = rest.strip_prefix("in ").or_else(|| rest.strip_prefix("IN ")).unwrap_or(rest);
     let mut frame = Frame {
         build_id: take_parenthesis(&mut rest, |inner| {
@@ -69,12 +75,14 @@ pub fn parse(line: &str) -> Option<FrameLine> {
         (frame.module, frame.offset) = (name(module), hex(offset));
     }
     if module.is_none() && parse_gdb(rest, &mut frame) {
-        return Some(FrameLine { number, address, frame, from_gdb: true });
+        return Some(FrameLine { number, address, frame, from_debugger: true });
     }
     // A C name has no space, so a path after one may. In a C++ name only the last word can be the path.
     let is_plain = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
     let split = rest.split_once(' ').filter(|(function, place)| is_plain(function) && place.starts_with(['/', '.']));
+    let drive = rest.find(":\\").and_then(|colon| rest.get(..colon)?.rfind(' '));
     let split = split
+        .or_else(|| drive.map(|space| (&rest[..space], &rest[space + 1..])))
         .or_else(|| rest.rsplit_once(' '))
         .filter(|(_, place)| *place == "<null>" || (place.contains(['.', '/']) && !place.ends_with(')')));
     let (function, place) = split.unwrap_or((rest, ""));
@@ -84,7 +92,7 @@ pub fn parse(line: &str) -> Option<FrameLine> {
         number,
         address,
         frame,
-        from_gdb: false,
+        from_debugger: false,
     })
 }
 

@@ -29,6 +29,7 @@ const DESCRIBED: &[(&str, &str)] = &[
     ("destroy of a locked mutex", "destroy-locked-mutex"),
     ("deadly signal", "deadly-signal"),
     ("timeout", Report::HANG),
+    ("fuzz target overwrites", "overwrites-const-input"),
     ("fuzz target exited", "fuzz-target-exited"),
 ];
 /// The sanitizer's own troubles, which say nothing of the program.
@@ -53,12 +54,8 @@ pub fn parse(line: &str, lower: &str) -> Option<Report> {
     if let Some(at) = lower.find(": runtime error: ") {
         return undefined_behavior(line, at);
     }
-    if let Some(at) = ["received signal sig", "terminated with signal sig"]
-        .iter()
-        .find_map(|marker| Some(lower.find(marker)? + marker.len()))
-    {
-        let kind = signal(line[at..].split(' ').next()?)?;
-        return Some(Report { kind: kind.into(), headline: format!("SIG{}", &line[at..]), ..Report::default() });
+    if let Some(report) = fatal_signal(line, lower).or_else(|| panic(line, lower)) {
+        return Some(report);
     }
     let start = lower.find("error: ").or_else(|| lower.find("warning: "))?;
     let (tool, message) = line[start..].split_once(": ")?.1.split_once(": ")?;
@@ -82,15 +79,51 @@ pub fn parse(line: &str, lower: &str) -> Option<Report> {
     })
 }
 
+/// As gdb, lldb, Valgrind, Android and systemd-coredump announce one.
+fn fatal_signal(line: &str, lower: &str) -> Option<Report> {
+    let named = ["received signal sig", "terminated with signal sig", "stop reason = signal sig"];
+    let numbered = || {
+        let (number, rest) = after(line, lower, "signal")?.trim_start_matches([':', ' ']).split_once(" (")?;
+        let is_fatal = ["signal: ", "default action of", "), code "].iter().any(|marker| lower.contains(marker));
+        number.parse::<u8>().ok().filter(|_| is_fatal).map(|_| rest)
+    };
+    let mach = || after(line, lower, "stop reason = exc_bad_access").map(|_| "SEGV");
+    let rest = named.iter().find_map(|marker| after(line, lower, marker)).or_else(numbered).or_else(mach)?;
+    let word = rest.split([' ', ':', ')']).next()?;
+    let kind = signal(word)?;
+    let address = ["fault address: ", "fault addr ", "address="].iter().find_map(|marker| after(line, lower, marker));
+    let headline = format!("SIG{kind}{}", rest[word.len()..].trim_start_matches(')'));
+    Some(Report { kind: kind.into(), headline, address: address.and_then(hex), ..Report::default() })
+}
+
+/// The place that ends `text`, which may be quoted or stand in a sentence.
+fn last_place(text: &str) -> Option<Frame> {
+    let (file, line) = split_place(text.rsplit([' ', '\t', '`', '"', '\'', '(']).next()?);
+    Some(Frame { file: Some(file.to_owned()), line: Some(line?), ..Frame::default() })
+}
+
+/// Rust's, whose place stands for its stack.
+fn panic(line: &str, lower: &str) -> Option<Report> {
+    let rest = after(line, lower, " panicked at ").filter(|_| lower.contains("thread '"))?;
+    let stack = vec![last_place(rest.trim_end_matches(':'))?];
+    Some(Report { kind: "panic".into(), headline: format!("panicked at {rest}"), stack, ..Report::default() })
+}
+
 /// Until a stack follows, the place in the message stands for one.
 fn undefined_behavior(line: &str, at: usize) -> Option<Report> {
-    let (file, number) = split_place(line[..at].rsplit([' ', '\t']).next()?);
     // Other languages say "runtime error" too, but not after a place.
-    let place = Frame { file: Some(file.to_owned()), line: Some(number?), ..Frame::default() };
+    let place = last_place(&line[..at])?;
     Some(Report {
         kind: Report::UNDEFINED.into(),
         headline: line[at + 2..].to_owned(),
         stack: vec![place],
         ..Report::default()
     })
+}
+
+/// From `AddressSanitizer: kind place`.
+pub fn kind_in_summary(summary: &str) -> Option<String> {
+    let word = summary.split_once(": ")?.1.split(' ').next()?;
+    let kind = signal(word).map_or_else(|| word.to_ascii_lowercase(), str::to_owned);
+    kind.starts_with(|first: char| first.is_ascii_alphabetic()).then(|| kind.chars().take(64).collect())
 }

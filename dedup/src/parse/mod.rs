@@ -3,8 +3,11 @@
 //! Every marker is looked for anywhere in its line and in any letter case, which is what makes timestamps and other
 //! prefixes harmless.
 
+mod backtraces;
 pub(crate) mod frames;
 mod headers;
+mod kernel;
+mod valgrind;
 
 use std::borrow::Cow;
 
@@ -27,11 +30,24 @@ enum Section {
     Skipped,
 }
 
+/// Valgrind and the kernel do not number their frames.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Dialect {
+    #[default]
+    Numbered,
+    Valgrind,
+    Kernel,
+}
+
 /// The lines that announce a further stack.
 const SECTIONS: &[(&str, Section)] = &[
     ("freed by thread", Section::Freed),
     ("allocated by thread", Section::Allocated),
     ("allocated by main thread", Section::Allocated),
+    ("freed by task", Section::Freed),
+    ("allocated by task", Section::Allocated),
+    ("uninitialised value was created", Section::Allocated),
+    (" alloc'd", Section::Allocated),
     ("uninitialized value was created", Section::Allocated),
     ("is located in stack of thread", Section::Other),
     ("previous write of size", Section::Other),
@@ -46,8 +62,11 @@ pub struct Parser {
     /// Where the next frames go.
     section: Section,
     next_number: u32,
-    /// Whether the lines so far are within one leak report, which lists many leaks.
-    in_leaks: bool,
+    dialect: Dialect,
+    /// Whether any report has begun. Before that, a stack may belong to one whose first line is cut off.
+    has_opened: bool,
+    /// Whether a leak has been seen since the last heading.
+    has_leak: bool,
     /// Whether glibc has just said that a stack guard was overwritten.
     smashed_stack: bool,
     lower: String,
@@ -85,6 +104,15 @@ impl Parser {
                 |frame: &&mut Frame| names.split(", ").any(|name| frame.plain_function().as_deref() == Some(name));
             return report.stack.iter_mut().filter(is_named).for_each(|frame| frame.never_returns = true);
         }
+        let unnumbered = match self.dialect {
+            Dialect::Numbered => None,
+            Dialect::Valgrind => valgrind::message(line).and_then(valgrind::frame),
+            Dialect::Kernel => kernel::frame(line).filter(|_| !line.contains("KASAN:")),
+        };
+        if let Some(frame) = unnumbered {
+            self.frame(frames::FrameLine { number: self.next_number, address: None, frame, from_debugger: false });
+            return;
+        }
         let mut lower = std::mem::take(&mut self.lower);
         line.clone_into(&mut lower);
         lower.make_ascii_lowercase();
@@ -104,9 +132,14 @@ impl Parser {
     }
 
     fn close(&mut self) {
-        // The heading of a leak report is no leak itself.
-        self.finished
-            .extend(self.current.take().filter(|report| report.kind != Report::LEAK || !report.stack.is_empty()));
+        if let Some(mut report) = self.current.take() {
+            if report.kind.is_empty() && report.access.is_some() {
+                report.kind = "unknown-crash".into();
+            }
+            // The heading of a leak report is no leak itself.
+            let is_heading = report.kind == Report::LEAK && report.stack.is_empty();
+            self.finished.extend(Some(report).filter(|report| !is_heading && !report.kind.is_empty()));
+        }
         self.section = Section::Skipped;
     }
 
@@ -115,15 +148,24 @@ impl Parser {
         if std::mem::take(&mut self.smashed_stack) && matches!(report.kind.as_str(), "ABRT" | "deadly-signal") {
             report.kind = "stack-smashing".into();
         }
+        (self.has_opened, self.dialect) = (true, Dialect::Numbered);
         self.current = Some(report);
         self.section = Section::Stack;
         self.next_number = 0;
     }
 
+    /// It counts only if a summary gives it a kind, or it tells of an access.
+    fn open_headless(&mut self) {
+        self.open(Report { headline: "a report whose first line is missing".into(), ..Report::default() });
+    }
+
     /// Returns false if the line only looked like a frame.
     fn frame(&mut self, line: frames::FrameLine) -> bool {
+        if !self.has_opened && !line.from_debugger && line.number == 0 && line.address.is_some() {
+            self.open_headless();
+        }
         let is_awaited = self.current.is_some() && self.section != Section::Skipped;
-        if line.from_gdb && line.number == 0 && (!is_awaited || self.next_number > 1) {
+        if line.from_debugger && line.number == 0 && (!is_awaited || self.next_number > 1) {
             // Of several threads' stacks, only the first counts. A bare backtrace is a report of its own.
             if self.current.is_some() {
                 self.section = Section::Skipped;
@@ -140,7 +182,7 @@ impl Parser {
             Section::Skipped => return true,
         };
         // gdb prints the first frame twice for a core file, and UBSan's stack replaces the place in its message.
-        if line.number == 0 && (self.next_number == 0 || (line.from_gdb && self.next_number == 1)) {
+        if line.number == 0 && (self.next_number == 0 || (line.from_debugger && self.next_number == 1)) {
             stack.clear();
         } else if line.number < self.next_number {
             self.section = Section::Skipped;
@@ -151,40 +193,80 @@ impl Parser {
         if stack.len() < MAX_FRAMES {
             stack.push(line.frame);
         }
-        if line.from_gdb && line.number == 0 && is_nowhere && report.kind == "SEGV" {
+        if line.from_debugger && line.number == 0 && is_nowhere && report.kind == "SEGV" {
             report.access = Some(Access::Execute);
             report.address = line.address;
         }
         true
     }
 
-    fn text(&mut self, line: &str, lower: &str) {
+    fn header(&mut self, report: Report) {
+        let last = self.finished.last().or(self.current.as_ref()).filter(|last| !last.kind.is_empty());
+        // A fuzzer or a debugger that sees the sanitizer abort has nothing to add.
+        let is_echo = matches!(report.kind.as_str(), "ABRT" | "deadly-signal")
+            && last.is_some_and(|last| !last.headline.starts_with("SIG") && report.address.is_none());
+        // Nor has Valgrind, when the access that it has reported then ends the program.
+        let is_fatal_end = self.dialect == Dialect::Valgrind
+            && report.is_fault()
+            && self.current.as_ref().is_some_and(Report::is_fault);
+        if is_echo || is_fatal_end {
+            self.section = Section::Skipped;
+            return;
+        }
+        // lldb and Android announce a signal once before they do so with its stack.
+        self.current.take_if(|own| {
+            let is_repeated = own.stack.is_empty() || own.stack.len() == 1 && own.headline == report.headline;
+            own.kind == report.kind && own.headline.starts_with("SIG") && is_repeated
+        });
+        self.has_leak = false;
+        self.open(report);
+    }
+
+    /// Returns whether the line has begun a report, or is to be passed over.
+    fn begins_report(&mut self, line: &str, lower: &str) -> bool {
+        let of_valgrind = valgrind::message(line);
+        let has_no_stack = self.current.as_ref().is_some_and(|report| report.stack.is_empty());
         if let Some(report) = headers::parse(line, lower) {
-            self.in_leaks = report.kind == Report::LEAK;
-            // A fuzzer or a debugger that sees the sanitizer abort has nothing to add.
-            let is_echo = matches!(report.kind.as_str(), "ABRT" | "deadly-signal")
-                && self
-                    .finished
-                    .last()
-                    .or(self.current.as_ref())
-                    .is_some_and(|last| !last.headline.starts_with("SIG") && report.address.is_none());
-            return if is_echo { self.section = Section::Skipped } else { self.open(report) };
+            let says_default_action = of_valgrind.is_some() && lower.contains("default action");
+            self.header(report);
+            self.dialect = if says_default_action { Dialect::Valgrind } else { self.dialect };
+        } else if let Some(report) = of_valgrind.and_then(|message| valgrind::header(message, lower)) {
+            self.open(report);
+            self.dialect = Dialect::Valgrind;
+        } else if let Some(report) = kernel::header(line, lower) {
+            // Each inlined function gets such a line.
+            if self.dialect != Dialect::Kernel || !has_no_stack {
+                self.open(report);
+            }
+            self.dialect = Dialect::Kernel;
+        } else if lower.contains(" of user ") && lower.contains("dumped core") {
+            if !has_no_stack {
+                self.open(Report { kind: "crash".into(), headline: "a core dump".into(), ..Report::default() });
+            }
+        } else if let Some(at) = lower.find("direct leak of ") {
+            // What only a leaked block points to goes with that block.
+            if std::mem::replace(&mut self.has_leak, true) && lower[..at].ends_with("in") {
+                self.section = Section::Skipped;
+            } else {
+                self.open(Report { kind: Report::LEAK.into(), headline: line[at..].to_owned(), ..Report::default() });
+            }
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn text(&mut self, line: &str, lower: &str) {
+        if self.begins_report(line, lower) {
+            return;
         }
         self.smashed_stack |= lower.contains("stack smashing detected");
-        if self.in_leaks
-            && let Some(at) = lower.find("direct leak of ")
+        let starts = [" of size ", "the signal is caused by a ", "summary: "];
+        if !self.has_opened
+            && starts.iter().any(|start| lower.contains(start))
+            && [" at 0x", "memory access", "sanitizer: "].iter().any(|part| lower.contains(part))
         {
-            // What only a leaked block points to goes with that block.
-            return match lower[..at].ends_with("in")
-                && !self.finished.is_empty() | self.current.as_ref().is_some_and(|leak| !leak.stack.is_empty())
-            {
-                true => self.section = Section::Skipped,
-                false => self.open(Report {
-                    kind: Report::LEAK.into(),
-                    headline: line[at..].to_owned(),
-                    ..Report::default()
-                }),
-            };
+            self.open_headless();
         }
         let Some(report) = &mut self.current else { return };
         if let Some(summary) = after(line, lower, "summary: ").filter(|_| lower.contains("sanitizer: ")) {
@@ -192,10 +274,22 @@ impl Parser {
             if report.stack.is_empty() && report.kind != Report::LEAK {
                 report.stack.extend(summary_frame(summary));
             }
-            self.in_leaks = false;
+            if report.kind.is_empty() {
+                report.kind = headers::kind_in_summary(summary).unwrap_or_default();
+            }
             return self.close();
         }
-        if let Some(&(_, section)) = SECTIONS.iter().find(|(marker, _)| lower.contains(marker)) {
+        let mut announced = SECTIONS.iter().find(|(marker, _)| lower.contains(marker)).map(|&(_, section)| section);
+        match self.dialect {
+            Dialect::Valgrind if valgrind::message(line) == Some("") => self.section = Section::Skipped,
+            Dialect::Valgrind => {
+                valgrind::note_address(report, line, lower);
+                announced = announced.or(lower.ends_with("free'd").then_some(Section::Freed));
+            }
+            Dialect::Kernel if lower.ends_with(':') && !report.stack.is_empty() => self.section = Section::Skipped,
+            _ => {}
+        }
+        if let Some(section) = announced {
             let is_free_in_tsan = section == Section::Other && report.kind == "heap-use-after-free";
             let section = if is_free_in_tsan { Section::Freed } else { section };
             let is_first = report.stacks_mut()[section as usize].is_empty();

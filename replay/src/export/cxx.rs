@@ -7,7 +7,7 @@ use std::rc::Rc;
 use retake_log::Log;
 use retake_process::apply::{parameter_type, scalar_type};
 use retake_process::call::transcript::ToldCall;
-use retake_program::{Class, Spelling, Type, TypeId, bare_name};
+use retake_program::{Class, Contents, Spelling, Type, TypeId, bare_name};
 
 use super::files::Files;
 use super::functions::mentions;
@@ -70,14 +70,12 @@ fn copy(bytes: &[u8]) -> String {
 /// An expression for a standard container, whose type is spelt `class`.
 fn container(call: &ToldCall, class: &str, ty: TypeId, bytes: &[u8]) -> Option<String> {
     let types = &call.target.debug_info().types;
-    let record = types.record(ty).filter(|record| !matches!(record.class, Class::Plain | Class::Closed))?;
-    let [data, second, ..] = &record.members[..] else { return None };
-    let element = types.pointee(data.ty).filter(|&element| scalar_type(types, element, None).is_some())?;
-    let (start, second, size) = (word(bytes, data.offset)?, word(bytes, second.offset)?, types.size(element)?);
-    let count = if record.class == Class::Vector { second.checked_sub(start)? / size } else { second };
-    let elements = bytes_at(call, start).unwrap_or_default().get(..count.checked_mul(size)? as usize)?;
+    let Contents { element, start, is_inside, count } = Contents::of(types, ty, bytes)?;
+    let length = count.checked_mul(scalar_type(types, element, None)?.bytes as u64)?;
+    let from_first = if is_inside { bytes.get(start as usize..) } else { bytes_at(call, start) };
+    let elements = from_first.unwrap_or_default().get(..length as usize)?;
     let data = format!("({class}::value_type *){}", copy(elements));
-    Some(match record.class {
+    Some(match types.record(ty)?.class {
         Class::Vector => format!("[&] {{ auto *first = {data}; return {class}(first, first + {count}); }}()"),
         _ => format!("{class}({data}, {count})"),
     })
@@ -116,7 +114,8 @@ impl CxxWriter {
         } else if let Some(name) = name.filter(|name| call.dump.files.contains_key(*name)) {
             return string_literal(&self.files.path_for(name, call, place));
         } else if let Some(value) = bytes.and_then(|bytes| container(call, class, ty, bytes)) {
-            let is_fixed = types.is_const(ty) && types.record(ty).is_some_and(|record| record.class == Class::String);
+            let is_fixed = types.is_const(ty)
+                && types.record(ty).is_some_and(|record| matches!(record.class, Class::String | Class::PackedString));
             return if is_fixed { format!("retake_without_room(new {value})") } else { format!("new auto({value})") };
         } else if let Some(bytes) = bytes.filter(|_| !is_class) {
             return copy(bytes);

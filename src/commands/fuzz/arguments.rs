@@ -109,7 +109,7 @@ pub struct Arguments {
     /// Write the inferred contracts to this new file, as a start for retake.toml
     #[arg(long, value_name = "FILE")]
     pub write_config: Option<PathBuf>,
-    /// For a harness or --input: at the end, write the corpus and the crashes to this folder as plain files
+    /// At the end, write the corpus and the crashes of a harness or of --input to this folder as plain files
     #[arg(long, value_name = "DIR")]
     pub write_inputs: Option<PathBuf>,
     /// Record this environment variable in logs; may be repeated

@@ -100,11 +100,19 @@ pub fn take(size: u64) -> Option<u64> {
     Some(block)
 }
 
-/// It ends the call unless this is the start of a live block.
-fn size_of(block: u64) -> u64 {
+/// A block's mark tells this, since only the matching function may take it back.
+#[derive(Clone, Copy)]
+enum MadeBy {
+    Malloc,
+    New,
+    NewArray,
+}
+
+/// It ends the call unless this is the start of a live block of that kind.
+fn size_of(block: u64, made_by: MadeBy) -> u64 {
     let [mark, size]: [u64; 2] = memory::read(block - 16);
     let [before, first]: [u8; 2] = memory::read(shadow_of(block) - 1);
-    if mark != !block || before != IN_RED_ZONE || first == FREED || size > LARGEST_BLOCK {
+    if mark != !block ^ made_by as u64 || before != IN_RED_ZONE || first == FREED || size > LARGEST_BLOCK {
         call::end(ending::NEEDS_MALLOC);
     }
     size
@@ -116,14 +124,30 @@ fn original(function: u64, first: u64, second: u64) -> u64 {
     function(first, second)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn retake_malloc(size: u64) -> u64 {
+#[inline(always)]
+fn allocate(size: u64, made_by: MadeBy, asans: u64) -> u64 {
     // ASan's `malloc(0)` has one byte too.
-    let Some(block) = take(size.max(1)) else { return original(setup().allocator.malloc, size, 0) };
+    let Some(block) = take(size.max(1)) else { return original(asans, size, 0) };
+    memory::write(block - 16, !block ^ made_by as u64);
     let filler = checks::uninitialised::filler();
     fill(block, filler.unwrap_or(FILLER), size.clamp(1, FILLED_BYTES));
     fill(block + FILLED_BYTES, filler.unwrap_or(0), size.saturating_sub(FILLED_BYTES));
     block
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_malloc(size: u64) -> u64 {
+    allocate(size, MadeBy::Malloc, setup().allocator.malloc)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_new(size: u64) -> u64 {
+    allocate(size, MadeBy::New, setup().allocator.new)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_new_array(size: u64) -> u64 {
+    allocate(size, MadeBy::NewArray, setup().allocator.new_array)
 }
 
 #[unsafe(no_mangle)]
@@ -154,7 +178,7 @@ extern "C" fn retake_realloc(old: u64, size: u64) -> u64 {
     if old == 0 {
         return retake_malloc(size);
     }
-    let kept = size_of(old).min(size);
+    let kept = size_of(old, MadeBy::Malloc).min(size);
     let block = if size == 0 { 0 } else { retake_malloc(size) };
     if block != 0 || size == 0 {
         memory::copy(block, old, kept);
@@ -163,20 +187,49 @@ extern "C" fn retake_realloc(old: u64, size: u64) -> u64 {
     block
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn retake_free(block: u64) {
+/// `stated` is the size that C++ passes to some of its functions.
+#[inline(always)]
+fn release(block: u64, stated: Option<u64>, made_by: MadeBy, asans: u64) {
     if !holds(block) {
         if block != 0 {
-            original(setup().allocator.free, block, 0);
+            original(asans, block, stated.unwrap_or(0));
         }
         return;
     }
-    let (shadow, granules) = (shadow_of(block), size_of(block).div_ceil(8));
-    fill(shadow, FREED, granules);
-    memory::write(shadow + granules, [IN_RED_ZONE; 16]);
+    let (shadow, size) = (shadow_of(block), size_of(block, made_by));
+    if stated.is_some_and(|stated| stated.max(1) != size) {
+        call::end(ending::NEEDS_MALLOC);
+    }
+    fill(shadow, FREED, size.div_ceil(8));
+    memory::write(shadow + size.div_ceil(8), [IN_RED_ZONE; 16]);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_free(block: u64) {
+    release(block, None, MadeBy::Malloc, setup().allocator.free)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_delete(block: u64) {
+    release(block, None, MadeBy::New, setup().allocator.delete)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_delete_array(block: u64) {
+    release(block, None, MadeBy::NewArray, setup().allocator.delete_array)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_delete_sized(block: u64, size: u64) {
+    release(block, Some(size), MadeBy::New, setup().allocator.delete_sized)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn retake_delete_array_sized(block: u64, size: u64) {
+    release(block, Some(size), MadeBy::NewArray, setup().allocator.delete_array_sized)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn retake_malloc_usable_size(block: u64) -> u64 {
-    if holds(block) { size_of(block) } else { original(setup().allocator.usable_size, block, 0) }
+    if holds(block) { size_of(block, MadeBy::Malloc) } else { original(setup().allocator.usable_size, block, 0) }
 }

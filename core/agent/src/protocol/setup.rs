@@ -132,6 +132,12 @@ pub struct Allocator {
     pub strdup: u64,
     pub usable_size: u64,
     pub free: u64,
+    pub new: u64,
+    pub new_array: u64,
+    pub delete: u64,
+    pub delete_array: u64,
+    pub delete_sized: u64,
+    pub delete_array_sized: u64,
 }
 
 /// The addresses of ASan's functions that describe an error; all 0 without ASan.

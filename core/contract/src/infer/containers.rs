@@ -7,6 +7,8 @@ use crate::observed::{Container, ContainerKind};
 
 /// libstdc++ takes it for granted that a string which it may change has room for as much as a short one holds.
 const ROOM_OF_STRING: usize = 17;
+/// So does libc++.
+const ROOM_OF_PACKED_STRING: usize = 24;
 
 impl<'g> Walk<'g, '_> {
     pub(super) fn add_container(&mut self, field: &Field<'g>, container: &'g Container) {
@@ -20,7 +22,7 @@ impl<'g> Walk<'g, '_> {
             bounds: Bounds { max, evidence: Evidence::Stated, ..Bounds::default() },
             is_masked: data.is_masked,
             is_unbounded: true,
-            zeros: usize::from(*kind == ContainerKind::String),
+            zeros: usize::from(matches!(kind, ContainerKind::String | ContainerKind::PackedString)),
             ..Buffer::of(data.ty.clone())
         };
         let lengths = others.iter().filter_map(|member| member.length(1, 0));
@@ -33,6 +35,11 @@ impl<'g> Walk<'g, '_> {
                 buffer.room = ROOM_OF_STRING;
                 buffer.bounds.lengths.extend(size.length(1, 0));
                 buffer.bounds.capacities.extend(capacity.length(1, 0).map(|length| Length { spare: 1, ..length }));
+            }
+            (ContainerKind::PackedString, [size, capacity]) => {
+                (buffer.room, buffer.step) = (if *is_const { 0 } else { ROOM_OF_PACKED_STRING }, 2);
+                buffer.bounds.lengths.extend(size.length(1, 0));
+                buffer.bounds.capacities.extend(capacity.length(1, 1));
             }
             _ => buffer.bounds.lengths = lengths.collect(),
         }

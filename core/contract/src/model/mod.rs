@@ -187,6 +187,8 @@ pub struct Buffer {
     pub zeros: usize,
     /// The block never holds fewer elements than this.
     pub room: usize,
+    /// What it holds is a multiple of this.
+    pub step: usize,
     /// Whether edits overwrite it where it lies, instead of making a new block.
     pub in_place: bool,
     /// Inputs that it must grow with, for lack of a length of its own.
@@ -294,6 +296,7 @@ impl Buffer {
             is_string: false,
             zeros: 0,
             room: 0,
+            step: 1,
             in_place: false,
             follows: Vec::new(),
             dimensions: Vec::new(),
@@ -316,7 +319,7 @@ impl Buffer {
 
     /// How many elements the block has when it holds `count`.
     pub fn block_count(&self, count: usize) -> usize {
-        let needed = count + self.zeros;
+        let needed = (count + self.zeros).next_multiple_of(self.step);
         // Code that masks an index with its capacity relies on a power of two.
         let masked = !self.bounds.capacities.is_empty() && self.room.is_power_of_two();
         if masked && needed > self.room { needed.next_power_of_two() } else { needed.max(self.room) }

@@ -75,6 +75,8 @@ pub struct Container {
 pub enum ContainerKind {
     /// In a block of its own, with a terminator.
     String,
+    /// The same, in a block of an even size. Its capacity is that size and one.
+    PackedString,
     /// In a block of its own.
     Vector,
     /// In another's.

@@ -43,8 +43,9 @@ impl Located {
         let name = member.name.as_deref().unwrap_or_default();
         let path = if pointee.is_some() { self.place.path.arrow(name) } else { self.place.path.field(name) };
         let mut part = self.part(types, path, member.ty, member.offset);
-        let owner = types.record(pointee.unwrap_or(self.ty)).map(|record| record.class);
-        if matches!(owner, Some(Class::String | Class::Vector)) && member.offset == 0 {
+        let owner = types.record(pointee.unwrap_or(self.ty));
+        let owner = owner.filter(|record| record.class.is_container() && record.class != Class::View);
+        if owner.and_then(|record| record.members.first()).is_some_and(|first| first.offset == member.offset) {
             part.place.form = Form::Owning;
         }
         if let Some(bits) = member.bits {

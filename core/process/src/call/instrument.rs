@@ -48,6 +48,15 @@ pub fn divert_allocator(link: &Link, space: &AddressSpace) -> Result<()> {
         ("malloc_usable_size", "retake_malloc_usable_size"),
         ("free", "retake_free"),
     ];
+    /// Those that follow there.
+    const OPERATORS: [(&str, &str); 6] = [
+        ("_Znwm", "retake_new"),
+        ("_Znam", "retake_new_array"),
+        ("_ZdlPv", "retake_delete"),
+        ("_ZdaPv", "retake_delete_array"),
+        ("_ZdlPvm", "retake_delete_sized"),
+        ("_ZdaPvm", "retake_delete_array_sized"),
+    ];
     let malloc = space.allocator_symbol("malloc")?;
     let Some(asan) = space.module_at(malloc).filter(|loaded| loaded.is_runtime_code(malloc) && space.has_asan()) else {
         return Ok(());
@@ -60,6 +69,13 @@ pub fn divert_allocator(link: &Link, space: &AddressSpace) -> Result<()> {
         let Some(entry) = entry.filter(|&entry| !patch::is_hooked(link, asan, entry)) else { return Ok(()) };
         entries.push([entry, space.agent_symbol(own)?]);
     }
+    let operator = |(name, own): (&str, &'static str)| {
+        let entry = asan.symbol(name).filter(|&entry| !patch::is_hooked(link, asan, entry))?;
+        // The program may have replaced it.
+        let is_asans = asan.function_at(entry).is_none() || asan.is_runtime_code(entry);
+        is_asans.then_some([entry, space.agent_symbol(own).ok()?])
+    };
+    entries.extend(OPERATORS.into_iter().map(operator).collect::<Option<Vec<_>>>().unwrap_or_default());
     let switch = link.call(space.agent_symbol("retake_heap_switch")?, &[])?;
     link.write(setup_field!(allocator), patch::divert(link, space, asan, switch, &entries)?.as_bytes())
 }

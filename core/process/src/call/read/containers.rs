@@ -2,7 +2,7 @@
 
 use retake_contract::Form;
 use retake_contract::observed::{Container, ContainerKind, Data, Member, Node};
-use retake_program::{Class, Record, TypeId};
+use retake_program::{Class, Contents, Record, TypeId};
 
 use super::{MAX_BLOCK_BYTES, Reader};
 use crate::apply::{element_type, scalar_type};
@@ -12,21 +12,19 @@ impl Reader<'_> {
     pub(super) fn container(&mut self, ty: TypeId, record: &Record, bytes: &[u8]) -> Option<Node> {
         let kind = match record.class {
             Class::String => ContainerKind::String,
+            Class::PackedString => ContainerKind::PackedString,
             Class::Vector => ContainerKind::Vector,
             _ => ContainerKind::View,
         };
-        let word = |index: usize| {
-            Some(u64::from_le_bytes(*bytes.get(record.members.get(index)?.offset as usize..)?.first_chunk()?))
-        };
-        let element = self.types.pointee(record.members.first()?.ty)?;
-        let (scalar, start) = (element_type(self.types, element)?, word(0)?);
-        let length = if kind == ContainerKind::Vector {
-            word(1)?.checked_sub(start)?
+        let Contents { element, start, is_inside, count } = Contents::of(self.types, ty, bytes)?;
+        let scalar = element_type(self.types, element)?;
+        let length =
+            usize::try_from(count).ok()?.checked_mul(scalar.bytes).filter(|&length| length <= MAX_BLOCK_BYTES)?;
+        let mut elements = if is_inside {
+            bytes.get(start as usize..)?.get(..length)?.to_vec()
         } else {
-            word(1)?.checked_mul(scalar.bytes as u64)?
+            Some(self.snapshot.memory().read(start, length)).filter(|read| read.len() == length)?
         };
-        let length = usize::try_from(length).ok().filter(|&length| length <= MAX_BLOCK_BYTES)?;
-        let mut elements = Some(self.snapshot.memory().read(start, length)).filter(|read| read.len() == length)?;
         self.bytes += length;
         let member = |(index, own): (usize, &retake_program::Member)| {
             let node = match scalar_type(self.types, own.ty, None) {
