@@ -63,3 +63,14 @@ fn a_block_from_new_is_checked_like_one_from_malloc() {
         }
     }
 }
+
+#[test]
+fn a_file_that_gets_its_main_from_a_framework_is_a_caller_and_exports_link_with_built_objects() {
+    let project = Project::new();
+    build(&project, "g++", "-O1");
+    project.write("runner.h", "void suite();\nint main() { suite(); }\n");
+    project.write("a.cpp", "#include \"runner.h\"\n#include \"shapes.h\"\nvoid suite() { shapes::last(\"a\", 1); }\n");
+    project.shell("retake c++ -std=c++17 -c shapes.cpp && retake c++ -std=c++17 a.cpp shapes.o -o program").exits(0);
+    let finding = project.search("--runs 50000").exits(1).finding();
+    project.retake(&["export", &finding]).exits(0).says("Proved");
+}

@@ -84,7 +84,7 @@ pub fn parse(line: &str) -> Option<FrameLine> {
     let split = split
         .or_else(|| drive.map(|space| (&rest[..space], &rest[space + 1..])))
         .or_else(|| rest.rsplit_once(' '))
-        .filter(|(_, place)| *place == "<null>" || (place.contains(['.', '/']) && !place.ends_with(')')));
+        .filter(|(_, place)| *place == "<null>" || (place.contains(['.', '/', '\\']) && !place.ends_with(')')));
     let (function, place) = split.unwrap_or((rest, ""));
     let (file, line) = split_place(place);
     (frame.function, frame.file, frame.line) = (name(function), name(file), line);

@@ -7,9 +7,13 @@ const ALWAYS: &str = r#"
 const char *__asan_default_options(void);
 const char *__asan_default_options(void) { return "detect_leaks=0:allocator_may_return_null=1"; }
 
-/* Objects that `retake cc` has made call this. */
-void __sanitizer_cov_trace_pc(void);
+/* Objects that `retake cc` has made call these. */
+void __sanitizer_cov_trace_pc(void), __sanitizer_cov_trace_cmpf(float, float), __sanitizer_cov_trace_cmpd(double, double);
+void __ubsan_handle_out_of_bounds(void *, void *);
 __attribute__((weak)) void __sanitizer_cov_trace_pc(void) {}
+__attribute__((weak)) void __sanitizer_cov_trace_cmpf(float a, float b) { (void)a, (void)b; }
+__attribute__((weak)) void __sanitizer_cov_trace_cmpd(double a, double b) { (void)a, (void)b; }
+__attribute__((weak)) void __ubsan_handle_out_of_bounds(void *place, void *index) { (void)place, (void)index; }
 "#;
 
 const WHEN_USED: [(&str, &str); 5] = [

@@ -65,7 +65,7 @@ fn is_system_header(path: &Path) -> bool {
 fn source_files(modules: &[(&Module, &DebugInfo)]) -> Vec<SourceFile> {
     let mut files = BTreeMap::<&Path, (Linked, bool)>::new();
     for &(module, debug) in modules {
-        let has_main = debug.functions.iter().any(|function| function.name == Entry::MAIN);
+        let unit_of_main = debug.functions.iter().find(|function| function.name == Entry::MAIN).map(|main| main.unit);
         let packed = module.packed_units(debug);
         for function in debug.functions.iter().filter(|function| !is_system_header(source_of(module, function))) {
             if function.is_cxx && function.source.is_none() {
@@ -74,12 +74,14 @@ fn source_files(modules: &[(&Module, &DebugInfo)]) -> Vec<SourceFile> {
             let path = source_of(module, function);
             let is_units_own = debug.units.get(function.unit).is_none_or(|unit| unit.path == path);
             let linked = match () {
-                _ if !has_main || packed.contains(&function.unit) => Linked::Packed,
+                _ if unit_of_main.is_none() || packed.contains(&function.unit) => Linked::Packed,
                 _ if is_units_own => Linked::Loose,
                 _ => Linked::Included,
             };
             let known = files.entry(path).or_insert((linked, false));
-            *known = (known.0.max(linked), known.1 || function.name == Entry::MAIN);
+            // A test framework's header may bring `main` into the file that includes it.
+            let has_main = function.name == Entry::MAIN || (is_units_own && unit_of_main == Some(function.unit));
+            *known = (known.0.max(linked), known.1 || has_main);
         }
     }
     files.into_iter().map(|(path, (linked, has_main))| SourceFile { path: path.into(), linked, has_main }).collect()
