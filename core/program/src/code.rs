@@ -190,7 +190,8 @@ pub struct Constants {
 }
 
 impl Constants {
-    fn add(&mut self, module: &Module, function: &Function) {
+    /// Takes in those of one function.
+    pub fn add(&mut self, module: &Module, function: &Function) {
         const STRING_LENGTHS: std::ops::RangeInclusive<usize> = 2..=32;
         for instruction in instructions(module, function) {
             let immediate = instruction.try_immediate(1).ok();

@@ -9,6 +9,7 @@ use retake_program::code::{Constants, JUMP_BYTES};
 use zerocopy::IntoBytes;
 
 use crate::Result;
+use crate::apply::parameter_type;
 use crate::call::Job;
 use crate::call::faults::ExitName;
 use crate::intercept::Target;
@@ -31,6 +32,15 @@ pub fn catch_endings(link: &Link, space: &AddressSpace) -> Result<()> {
     let jumps = ["longjmp", "__longjmp_chk"].into_iter().filter_map(|name| space.libc_symbol(name).ok());
     let entries: Vec<_> = jumps.map(|entry| (entry, LONGJMP_HOOK)).collect();
     space.module_at(exit).map_or(Ok(()), |libc| patch::hook(link, space, libc, &entries))
+}
+
+/// A newer ASan lists the modules before it reports an error, which takes more memory than most calls may map, and a
+/// millisecond. So it does that now, once for all calls.
+pub fn prepare_reports(link: &Link, space: &AddressSpace) -> Result<()> {
+    let is_newer = space.symbols("___interceptor_malloc").next().is_some();
+    let look_up = space.symbols("__sanitizer_get_module_and_offset_for_pc").next().filter(|_| is_newer);
+    // No module has the address 0, so it writes no result.
+    look_up.map_or(Ok(()), |look_up| link.call(look_up, &[0; 4]).map(drop))
 }
 
 pub fn catch_bad_indices(link: &Link, space: &AddressSpace) -> Result<()> {
@@ -196,7 +206,7 @@ pub(crate) fn breakpoint_addresses(module: &Module, purpose: &Purpose) -> Vec<Fi
     if *purpose == Purpose::Cover { module.line_starts() } else { module.survey().blocks.clone() }
 }
 
-/// Returns the constants of the modules that get breakpoints.
+/// Returns the constants of the code whose comparisons cannot be watched.
 pub fn set_breakpoints(
     link: &Link,
     space: &AddressSpace,
@@ -217,6 +227,12 @@ pub fn set_breakpoints(
     };
     let mut breakpoints = Vec::new();
     let mut constants = Constants::default();
+    let (types, function) = (&target.debug_info().types, target.function());
+    let is_wide = |index| parameter_type(types, function, index).is_some_and(|ty| ty.is_integer() && ty.bytes > 8);
+    // No callback tells of a comparison of 128 bits.
+    if (0..function.parameters.len()).any(is_wide) {
+        constants.add(&target.loaded.module, function);
+    }
     let arena = &job.arena;
     for loaded in space.modules.iter().filter(is_wanted) {
         let survey = loaded.module.survey();

@@ -85,6 +85,7 @@ fn park(
     if is_plain_search || (needs_own_heap && !is_static) {
         instrument::divert_allocator(&link, &space)?;
     }
+    instrument::prepare_reports(&link, &space)?;
     if host.setting.checks.contains(&Check::Bounds) {
         instrument::catch_bad_indices(&link, &space)?;
     }

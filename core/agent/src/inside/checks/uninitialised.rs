@@ -15,10 +15,10 @@ const OTHERS: [u8; 2] = [0x5a, 0xa5];
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Path {
     #[default]
-    IsIgnored,
-    IsRecorded,
+    Ignored,
+    Recorded,
     /// The run stops where it leaves the recorded one.
-    IsCompared,
+    Compared,
 }
 
 /// Which memory gets another filling than zeros.
@@ -53,9 +53,9 @@ pub fn find(plain: Trial, run: Run) {
 fn locate(plain: Trial, other: u8, run: Run) {
     let zeros = Fill::default();
     let with = |fill| run(Trial { fill, ..plain });
-    let status = with(Fill { path: Path::IsRecorded, ..zeros }).status;
+    let status = with(Fill { path: Path::Recorded, ..zeros }).status;
     let (mut agreeing, mut differing) = (0, shared().evidence.allocations.get());
-    let compared = |stack, blocks| Fill { path: Path::IsCompared, status, other, stack, blocks };
+    let compared = |stack, blocks| Fill { path: Path::Compared, status, other, stack, blocks };
     let differs = |stack, blocks| with(compared(stack, blocks)).ending == ending::UNINITIALISED;
     // A call that reads a clock differs from itself.
     if differs(false, 0) || differs(false, 0) {
@@ -92,9 +92,9 @@ pub fn begin() {
     memory::fill(registers.general[Registers::RSP] - free_stack_bytes, filler, *free_stack_bytes);
     shared().evidence.filling.set([filler; 16]);
     match fill.path {
-        Path::IsIgnored => coverage::watch_blocks(refill),
-        Path::IsRecorded => coverage::watch_blocks(record),
-        Path::IsCompared => coverage::watch_blocks(compare),
+        Path::Ignored => coverage::watch_blocks(refill),
+        Path::Recorded => coverage::watch_blocks(record),
+        Path::Compared => coverage::watch_blocks(compare),
     }
 }
 
@@ -152,7 +152,7 @@ extern "C" fn parted(stack_pointer: u64) -> ! {
 
 pub fn compare_result(status: u8) {
     let fill = trial().fill;
-    if fill.path == Path::IsCompared
+    if fill.path == Path::Compared
         && shared().trace.blocks_left.get() < 0
         && status != fill.status
         && setup().call.returns_number != 0

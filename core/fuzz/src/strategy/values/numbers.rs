@@ -31,6 +31,10 @@ pub fn integer(random: &mut Random, ty: &ScalarType, number: Number, dictionary:
         7 => [number.wrapping_mul(2), number / 2, number.wrapping_neg(), !number][random.below(4)],
         8 => random.length(4096) as Number,
         9 => number ^ (Number::from(random.random::<u8>()) << (8 * random.below(ty.bytes))),
+        10 if ty.bytes > 8 && !dictionary.numbers.is_empty() && random.one_in(2) => {
+            let upper = dictionary.numbers[random.below(dictionary.numbers.len())];
+            Number::from(upper) << 64 | Number::from(number as u64)
+        }
         10 if !dictionary.numbers.is_empty() => {
             Number::from(dictionary.numbers[random.below(dictionary.numbers.len())]) + [0, 0, 1, -1][random.below(4)]
         }
