@@ -123,6 +123,9 @@ class Library:
             f"-I{folder}"
             for folder in [generated, TARGETS / self.name, *(root / name for name in spec.get("include", ["."]))]
         ]
-        sources = [str(main), *(str((generated if name in spec.get("copy", {}) else root) / name) for name in spec["sources"])]
+        sources = [
+            str(main),
+            *(str((generated if name in spec.get("copy", {}) else root) / name) for name in spec["sources"]),
+        ]
         run([*compiler, "-O1", "-g", "-w", *flags, *sources, "-o", str(out), *spec.get("libs", [])], env=env)
         return out

@@ -63,7 +63,7 @@ fn an_unset_result_is_a_finding_only_where_the_caller_reads_it() {
         for (statement, status) in [("return target(\"7\") != 7;", 1), ("target(\"7\");", 0)] {
             let project = Project::new();
             let target = "int target(const char *text) { int number; sscanf(text, \"%d\", &number); return number; }";
-            project.write("program.c", &format!("#include <stdio.h>\n{target}\nint main(void) {{ {statement} }}"));
+            project.write("program.c", format!("#include <stdio.h>\n{target}\nint main(void) {{ {statement} }}"));
             project.cc(compiler, &["-O1", "-w", "program.c", "-o", "program"]);
             project.fuzz("--runs 30000").exits(status);
         }
