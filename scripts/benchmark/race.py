@@ -34,7 +34,8 @@ def curve(bench: Bench, corpus: Path, started: float, seconds: int, lines: Calla
 
 def search(bench: Bench, plan: Plan) -> None:
     """executions a second and line coverage beside libFuzzer and AFL++; plots target/coverage.svg"""
-    seconds, every_ratio, curves = plan.seconds or 60, [], {}
+    seconds, every_ratio = plan.seconds or 60, []
+    curves: dict[str, dict[str, Curve]] = {}
     speeds = ("retake/s", "To libFuzzer's", "To AFL++'s")
     heading("Library", *speeds, f"retake, lines at {seconds // 3} s", "At the end", "libFuzzer", "AFL++")
     for library in plan.libraries:
