@@ -23,6 +23,7 @@ pub type RegisterIds = Box<[[Id; 64]; FLAGS + 1]>;
 struct LibraryCall {
     /// As yet only a plan: most calls need none.
     node: Node,
+    makes_frame: bool,
     id: Option<Id>,
     stack: u64,
 }
@@ -209,7 +210,9 @@ impl Builder {
         if shape.is_users {
             let is_string = matches!(shape.action, Action::String { .. });
             while !is_string && let Some(call) = self.calls.pop_if(|call| call.stack < footprint.stack) {
-                if call.node.deed == Deed::Allocated {
+                if call.makes_frame {
+                    self.flow.registers[0] = [Id::ADDRESS; 64];
+                } else if call.node.deed == Deed::Allocated {
                     self.flow.registers[0] = [call.id.unwrap_or_else(|| self.add(call.node)); 64];
                 }
             }
@@ -217,12 +220,17 @@ impl Builder {
         }
         self.calls.extend(caller.map(|node| LibraryCall {
             node: Node { deed: Deed::Called, ..node },
+            makes_frame: false,
             id: None,
             stack: footprint.stack,
         }));
-        if let (Some(sizes), Some(call)) = (shape.allocator, self.calls.last_mut())
+        if let (Some(allocator), Some(call)) = (shape.allocator, self.calls.last_mut())
             && call.stack == footprint.stack
         {
+            let Allocator::Block(sizes) = allocator else {
+                call.makes_frame = true;
+                return;
+            };
             (call.node.deed, call.node.is_pointer, call.id) = (Deed::Allocated, true, None);
             call.node.inputs.iter_mut().zip(sizes).for_each(|(input, &number)| *input = self.flow.registers[number][0]);
         }

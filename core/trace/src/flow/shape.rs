@@ -44,8 +44,14 @@ pub enum Action {
     },
 }
 
-/// A function of the C library that hands out or takes back memory, with the registers that give the size.
-pub type Allocator = &'static [usize];
+/// A function that hands out memory.
+#[derive(Clone, Copy)]
+pub enum Allocator {
+    /// A block, whose size these registers give.
+    Block(&'static [usize]),
+    /// One of ASan's stack frames, which stands for a real one.
+    Frame,
+}
 
 pub struct Shape {
     pub address: u64,
@@ -151,9 +157,10 @@ fn action(instruction: &Instruction) -> Action {
 
 /// The first instruction of each allocator, the C library's and a sanitizer's alike.
 pub fn allocators(space: &AddressSpace) -> Vec<(u64, Allocator)> {
+    const FRAME_SIZES: usize = 11;
     const RSI: usize = 4;
     const RDI: usize = 5;
-    let known: [(&str, Allocator); 6] = [
+    let known: [(&str, &[usize]); 6] = [
         ("malloc", &[RDI]),
         ("calloc", &[RDI, RSI]),
         ("realloc", &[RSI]),
@@ -161,7 +168,10 @@ pub fn allocators(space: &AddressSpace) -> Vec<(u64, Allocator)> {
         ("strdup", &[]),
         ("strndup", &[RSI]),
     ];
-    known.into_iter().flat_map(|(name, sizes)| space.symbols(name).map(move |address| (address, sizes))).collect()
+    let blocks = known.into_iter().map(|(name, sizes)| (name.to_owned(), Allocator::Block(sizes)));
+    let frames = (0..FRAME_SIZES).map(|size| (format!("__asan_stack_malloc_{size}"), Allocator::Frame));
+    let entries = |(name, kind): (String, _)| space.symbols(&name).map(|address| (address, kind)).collect::<Vec<_>>();
+    blocks.chain(frames).flat_map(entries).collect()
 }
 
 impl Shape {
@@ -178,7 +188,7 @@ impl Shape {
             action: instruction.as_ref().filter(|_| !is_check).map_or(Action::Nothing, action),
             is_users: users.is_some(),
             calls: instruction.is_some_and(|found| matches!(found.mnemonic(), Mnemonic::Call | Mnemonic::Jmp)),
-            allocator: allocators.iter().find(|(entry, _)| *entry == address).map(|(_, sizes)| *sizes),
+            allocator: allocators.iter().find(|(entry, _)| *entry == address).map(|(_, kind)| *kind),
         }
     }
 }
