@@ -145,6 +145,11 @@ impl Class {
     pub fn is_container(self) -> bool {
         !matches!(self, Self::Plain | Self::Closed)
     }
+
+    /// Whether its first member points to a block that it will give to `operator delete`.
+    pub fn owns_elements(self) -> bool {
+        self.is_container() && self != Self::View
+    }
 }
 
 /// A member of a struct or a union.

@@ -53,8 +53,8 @@ pub struct CxxWriter {
     gaps: Vec<String>,
 }
 
-fn word(bytes: &[u8], offset: u64) -> Option<u64> {
-    Some(u64::from_le_bytes(*bytes.get(offset as usize..)?.first_chunk()?))
+fn address_in(argument: &[u8]) -> Option<u64> {
+    argument.first_chunk().copied().map(u64::from_le_bytes)
 }
 
 /// From an address to the end of its object.
@@ -120,17 +120,21 @@ impl CxxWriter {
         } else if let Some(bytes) = bytes.filter(|_| !is_class) {
             return copy(bytes);
         }
-        match self.objects.get(&address) {
-            Some(_) => {}
+        if !self.objects.contains_key(&address) && types.record(ty).is_some() {
             // Its constructor is the compiler's own, or the test has it inline.
-            None if types.record(ty).is_some() => self.define(address, &format!("new {class}()")),
-            None => {
-                self.gaps.push(format!("what `{place}` points to cannot be rebuilt, so it is null"));
-                return "nullptr".into();
-            }
+            self.define(address, &format!("new {class}()"));
         }
-        self.uses.push(self.objects[&address]);
-        format!("object_{}", self.objects[&address])
+        self.use_object(address).unwrap_or_else(|| {
+            self.gaps.push(format!("what `{place}` points to cannot be rebuilt, so it is null"));
+            "nullptr".into()
+        })
+    }
+
+    /// The variable for the object at an address, which the statement then needs.
+    fn use_object(&mut self, address: u64) -> Option<String> {
+        let variable = *self.objects.get(&address)?;
+        self.uses.push(variable);
+        Some(format!("object_{variable}"))
     }
 
     fn argument(&mut self, call: &ToldCall, index: usize, spelt: &str) -> String {
@@ -146,7 +150,7 @@ impl CxxWriter {
         }
         let target = spelt.strip_suffix('*').unwrap_or(spelt.trim_end_matches('&'));
         let class = target.trim_end_matches(" const");
-        let Some((ty, address)) = types.pointee(parameter.ty).zip(word(bytes, 0)) else {
+        let Some((ty, address)) = types.pointee(parameter.ty).zip(address_in(bytes)) else {
             return container(call, class, parameter.ty, bytes)
                 .unwrap_or_else(|| format!("*({class} *){}", copy(bytes)));
         };
@@ -171,7 +175,7 @@ impl CxxWriter {
         });
         let (class, name) = spelling.scope_and_name();
         let this = function.parameters.first().filter(|first| first.name == "this");
-        let this = this.and_then(|this| types.pointee(this.ty).zip(word(&call.arguments[0], 0)));
+        let this = this.and_then(|this| types.pointee(this.ty).zip(address_in(&call.arguments[0])));
         // The compiler may pass more to a constructor, before those that the source has.
         let named = spelling.parameters.iter().filter(|spelt| *spelt != "...");
         let first = function.parameters.len().saturating_sub(named.count());
@@ -185,7 +189,9 @@ impl CxxWriter {
                 (Some(address), format!("new {class}({arguments})"))
             }
             Some((ty, address)) => {
-                let (object, constant) = (self.object(call, class, ty, address), spelling.is_const.then_some("const "));
+                // One that a constructor has made is never copied, whatever its members are.
+                let object = self.use_object(address).unwrap_or_else(|| self.pointer(call, "this", class, ty, address));
+                let constant = spelling.is_const.then_some("const ");
                 (None, format!("(({}{class} *){object})->{name}({arguments})", constant.unwrap_or_default()))
             }
             None => (None, format!("{}({arguments})", spelling.name)),
@@ -199,13 +205,6 @@ impl CxxWriter {
         let text = if throws { format!("try {{ {text}; }} catch (...) {{}}") } else { format!("{text};") };
         let (uses, gaps) = (std::mem::take(&mut self.uses), std::mem::take(&mut self.gaps));
         self.script.statements.push(Statement { role: Role::Calls { index, result }, text, uses, after: None, gaps });
-    }
-
-    /// The object of a method. One that a constructor has made is never copied, whatever its members are.
-    fn object(&mut self, call: &ToldCall, class: &str, ty: TypeId, address: u64) -> String {
-        let Some(&variable) = self.objects.get(&address) else { return self.pointer(call, "this", class, ty, address) };
-        self.uses.push(variable);
-        format!("object_{variable}")
     }
 }
 

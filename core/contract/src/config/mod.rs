@@ -244,7 +244,12 @@ impl std::fmt::Display for SourceLine {
 }
 
 /// A function's name as a key of retake.toml.
-pub(crate) fn toml_key(function: &str) -> String {
+fn toml_key(function: &str) -> String {
     let is_plain = function.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
     if is_plain { function.into() } else { format!("{function:?}") }
+}
+
+/// The line of retake.toml that gives one of a function's values a rule.
+pub(crate) fn rule_line(function: &str, value: &str, rule: &str) -> String {
+    format!("function.{}.values.{value:?} = {{ {rule} }}", toml_key(function))
 }

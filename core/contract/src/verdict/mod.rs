@@ -183,8 +183,7 @@ impl Trial<'_> {
             }
             _ => "freeze = true".into(),
         };
-        let key = crate::config::toml_key(function);
-        let line = |rule: &str| format!("function.{key}.values.{value:?} = {{ {rule} }}");
+        let line = |rule: &str| crate::config::rule_line(function, &value, rule);
         Assumption {
             function: function.into(),
             says: format!("{function} assumes that {value} {rule}"),

@@ -248,9 +248,7 @@ impl Trial<'_> {
                     Some(reason) => self.reasons.push(reason),
                     None => {
                         let (rule, range) = self.clean_range(&knob);
-                        let line = |rule: &str| {
-                            format!("function.{}.values.{name:?} = {{ {rule} }}", crate::config::toml_key(&edit.call))
-                        };
+                        let line = |rule: &str| crate::config::rule_line(&edit.call, name, rule);
                         return Err(Box::new(Verdict::Assumption(Assumption {
                             function: edit.call.clone(),
                             value: name.clone(),

@@ -2,7 +2,7 @@
 
 use retake_contract::{Form, Place};
 use retake_log::{ScalarType, ValuePath};
-use retake_program::{Class, Member, Type, TypeId, Types};
+use retake_program::{Member, Type, TypeId, Types};
 
 use super::{is_flexible, scalar_type};
 
@@ -43,8 +43,7 @@ impl Located {
         let name = member.name.as_deref().unwrap_or_default();
         let path = if pointee.is_some() { self.place.path.arrow(name) } else { self.place.path.field(name) };
         let mut part = self.part(types, path, member.ty, member.offset);
-        let owner = types.record(pointee.unwrap_or(self.ty));
-        let owner = owner.filter(|record| record.class.is_container() && record.class != Class::View);
+        let owner = types.record(pointee.unwrap_or(self.ty)).filter(|record| record.class.owns_elements());
         if owner.and_then(|record| record.members.first()).is_some_and(|first| first.offset == member.offset) {
             part.place.form = Form::Owning;
         }

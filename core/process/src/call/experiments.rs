@@ -33,7 +33,7 @@ impl Oracle for Experiments<'_> {
         let is_affordable = self.free_runs > 0 || executor.spent < self.most_spent;
         self.free_runs = self.free_runs.saturating_sub(1);
         if !is_affordable
-            || !executor.arena().store(0, executor.snapshot.encoder(), model, mutant, more)
+            || !executor.store_with(0, model, mutant, more)
             || executor.run(0..1, &self.limits, self.go_on).ok()? == 0
         {
             return None;

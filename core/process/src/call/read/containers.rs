@@ -32,7 +32,7 @@ impl Reader<'_> {
                 Some(ty) => Node::Number { ty, value: (length / scalar.bytes) as _, is_size: true },
                 None => Node::Null,
             };
-            let form = if index == 0 && kind != ContainerKind::View { Form::Owning } else { Form::Stored };
+            let form = if index == 0 && record.class.owns_elements() { Form::Owning } else { Form::Stored };
             Member { name: own.name.clone().unwrap_or_default(), offset: own.offset as u32, bytes: 8, form, node }
         };
         let members = record.members.iter().enumerate().map(member).collect();
