@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use retake_contract::observed::Knowledge;
-use retake_contract::{Inference, Mutant, SlotKind, Steering, infer};
+use retake_contract::{Inference, Model, Mutant, SlotKind, Steering, infer};
 use retake_log::{Bytes, Change, Edit, Elements, Log, Stream, StreamEdit, ValueEdit, ValuePath};
 use retake_process::call::{Executor, Experiments, Isolation, Limits, Snapshot};
 use retake_process::launch::Purpose;
@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 use crate::Session;
 use crate::expression::unescape;
 
-fn without(log: &Log, switched_off: &HashSet<usize>) -> Log {
+pub(crate) fn without(log: &Log, switched_off: &HashSet<usize>) -> Log {
     let kept = log.edits.iter().enumerate().filter(|(index, _)| !switched_off.contains(index));
     Log { edits: kept.map(|(_, edit)| edit.clone()).collect(), ..log.clone() }
 }
@@ -29,11 +29,21 @@ impl Session {
     /// Nothing changes if the new edits do not fit.
     fn run_with(&mut self, log: Log, switched_off: HashSet<usize>) -> anyhow::Result<()> {
         ensure!(!self.is_whole(), "a whole run has no edits");
-        let Recorded { timeline, outcome, notices, .. } = self.run_of(&without(&log, &switched_off))?;
+        let recorded = self.run_of(&without(&log, &switched_off))?;
+        self.adopt(recorded, log, switched_off);
+        Ok(())
+    }
+
+    /// Goes on with the run of another log.
+    pub(crate) fn adopt(
+        &mut self,
+        Recorded { timeline, outcome, notices, .. }: Recorded,
+        log: Log,
+        switched_off: HashSet<usize>,
+    ) {
         self.enter_call();
         (self.timeline, self.outcome, self.notices, self.last_why) = (timeline, outcome, notices, None);
         (self.log, self.switched_off) = (log, switched_off);
-        Ok(())
     }
 
     /// Edits are numbered from 1.
@@ -44,20 +54,62 @@ impl Session {
         self.run_with(self.log.clone(), switched_off)
     }
 
-    /// The edit that gives a buffer these contents, with all that must change with it. `None` if the path is no buffer.
-    fn buffer_edit(&self, path: &ValuePath, data: &Elements) -> anyhow::Result<Option<ValueEdit>> {
+    /// What can be changed in the call, worked out afresh by experiments.
+    pub(crate) fn model(&self) -> anyhow::Result<Model> {
         ensure!(!self.is_whole(), "a whole run has no edits");
+        if let Some(input) = self.log.input() {
+            return Ok(Model::of_input(input.len()));
+        }
         let paused = pause_at(&self.log, &self.options, Purpose::Fuzz, &mut || true)?;
         let mut executor = Executor::new(Snapshot::take_alone(&paused.call)?, Isolation::Fork);
         let limits = Limits::for_timeout(Duration::from_millis(self.log.timeout_ms), executor.snapshot.counts_blocks);
         let (graph, steering) = (&executor.snapshot.read_arguments(false), &Steering::default());
         let inference = Inference { graph, own_call: None, read_descriptors: &[], steering, break_contracts: false };
-        let model = infer(
+        let mut model = infer(
             &inference,
             &mut Knowledge::default(),
             &mut Experiments::new(&mut executor, limits, limits.blocks, &mut || true),
         )
         .map_err(anyhow::Error::msg)?;
+        let edited = self.log.stream_edits().map(|edit| (edit.stream.clone(), edit.data.0.clone()));
+        let mut streams: Vec<_> = edited.collect();
+        if streams.is_empty() {
+            let paths = executor.job().arena.note_paths(|| {
+                executor.store(0, &model, &Mutant::default());
+                executor.run(0..1, &limits, &mut || true).map(drop)
+            })?;
+            executor.snapshot.pin_files(paths.iter().map(|path| &**path))?;
+            streams.extend(executor.find_streams(&limits, None)?.into_iter().map(|read| (read.stream, read.contents)));
+        }
+        streams.into_iter().for_each(|(stream, contents)| model.add_stream(stream, contents, 0));
+        Ok(model)
+    }
+
+    /// The log with these edits, each in the place of any that is about the same value, and those that stay off.
+    pub(crate) fn with_more(&self, edits: impl IntoIterator<Item = Edit>) -> (Log, HashSet<usize>) {
+        let (mut log, mut switched_off) = (self.log.clone(), self.switched_off.clone());
+        for mut edit in edits {
+            let is_of_same = |other: &Edit| match (other, &edit) {
+                (Edit::Stream(other), Edit::Stream(new)) => other.stream == new.stream,
+                (Edit::Value(other), Edit::Value(new)) => other.path == new.path,
+                _ => false,
+            };
+            let Some(index) = log.edits.iter().position(is_of_same) else {
+                log.edits.push(edit);
+                continue;
+            };
+            if let (Edit::Value(new), Edit::Value(old)) = (&mut edit, &log.edits[index]) {
+                new.was.clone_from(&old.was);
+            }
+            switched_off.remove(&index);
+            log.edits[index] = edit;
+        }
+        (log, switched_off)
+    }
+
+    /// The edit that gives a buffer these contents, with all that must change with it. `None` if the path is no buffer.
+    fn buffer_edit(&self, path: &ValuePath, data: &Elements) -> anyhow::Result<Option<ValueEdit>> {
+        let model = self.model()?;
         let found = model.slots.iter().enumerate().find_map(|(index, slot)| match &slot.kind {
             SlotKind::Buffer(buffer) if slot.place.path == *path => {
                 Some((index, buffer, data.encode(&buffer.element)?))
@@ -82,7 +134,6 @@ impl Session {
 
     pub(crate) fn set_value(&mut self, path: &str, text: &str) -> anyhow::Result<()> {
         let mut log = self.log.clone();
-        let mut switched_off = self.switched_off.clone();
         let path = ValuePath::parameter(path);
         let change = parse_change(text)?;
         let stream = log
@@ -99,27 +150,18 @@ impl Session {
             }
             _ => Edit::Value(ValueEdit::new(path.clone(), change.clone())),
         };
-        let is_of_same = |other: &Edit| match (other, &edit) {
-            (Edit::Stream(other), Edit::Stream(new)) => other.stream == new.stream,
-            _ => other.value().is_some_and(|other| other.path == path),
-        };
-        let position = log.edits.iter().position(is_of_same);
         let mut bounds = log
             .edits
             .iter_mut()
             .filter_map(|edit| if let Edit::Value(edit) = edit { Some(&mut edit.with) } else { None })
             .flatten();
-        if let Some(bound) = bounds.find(|bound| bound.path == path) {
-            bound.breaks = Some(format!("{path} goes with its buffer"));
-            bound.change = change;
-        } else if let Some(index) = position {
-            switched_off.remove(&index);
-            let was = log.edits[index].value().and_then(|old| old.was.clone());
-            log.edits[index] = if let Edit::Value(edit) = edit { Edit::Value(ValueEdit { was, ..edit }) } else { edit };
-        } else {
-            log.edits.push(edit);
-        }
-        self.run_with(log, switched_off)
+        let Some(bound) = bounds.find(|bound| bound.path == path) else {
+            let (log, switched_off) = self.with_more([edit]);
+            return self.run_with(log, switched_off);
+        };
+        bound.breaks = Some(format!("{path} goes with its buffer"));
+        bound.change = change;
+        self.run_with(log, self.switched_off.clone())
     }
 }
 

@@ -6,6 +6,7 @@ mod earlier;
 mod edits;
 pub mod explain;
 mod expression;
+mod flip;
 mod machine_code;
 mod motion;
 mod points;

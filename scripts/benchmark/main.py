@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import debugging, finding, inputs, projects, race, scale, speed
+from . import debugging, finding, inputs, projects, race, scale, solving, speed
 from .fuzzers import ROOT, Bench
 from .libraries import Library, run
 from .table import Plan
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[Bench, Plan], None]] = {
     part.__name__: part
     for part in (
         *(race.search, finding.bugs, finding.clean, finding.everything, finding.export, finding.direction),
+        solving.solver,
         *(projects.untouched, projects.planted, projects.streams),
         *(speed.fork, speed.crashes, speed.jobs, inputs.afl, inputs.tokens, inputs.formats),
         *(debugging.debugger, debugging.recording, scale.dedup, scale.memory, scale.large),

@@ -11,7 +11,8 @@ use crate::{Status, terminal};
 
 const COMPILERS: [(&str, &str); 2] = [("gcc", "gcc libc6-dev"), ("clang", "clang libclang-rt-dev")];
 /// Each with what needs it.
-const TOOLS: [(&str, &str); 3] = [("gdb", "retake gdb"), ("lldb", "retake serve with lldb"), ("git", "--target-diff")];
+const TOOLS: [(&str, &str); 4] =
+    [("z3", "the solver"), ("gdb", "`retake gdb`"), ("lldb", "`retake serve` with lldb"), ("git", "`--target-diff`")];
 
 /// `Err` says what is lost and what to do.
 fn tell(subject: &str, outcome: Result<&str, String>) -> bool {
@@ -72,7 +73,7 @@ pub fn run() -> anyhow::Result<Status> {
     let without = "mutated calls are confined by seccomp alone; Linux has Landlock since 5.13";
     tell("Landlock", if has_landlock() { Ok("it backs seccomp up") } else { Err(without.into()) });
     for (tool, user) in TOOLS {
-        let advice = |_| format!("only `{user}` needs it; on Debian: apt-get install {tool}");
+        let advice = |_| format!("only {user} needs it; on Debian: apt-get install {tool}");
         tell(tool, find_program(tool.as_ref(), folder.path()).map(|_| "it is installed").map_err(advice));
     }
     let rr =

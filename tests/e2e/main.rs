@@ -26,6 +26,7 @@ mod project;
 mod promises;
 mod release;
 mod repl;
+mod solver;
 mod steering;
 mod timeline;
 mod toolchains;

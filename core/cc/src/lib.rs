@@ -41,6 +41,8 @@ const COMPILING: &[&str] = &[
     "-fno-builtin-strcasecmp",
     "-fno-builtin-strncasecmp",
     "-fno-builtin-strstr",
+    // An optimiser drops the writes to a block that is then only freed, the bad ones too.
+    "-fno-builtin-free",
 ];
 /// Each of these passes lets gcc change a function's parameters, or assume what its callers pass.
 const GCC_KEEP_SIGNATURES: &[&str] = &[

@@ -12,7 +12,7 @@ mod triage;
 pub use campaign::*;
 pub use error::Error;
 pub use options::Options;
-pub use search::Moment;
+pub use search::{Moment, Solved};
 pub use strategy::aim::targets::gather_targets;
 pub use strategy::learn::Learnt;
 pub use triage::shrink;

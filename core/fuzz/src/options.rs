@@ -29,6 +29,8 @@ pub struct Options {
     pub break_contracts: bool,
     /// Whether to leave out the calls that the library makes of its own functions.
     pub only_public: bool,
+    /// Whether a solver may have some of the time once coverage stalls.
+    pub solves: bool,
     /// How many threads search.
     pub jobs: usize,
     /// Which of how many runs on other machines this is, from 0.

@@ -57,28 +57,49 @@ pub fn callees<'a>(module: &'a Module, function: &'a Function) -> impl Iterator<
 
 /// Whether this is the call that the compiler makes for an index outside its array.
 pub fn reports_index(module: &Module, call: &Instruction) -> bool {
-    let direct = || module.symbol_at(FileAddr(call.near_branch_target())).map(|symbol| symbol.name.as_str());
-    call.mnemonic() == Mnemonic::Call
-        && module
-            .callee(call)
-            .or_else(direct)
-            .is_some_and(|name| name.starts_with("__ubsan_handle_out_of_bounds") || name == "__retake_out_of_bounds")
+    calls_one_of(module, call, &["__ubsan_handle_out_of_bounds", "__retake_out_of_bounds"])
 }
 
-/// Whether the branch at this address is the compiler's check of an index, and so no decision of the program's.
-pub fn checks_index(module: &Module, branch: FileAddr) -> bool {
-    /// No way from a check to its report is longer.
+fn calls_one_of(module: &Module, call: &Instruction, starts: &[&str]) -> bool {
+    call.mnemonic() == Mnemonic::Call
+        && module.callee(call).is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+}
+
+/// The first instructions from `start` on, through jumps and over calls, up to one that decides where to go.
+pub fn straight_from(module: &Module, start: FileAddr) -> impl Iterator<Item = Instruction> {
+    /// No way from a check to its report is longer, nor one from a branch to the count of its block.
     const REACH: usize = 12;
     let at = |address: u64| decode(module.bytes_at(FileAddr(address))?, address).next();
-    let next = |found: &Instruction| match found.flow_control() {
+    let next = move |found: &Instruction| match found.flow_control() {
         FlowControl::Next | FlowControl::Call => at(found.next_ip()),
         FlowControl::UnconditionalBranch => at(found.near_branch_target()),
         _ => None,
     };
-    at(branch.0).filter(|found| found.flow_control() == FlowControl::ConditionalBranch).is_some_and(|found| {
+    std::iter::successors(at(start.0), next).take(REACH)
+}
+
+fn guards(module: &Module, branch: FileAddr, is_report: impl Fn(&Instruction) -> bool) -> bool {
+    let branch = straight_from(module, branch).next();
+    branch.filter(|found| found.flow_control() == FlowControl::ConditionalBranch).is_some_and(|found| {
         let ways = [found.next_ip(), found.near_branch_target()].into_iter();
-        ways.flat_map(|way| std::iter::successors(at(way), next).take(REACH)).any(|found| reports_index(module, &found))
+        ways.flat_map(|way| straight_from(module, FileAddr(way))).any(|found| is_report(&found))
     })
+}
+
+/// Whether the branch at this address is the compiler's check of an index, and so no decision of the program's.
+pub fn checks_index(module: &Module, branch: FileAddr) -> bool {
+    guards(module, branch, |call| reports_index(module, call))
+}
+
+/// Whether it is ASan's check of an access.
+pub fn checks_access(module: &Module, branch: FileAddr) -> bool {
+    guards(module, branch, |call| calls_one_of(module, call, &["__asan_report_"]))
+}
+
+/// Whether this is the call with which `retake cc` counts a block.
+pub fn counts_block(module: &Module, call: &Instruction) -> bool {
+    let is_of_own_hook = call.is_call_near() && module.hooks == Some(FileAddr(call.near_branch_target()));
+    is_of_own_hook || calls_one_of(module, call, &["__sanitizer_cov_trace_pc"])
 }
 
 /// Whether the code that a call returns to may read its result.

@@ -405,7 +405,10 @@ impl Module {
         let target = FileAddr(call.near_branch_target());
         let first = crate::code::decode(self.bytes_at(target)?, target.0)
             .find(|found| found.mnemonic() != Mnemonic::Endbr64)?;
-        imported(&first).filter(|_| first.is_jmp_near_indirect()).or_else(|| Some(&self.symbol_at(target)?.name))
+        // The linker gives a symbol that is defined on its command line any size, so that may cover other functions.
+        let own =
+            || self.symbol_at(target).filter(|symbol| symbol.address == target).map(|symbol| symbol.name.as_str());
+        imported(&first).filter(|_| first.is_jmp_near_indirect()).or_else(own)
     }
 }
 

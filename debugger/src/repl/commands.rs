@@ -68,6 +68,7 @@ pub const GROUPS: [(&str, &[Command]); 5] = [
         command(&["writes"], "EXPR", "every write to it, with positions", Expression, |r, text| r.answer(questions::writes, text)),
         command(&["calls"], "FUNCTION", "every call of it, with arguments, results and positions", Place, |r, text| r.answer(questions::calls, text)),
         command(&["edits"], "[off N | on N | set PATH VALUE | save [FILE]]", "show the edits, or change them and run again", Words(&["off", "on", "set", "save"]), editing::edits),
+        command(&["flip"], "", "find edits that take this line's branch the other way, and go on with that run", Other, editing::flip),
         command(&["report"], "[N | next | previous]", "the crash report, of this finding or another", Words(&["next", "previous"]), buckets::report),
         command(&["buckets"], "", "the folder's findings, worst first", Other, buckets::list),
         command(&["open"], "[N]", "debug a finding of the folder", Other, buckets::open),

@@ -1,4 +1,4 @@
-//! The `edits` command.
+//! The commands that change the edits.
 
 use std::io::Write;
 use std::path::Path;
@@ -25,6 +25,14 @@ pub fn edits(repl: &mut Repl, text: &str) -> Outcome {
     }
     show_edits(repl)?;
     repl.introduce()
+}
+
+pub fn flip(repl: &mut Repl, _: &str) -> Outcome {
+    repl.session()?.flip()?;
+    show_edits(repl)?;
+    let session = repl.session()?;
+    say(format!("\nNow the branch goes the other way, and {}.\n", session.whole_ending()));
+    repl.show_place()
 }
 
 fn show_edits(repl: &mut Repl) -> Outcome {

@@ -91,6 +91,9 @@ pub struct Arguments {
     /// How far each mutated call runs [default: on through the test, where that may pay]
     #[arg(long, value_enum)]
     until: Option<UntilName>,
+    /// Do not ask z3 for edits when coverage stalls
+    #[arg(long)]
+    no_solver: bool,
     /// Stop at the first finding
     #[arg(long)]
     pub stop_on_finding: bool,
@@ -200,6 +203,7 @@ impl Common {
             stop_on_finding: false,
             break_contracts: false,
             only_public: false,
+            solves: false,
             shard: (0, 1),
             config: Config::default(),
             inputs: Vec::new(),
@@ -314,6 +318,7 @@ impl Arguments {
         let options = Options {
             stop_on_finding: self.stop_on_finding,
             break_contracts: self.break_contracts,
+            solves: !self.no_solver,
             only_public: self.public || (self.function.is_empty() && !self.all && targets.is_empty()),
             shard: self.shard,
             inputs: inputs.unwrap_or_default(),

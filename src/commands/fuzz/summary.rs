@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use retake_contract::Assumption;
-use retake_fuzz::{FunctionProgress, Moment, Options, Outcome, TargetProgress};
+use retake_fuzz::{FunctionProgress, Moment, Options, Outcome, Solved, TargetProgress};
 use retake_replay::Finding;
 use serde_json::{Value, json};
 
@@ -60,6 +60,7 @@ pub fn print(outcome: &Outcome, causes: &Causes) {
     let calls = counted(outcome.calls as u64, "call");
     terminal::status("Finished", &format!("{} in {:.1}s, from {calls}", counts(outcome), outcome.seconds));
     outcome.targets.iter().for_each(print_target);
+    print_solver(outcome);
     print_asides(outcome);
     print_findings(outcome, causes);
 }
@@ -103,6 +104,17 @@ fn print_target(TargetProgress { line, reached }: &TargetProgress) {
         format!("reached after {:.1}s and {}: {}", when.seconds, counted(when.executions, "execution"), quoted(folder))
     });
     terminal::status("Target", &format!("{line} was {}", reached.unwrap_or("not reached".into())));
+}
+
+fn print_solver(Outcome { questions, solved, .. }: &Outcome) {
+    if *questions == 0 {
+        return;
+    }
+    let mut text = format!("{}, of which {} led to new code or a crash", counted(*questions, "question"), solved.len());
+    for Solved { kind, at, has_crashed } in solved.iter().take(MOST_ROWS) {
+        text += &format!("{INDENT}{} at {at}{}", kind.name(), if *has_crashed { ", which crashed" } else { "" });
+    }
+    terminal::status("Solver", &text);
 }
 
 /// Findings that are shown together.
@@ -252,6 +264,8 @@ pub fn to_json(outcome: &Outcome, causes: &Causes, options: &Options) -> Value {
         .iter()
         .map(|lead| json!({"fuzzed": lead.function, "says": lead.title, "path": lead.path.to_string_lossy()}));
     let skipped = outcome.skipped.iter().map(|(function, reason)| json!({"function": function, "reason": reason}));
+    let solved = outcome.solved.iter();
+    let solved = solved.map(|one| json!({"question": one.kind.name(), "at": one.at, "crashed": one.has_crashed}));
     json!({
         "executions": outcome.executions,
         "seconds": outcome.seconds,
@@ -269,6 +283,8 @@ pub fn to_json(outcome: &Outcome, causes: &Causes, options: &Options) -> Value {
         "functions": functions(outcome).into_iter().map(function).collect::<Vec<_>>(),
         "skipped": skipped.collect::<Vec<_>>(),
         "gaps": outcome.gaps,
+        "questions": outcome.questions,
+        "solved": solved.collect::<Vec<_>>(),
         "targets": outcome.targets.iter().map(target).collect::<Vec<_>>(),
     })
 }

@@ -25,6 +25,7 @@ extern "C" fn retake_prepare() {
 #[unsafe(no_mangle)]
 extern "C" fn retake_start_rewinding() -> u64 {
     private().mode.set(Mode::Rewind);
+    private().is_worker.set(true);
     pages::protect_all().into()
 }
 

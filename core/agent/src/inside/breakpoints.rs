@@ -27,7 +27,8 @@ pub fn arm() {
 }
 
 /// Takes out the breakpoints that other processes have hit meanwhile.
-pub fn remove_seen() {
+#[unsafe(export_name = "retake_remove_seen_breakpoints")]
+pub extern "C" fn remove_seen() {
     let seen = shared().seen.breakpoints.get();
     if private().breakpoints.synced.replace(seen) == seen {
         return;

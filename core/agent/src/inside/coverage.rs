@@ -7,17 +7,18 @@ use crate::protocol::*;
 use crate::state::{private, setup, shared};
 use crate::{call, stop};
 
-// The controller copies this over `__sanitizer_cov_trace_pc` in each module. A block is named by its distance from
-// the copy, which no load address changes. The code has no branch that depends on the data.
+// The controller copies this over `__sanitizer_cov_trace_pc` in each module. It counts the edge that `edge_between`
+// names. The code has no branch that depends on the data.
 global_asm!(
     ".globl retake_block_hook, retake_block_hook_end",
     ".hidden retake_block_hook, retake_block_hook_end",
     "retake_block_hook:",
+    "3:",
     "movabs rsi, {trace}",
     "mov eax, [rsp]",
-    "lea rcx, [rip]",
+    "lea rcx, [rip + 3b]",
     "sub eax, ecx",
-    "imul eax, eax, -1640531535",
+    "imul eax, eax, {mixer}",
     "shr eax, 16",
     "mov ecx, [rsi + {previous}]",
     "xor ecx, eax",
@@ -39,6 +40,7 @@ global_asm!(
     "movabs rax, {handler}",
     "jmp [rax]",
     "retake_block_hook_end:",
+    mixer = const BLOCK_MIXER as i32,
     trace = const SHARED_ADDRESS + offset_of!(Shared, trace) as u64,
     previous = const offset_of!(Trace, previous_block),
     hits = const offset_of!(Trace, hits),

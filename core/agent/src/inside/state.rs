@@ -27,6 +27,8 @@ pub enum Mode {
 pub struct Private {
     pub call: call::State,
     pub mode: Cell<Mode>,
+    /// Whether that is `Rewind`, for the stubs that can only test a byte.
+    pub is_worker: Cell<bool>,
     pub socket: Cell<u64>,
     pub in_call: AtomicBool,
     pub result: Cell<CaseResult>,

@@ -137,7 +137,7 @@ fn deny_signal_stack(old: u64) -> i64 {
 /// Where the stubs in front of those look.
 #[unsafe(no_mangle)]
 extern "C" fn retake_worker_switch() -> u64 {
-    private().mode.as_ptr() as u64
+    private().is_worker.as_ptr() as u64
 }
 
 #[unsafe(no_mangle)]

@@ -288,3 +288,12 @@ pub struct Comparison {
     /// What was compared.
     pub operands: [[u8; OPERAND_BYTES]; 2],
 }
+
+/// Spreads the blocks over a map.
+pub const BLOCK_MIXER: u32 = 0x9e37_79b1;
+
+/// The index in a map of the edge between two blocks. Each is named by how far behind the block hook its call of that
+/// returns, which no load address changes.
+pub const fn edge_between(from: u64, to: u64) -> u16 {
+    ((from as u32).wrapping_mul(BLOCK_MIXER) >> 17 ^ (to as u32).wrapping_mul(BLOCK_MIXER) >> 16) as u16
+}

@@ -56,6 +56,10 @@ impl Wave<'_, '_> {
                 let log = with_shared_stdin(*draft, self.run, furthest, &self.results.folder, &mut self.shared_stdin)?;
                 self.results.add_lead(signature, &log)?;
             }
+            News::Asked(solved) => {
+                self.results.watch.outcome.questions += 1;
+                self.results.watch.outcome.solved.extend(solved);
+            }
             News::Warning(text) => self.results.watch.warn(&text),
             News::Lost { subject, reason } => {
                 let function = &self.seeds.subjects[subject].function;

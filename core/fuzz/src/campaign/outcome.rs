@@ -9,7 +9,7 @@ use retake_log::Log;
 use retake_process::call::Snapshot;
 use retake_replay::{Finding, Signature};
 
-use crate::search::Moment;
+use crate::search::{Moment, Solved};
 
 /// What a campaign has done and found so far.
 #[derive(Default)]
@@ -40,6 +40,10 @@ pub struct Outcome {
     pub set_aside: Vec<(PathBuf, String)>,
     /// The lines that it aims at.
     pub targets: Vec<TargetProgress>,
+    /// How many questions the solver has been asked.
+    pub questions: u64,
+    /// Those that have gained something.
+    pub solved: Vec<Solved>,
     /// Each public function that got no runs, with the reason.
     pub skipped: BTreeMap<String, String>,
     /// Why it would be wrong to call the library clean, even with no finding.

@@ -63,6 +63,16 @@ pub struct Draft {
     pub reach: std::time::Duration,
 }
 
+/// A question whose answer has led to new code or to a new crash.
+pub struct Solved {
+    /// What was asked.
+    pub kind: retake_solve::Kind,
+    /// `file.c:12`, or with no debug info a module and an offset.
+    pub at: String,
+    /// Whether it has led to a crash.
+    pub has_crashed: bool,
+}
+
 /// What a job has to tell the campaign.
 pub enum News {
     /// A mutant has joined the corpus. `call` is the campaign's number for its call.
@@ -99,6 +109,8 @@ pub enum News {
         draft: Box<Draft>,
         when: Moment,
     },
+    /// The solver has been asked a question. With it comes what that has gained, if anything.
+    Asked(Option<Solved>),
     Warning(String),
     /// A call's process is gone, for this reason.
     Lost {

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use batch::{BATCH_COST, Case, Parent};
-pub use board::{Board, Draft, Lead, Moment, News};
+pub use board::{Board, Draft, Lead, Moment, News, Solved};
 pub use corpus::{Corpus, Entry};
 use rand::SeedableRng;
 use retake_contract::Mutant;
@@ -46,6 +46,7 @@ pub struct Admission {
     /// Its place in its subject's corpora. `None` if there is nothing to mutate.
     pub entry: Option<Parent>,
     pub origin: Origin,
+    pub edges: Vec<u16>,
     pub comparisons: Vec<Comparison>,
     /// What could have been made to fail.
     pub visits: Vec<Visit>,
@@ -141,8 +142,7 @@ impl<'a> Search<'a> {
         let before = self.calls[index].executor.spent;
         let outcome = work(self);
         let cost = self.calls[index].executor.spent - before + if has_worker { 0 } else { BATCH_COST / 2 };
-        self.spent = self.spent.saturating_add(cost);
-        self.board.spent.fetch_add(cost, Relaxed);
+        self.charge(cost);
         self.board.furthest_read.fetch_max(self.job.arena.furthest_read(), Relaxed);
         match outcome {
             Err(error) if error.is_of_one_call() => {
@@ -154,6 +154,12 @@ impl<'a> Search<'a> {
             }
             outcome => outcome,
         }
+    }
+
+    /// Adds to what has been spent.
+    pub fn charge(&mut self, cost: u64) {
+        self.spent = self.spent.saturating_add(cost);
+        self.board.spent.fetch_add(cost, Relaxed);
     }
 
     /// The function whose turn it is, among those whose corpus in this lane has anything.
@@ -234,7 +240,7 @@ impl<'a> Search<'a> {
         if origin != Origin::Peer {
             self.examine(index, &[(&mutant, execution)], go_on)?;
         }
-        self.admissions.push(Admission { call: index, mutant, entry, origin, comparisons, visits });
+        self.admissions.push(Admission { call: index, mutant, entry, origin, edges, comparisons, visits });
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ mod custom;
 mod faults;
 mod follow;
 pub mod learn;
+mod solve;
 mod transplant;
 mod values;
 
@@ -49,6 +50,7 @@ pub fn for_fuzzing() -> Vec<Box<dyn Strategy>> {
         Box::<transplant::Transplant>::default(),
         Box::<custom::Custom>::default(),
         Box::<aim::leads::Leads>::default(),
+        Box::<solve::Solve>::default(),
     ]
 }
 

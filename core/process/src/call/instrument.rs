@@ -118,6 +118,12 @@ fn hook_sections(space: &AddressSpace) -> impl Iterator<Item = u64> {
     space.modules.iter().filter_map(|loaded| Some(loaded.placed(loaded.module.hooks?)))
 }
 
+/// Makes the block hook return at once.
+pub fn count_no_blocks(link: &Link, space: &AddressSpace) -> Result<()> {
+    const RET: u8 = 0xc3;
+    hook_sections(space).try_for_each(|hooks| patch::write_code(link, hooks + HookSlot::Block.offset(), &[RET]))
+}
+
 pub fn count_blocks(link: &Link, space: &AddressSpace) -> Result<()> {
     let install = space.agent_symbol("retake_install_block_hook")?;
     hook_sections(space).try_for_each(|hooks| {

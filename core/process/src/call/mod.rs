@@ -15,6 +15,7 @@ pub mod transcript;
 
 mod snapshot;
 mod stop;
+mod watched;
 
 pub use arena::{Arena, Comparison, Execution, OperandKind};
 pub use execute::{Executor, Isolation, Limits, QUICK_FRAMES};
@@ -30,3 +31,4 @@ pub use retake_agent::protocol::{
 };
 pub use snapshot::{Facts, Handoff, Snapshot};
 pub use stop::Ending;
+pub use watched::Whereabouts;

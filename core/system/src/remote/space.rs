@@ -273,6 +273,15 @@ impl AddressSpace {
         self.symbols("__asan_get_report_description").next().is_some()
     }
 
+    /// `file.c:12` for the instruction at an address; with no debug info, its module and the address in that.
+    pub fn place_of(&self, address: u64) -> String {
+        let Some(loaded) = self.module_at(address) else { return "unknown code".into() };
+        // Code that the compiler has made up has no line, and belongs to the one before it.
+        let line_at = |before: u64| loaded.frames_at(address - before).into_iter().next()?.place();
+        let line = (0..64).find_map(line_at);
+        line.unwrap_or_else(|| format!("{}+{:#x}", loaded.module.file_name(), loaded.file_address(address).0))
+    }
+
     /// The name by which logs know the function that `return_address` is in.
     pub fn caller_name(&self, return_address: u64) -> String {
         let Some(loaded) = self.module_at(return_address) else { return "unknown code".into() };

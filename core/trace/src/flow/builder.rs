@@ -7,8 +7,9 @@ use retake_process::remote::{AddressSpace, shadow_of};
 use retake_program::code::decode;
 use rustc_hash::FxHashMap;
 
+use super::action::{Action, FLAGS, Place};
 use super::shadow::Shadow;
-use super::shape::{Action, Allocator, FLAGS, Place, Shape, allocators};
+use super::shape::{Allocator, Shape, allocators};
 use super::{Decision, Deed, Delivery, Flow, Id, Node, Origin, Source};
 use crate::step::{Effect, Event, Footprint, Tracee};
 use crate::timeline::Timeline;

@@ -3,6 +3,7 @@
 //! One pass over a stretch of the timeline gives a graph. A copy keeps its value's id, byte by byte, so `memcpy` and its
 //! kin need no model. Only what the user's code computes or stores gets a node, and what a library makes of two values.
 
+pub mod action;
 mod builder;
 mod shadow;
 mod shape;

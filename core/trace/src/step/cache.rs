@@ -13,7 +13,7 @@ use retake_process::Result;
 use retake_process::remote::{Mapping, SYSCALL_BYTES, memory_file, read_mappings};
 
 use super::emit::{Emitter, INT3, distance};
-use super::{End, Guard, Tracee, Traps, WatchKind};
+use super::{Detail, End, Guard, Tracee, Traps, WatchKind};
 
 /// Application memory to every sanitizer, just below where the kernel puts a program.
 pub const BASE: u64 = 0x5500_0000_0000;
@@ -29,12 +29,10 @@ pub const LOG_END: u64 = BASE + 32;
 pub const PATH: u64 = BASE + 64;
 /// Room for what a guard saves and computes.
 pub const GUARD_SLOTS: u64 = BASE + PAGE / 2;
-/// For each marked branch that has run: its target, `LEFT`, and its address.
+/// For each marked branch that has run: its target, `LEFT`, and its address. Or else a `Footprint` of each instruction.
 pub const LOG: u64 = BASE + PAGE;
 pub const LOG_ENTRY_BYTES: u64 = 24;
 pub const LOG_ENTRIES: u64 = 1 << 20;
-/// The same room can hold a `Footprint` of each instruction.
-pub const FOOTPRINT_BYTES: u64 = 40;
 /// For the low 16 bits of an address, the newest trace that may start there.
 pub const TABLE: u64 = LOG + LOG_ENTRY_BYTES * LOG_ENTRIES + PAGE;
 pub const TRAP_STUB: u64 = TABLE + (8 << 16);
@@ -85,8 +83,8 @@ pub struct Cache {
     pub ends: Vec<(u64, End)>,
     /// Branches whose outcomes are logged.
     pub marked: BTreeSet<u64>,
-    /// Whether every instruction is logged.
-    pub logs_all: bool,
+    /// What is logged of every instruction, if anything.
+    pub detail: Option<Detail>,
     /// As last read. It is read again for an address that it lacks.
     executable: Vec<Mapping>,
     /// The pages of code that have been read.
@@ -121,7 +119,7 @@ impl Cache {
             gate,
             ends,
             marked: BTreeSet::new(),
-            logs_all: false,
+            detail: None,
             executable: Vec::new(),
             pages: HashMap::new(),
             expects_new_code: false,

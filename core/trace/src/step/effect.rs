@@ -105,6 +105,21 @@ impl Effect {
         size_of::<Self>() + writes + self.output.len() + self.extended_state.as_ref().map_or(0, Vec::len)
     }
 
+    /// What its system call has returned.
+    pub fn result(&self) -> u64 {
+        self.registers.rax
+    }
+
+    /// For a read, the writes that hold its data. They come after any that only say what has changed.
+    pub fn delivered(&self) -> &[(u64, Vec<u8>)] {
+        let mut bytes = 0;
+        let count = self.writes.iter().rev().take_while(|(_, written)| {
+            bytes += written.len() as i64;
+            bytes <= self.result() as i64
+        });
+        &self.writes[self.writes.len() - count.count()..]
+    }
+
     /// If it opens a file: the descriptor, and the address of the path.
     pub fn opened_path(&self) -> Option<(i32, u64)> {
         match self.event {

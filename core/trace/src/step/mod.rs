@@ -27,7 +27,8 @@ pub(crate) use access::is_plain;
 pub use access::{MemoryAccess, accesses};
 use cache::Cache;
 pub use effect::{Effect, Event};
-pub use footprint::Footprint;
+pub(crate) use footprint::Detail;
+pub use footprint::{Footprint, Operands};
 pub use guard::{Guard, Operator};
 use nix::sys::signal::Signal;
 use retake_agent::protocol::command;
@@ -110,7 +111,8 @@ pub struct Stepper {
     /// How much of standard output and error has been handed out.
     output_read: [u64; 2],
     branches: Vec<Branch>,
-    pub(crate) footprints: Vec<Footprint>,
+    /// What has been logged of each instruction, while anybody wants that.
+    pub(crate) collected: Option<(Vec<Footprint>, Vec<Operands>)>,
     /// Whether the call has tried to start a thread, which it is not allowed here.
     pub refused_thread: bool,
     /// `None` for a whole run, which has no agent to confine it.
@@ -176,7 +178,7 @@ impl Stepper {
             cache,
             output_read: [0; 2],
             branches: Vec::new(),
-            footprints: Vec::new(),
+            collected: None,
             refused_thread: false,
             call,
             modules,

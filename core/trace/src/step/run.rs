@@ -9,7 +9,7 @@ use retake_process::{Error, Result};
 use super::cache::*;
 use super::trace::MAX_TRACE;
 use super::tracee::Heeding;
-use super::{End, Footprint, Halt, Stepper, Tracee, Traps, Watch, WatchKind};
+use super::{Detail, End, Footprint, Halt, Operands, Stepper, Tracee, Traps, Watch, WatchKind};
 
 /// A marked branch that has run.
 #[derive(Clone, Copy, Debug)]
@@ -82,9 +82,14 @@ impl Stepper {
     }
 
     fn take_off(&mut self, site: usize, position: u64, most: u64) -> Flight {
-        // Every instruction might be a marked branch.
-        let logs = self.cache.logs_all || !self.cache.marked.is_empty();
-        let most = most.min(if logs { LOG_ENTRIES * LOG_ENTRY_BYTES / FOOTPRINT_BYTES } else { 1 << 48 });
+        /// Each process pays a fault for each page of the log that it touches, which is more than a stop costs.
+        const MOST_WITH_VALUES: u64 = 8192;
+        let most = most.min(match self.cache.detail {
+            Some(Detail::Values) => MOST_WITH_VALUES,
+            None if self.cache.marked.is_empty() => 1 << 48,
+            // Every instruction might be a marked branch.
+            _ => LOG_ENTRIES * LOG_ENTRY_BYTES / Detail::Addresses.entry_bytes(),
+        });
         self.cache.set_word(LOG_END, LOG);
         let left = most as i64 - MAX_TRACE as i64 - 1;
         let origin = position as i64 - i64::from(self.cache.sites[site].index) + left;
@@ -184,12 +189,17 @@ impl Stepper {
 
     fn read_log(&mut self, flight: &Flight) {
         let end = self.cache.word(LOG_END).clamp(LOG, LOG + LOG_ENTRY_BYTES * LOG_ENTRIES);
-        if self.cache.logs_all {
-            return self.footprints.extend((LOG..end).step_by(FOOTPRINT_BYTES as usize).map(|entry| {
-                let [left, address, operand, stack, count] =
-                    std::array::from_fn(|word| self.cache.word(entry + 8 * word as u64));
-                Footprint { position: flight.position(left, 0), address, operand, stack, count }
-            }));
+        if let Some(detail) = self.cache.detail {
+            let Some((footprints, operands)) = &mut self.collected else { return };
+            for entry in (LOG..end).step_by(detail.entry_bytes() as usize) {
+                let word = |index: u8| self.cache.word(entry + 8 * u64::from(index));
+                let [left, address, operand, stack, count] = [0, 1, 2, 3, 4].map(word);
+                footprints.push(Footprint { position: flight.position(left, 0), address, operand, stack, count });
+                if detail == Detail::Values {
+                    operands.push(Operands::read(word));
+                }
+            }
+            return;
         }
         self.branches.extend((LOG..end).step_by(LOG_ENTRY_BYTES as usize).map(|entry| Branch {
             position: flight.position(self.cache.word(entry + 8), 0).wrapping_sub(1),
@@ -205,11 +215,11 @@ impl Stepper {
         self.branches.clear();
     }
 
-    /// Whether runs add to `footprints` from now on.
-    pub(crate) fn log_all(&mut self, logs_all: bool) {
-        self.cache.logs_all = logs_all;
-        self.cache.forget();
-        self.footprints.clear();
+    /// Sets what runs log of every instruction from now on. A change makes all code be translated again.
+    pub(crate) fn set_detail(&mut self, detail: Option<Detail>) {
+        if std::mem::replace(&mut self.cache.detail, detail) != detail {
+            self.cache.forget();
+        }
     }
 
     /// The marked branches that have run since this was last asked.

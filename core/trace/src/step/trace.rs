@@ -4,7 +4,7 @@ use iced_x86::{Code, FlowControl, Instruction, InstructionInfoFactory, Mnemonic,
 
 use super::cache::*;
 use super::emit::{Emitter, INT3, NOP, distance};
-use super::{Guard, Tracee};
+use super::{Detail, Guard, Tracee};
 
 /// A run overshoots its budget by less than this. It fits a signed byte.
 pub const MAX_TRACE: usize = 48;
@@ -24,7 +24,7 @@ struct Trace {
     /// Return addresses, each with the `push` that reads it.
     constants: Vec<(u64, u64)>,
     exits: Vec<(u64, Exit)>,
-    logs_all: bool,
+    detail: Option<Detail>,
 }
 
 /// Where a trace goes after an instruction.
@@ -53,7 +53,7 @@ impl Cache {
             side_exits: Vec::new(),
             constants: Vec::new(),
             exits: Vec::new(),
-            logs_all: self.logs_all,
+            detail: self.detail,
         };
         let bucket = TABLE + 8 * (start & 0xffff);
         trace.check_target(start, self.word(bucket));
@@ -139,8 +139,8 @@ impl Trace {
             guard.emit(&mut self.code)
         });
         let body = self.code.here();
-        if self.logs_all {
-            super::footprint::emit(&mut self.code, instruction, self.sites.len() as u8);
+        if let Some(detail) = self.detail {
+            super::footprint::emit(&mut self.code, instruction, self.sites.len() as u8, detail);
         }
         let mut borrowed = None;
         let mut can_enter = true;

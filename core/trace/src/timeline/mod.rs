@@ -1,6 +1,7 @@
 //! A log's call as a stretch of time, in which a debugger moves both ways. A position is a count of instructions.
 
 mod checkpoints;
+mod following;
 mod history;
 mod neighbour;
 mod search;
@@ -22,7 +23,7 @@ use retake_process::remote::{AddressSpace, SignalInfo};
 use retake_program::{FileAddr, Storage, Variable, code};
 use what_if::WhatIf;
 
-use crate::step::{Branch, Effect, End, Event, Footprint, Halt, Stepper, Tracee, Traps, Watch};
+use crate::step::{Branch, Effect, End, Event, Halt, Stepper, Tracee, Traps, Watch};
 use crate::whole::Recording;
 
 /// Instrumented code runs about this many instructions in a millisecond.
@@ -76,6 +77,8 @@ pub struct Timeline {
     pub bad_access: Option<BadAccess>,
     /// Asked now and then during a long move.
     pub go_on: Box<dyn FnMut() -> bool>,
+    /// So many instructions of the call come before position 0.
+    pub prologue: u64,
     space: Rc<AddressSpace>,
     hang_limit: u64,
     stepper: Stepper,
@@ -97,7 +100,7 @@ impl Timeline {
     ) -> Result<Self> {
         let (mut stepper, entry) = Stepper::start(call)?;
         let mut space = Rc::new(stepper.address_space(&entry)?);
-        let recorder = with_parameters_in_place(&mut stepper, entry, &space)?;
+        let (recorder, prologue) = with_parameters_in_place(&mut stepper, entry, &space)?;
         let hang_limit = timeout_ms.saturating_mul(INSTRUCTIONS_PER_MILLISECOND);
         let limit = if hangs { hang_limit } else { u64::MAX };
         let mut recorded = History::record(&mut stepper, recorder, limit, &mut space, &mut go_on)?;
@@ -106,18 +109,23 @@ impl Timeline {
             &mut Context { stepper: &mut stepper, space: &space, go_on: &mut || true },
         )?;
         let hang_limit = hang_limit.max(recorded.length);
-        Ok(Self {
+        Ok(Self { bad_access, go_on, hang_limit, prologue, _run: Some(run), ..Self::new(recorded, stepper, space) })
+    }
+
+    fn new(recorded: History, stepper: Stepper, space: Rc<AddressSpace>) -> Self {
+        Self {
+            hang_limit: recorded.length,
             recorded,
             what_ifs: Vec::new(),
-            bad_access,
-            go_on,
+            bad_access: None,
+            go_on: Box::new(|| true),
+            prologue: 0,
             space,
-            hang_limit,
             stepper,
             running: None,
             last_signal: None,
-            _run: Some(run),
-        })
+            _run: None,
+        }
     }
 
     /// Stands at the first instruction of a whole run.
@@ -130,19 +138,7 @@ impl Timeline {
         let bad_access = if recorded.end == End::Sanitizer { end_in_users_code(&mut recorded, context)? } else { None };
         let (last_signal, hang_limit) =
             (matches!(recorded.end, End::Signal { .. }).then_some(signal), length.max(LEAST_HANG_LIMIT));
-        let space = Rc::new(space);
-        Ok(Self {
-            recorded,
-            what_ifs: Vec::new(),
-            bad_access,
-            go_on,
-            space,
-            hang_limit,
-            stepper,
-            running: None,
-            last_signal,
-            _run: None,
-        })
+        Ok(Self { bad_access, go_on, hang_limit, last_signal, ..Self::new(recorded, stepper, Rc::new(space)) })
     }
 
     /// What the world outside does at each position in a range, in order.
@@ -303,21 +299,6 @@ impl Timeline {
         Ok(context.stepper.take_branches())
     }
 
-    /// Goes on to a position, and hands over every instruction on the way that has no effect, a stretch at a time.
-    pub fn follow_all(&mut self, end: u64, mut take: impl FnMut(&Self, &[Footprint])) -> Result<Arrival> {
-        const STRETCH: u64 = 1 << 16;
-        self.show_running_thread()?;
-        self.stepper.log_all(true);
-        let mut outcome = Ok(Arrival::Stepped);
-        while self.position() < end && matches!(outcome, Ok(Arrival::Stepped)) {
-            outcome = self.advance_to(end.min(self.position() + STRETCH), &Traps::default());
-            take(self, &self.stepper.footprints);
-            self.stepper.footprints.clear();
-        }
-        self.stepper.log_all(false);
-        outcome
-    }
-
     /// Chooses the branches that `follow_branches` tells of.
     pub fn mark_branches(&mut self, addresses: BTreeSet<u64>) {
         self.stepper.mark_branches(addresses);
@@ -325,9 +306,10 @@ impl Timeline {
 }
 
 /// Unoptimised code shows its parameters only once its prologue has stored them, so its history starts there.
-fn with_parameters_in_place(stepper: &mut Stepper, mut entry: Tracee, space: &AddressSpace) -> Result<Tracee> {
+/// Returns with how many instructions that leaves out.
+fn with_parameters_in_place(stepper: &mut Stepper, mut entry: Tracee, space: &AddressSpace) -> Result<(Tracee, u64)> {
     const LONGEST_PROLOGUE: u64 = 100_000;
-    let Some(target) = stepper.snapshot().map(|snapshot| snapshot.target.clone()) else { return Ok(entry) };
+    let Some(target) = stepper.snapshot().map(|snapshot| snapshot.target.clone()) else { return Ok((entry, 0)) };
     let debug = target.debug_info();
     let function = target.function();
     let variables = frames(&entry, space)
@@ -342,17 +324,17 @@ fn with_parameters_in_place(stepper: &mut Stepper, mut entry: Tracee, space: &Ad
         debug.line_table().prologue_end(function).filter(|_| variables.iter().flatten().flatten().any(is_unstored));
     let traps = Traps::at(body.map(|body| target.loaded.placed(body)));
     if body.is_none() {
-        return Ok(entry);
+        return Ok((entry, 0));
     }
     let mut ahead = entry.fork()?;
     loop {
         match stepper.run(&mut ahead, LONGEST_PROLOGUE, &traps)? {
             Halt::Outside if stepper.perform(&mut ahead)?.is_ok() => {}
             Halt::Breakpoint => {
-                ahead.position = 0;
-                return Ok(ahead);
+                let prologue = std::mem::take(&mut ahead.position);
+                return Ok((ahead, prologue));
             }
-            _ => return Ok(entry),
+            _ => return Ok((entry, 0)),
         }
     }
 }
