@@ -39,6 +39,8 @@ enum Command {
     Export(commands::target::OneLog),
     /// Show the line coverage of a corpus
     Cov(commands::cov::Arguments),
+    /// Write one page on an output folder: findings, assumptions, skipped functions and coverage
+    Report(commands::report::Arguments),
     /// Learn a program's input tokens, and valid inputs, from nothing
     Learn(commands::fuzz::Common),
     /// Print the skeleton of a hook that repairs a function's arguments
@@ -113,6 +115,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Minimize(arguments) => commands::minimize::run(&arguments),
         Command::Export(arguments) => commands::export::run(&arguments),
         Command::Cov(arguments) => commands::cov::run(&arguments),
+        Command::Report(arguments) => commands::report::run(&arguments),
         Command::Learn(arguments) => commands::learn::run(&arguments),
         Command::Hook(arguments) => commands::hook::run(&arguments),
         Command::Demo => commands::demo::run(),

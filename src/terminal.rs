@@ -67,3 +67,11 @@ pub fn counted(count: u64, noun: &str) -> String {
 pub fn grouped(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }
+
+/// Writes a file that the user has asked for, and says so.
+pub fn save(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
+    retake_log::storage::write_output(path, contents)
+        .map_err(|cause| anyhow::anyhow!("cannot write {}: {}", quoted(path), cause.kind()))?;
+    status("Wrote", &quoted(path));
+    Ok(())
+}

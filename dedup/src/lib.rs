@@ -18,7 +18,7 @@ pub use baseline::{Baseline, Changes};
 pub use bucket::{Bucket, Collector, Grouping, is_same_bug};
 pub use frame::{CALL_MARKER, Frame, Ignored, NEVER_RETURN};
 pub use identity::Identity;
-pub use output::Listing;
+pub use output::{Listing, Page, document};
 pub use parse::{Parser, parse_text};
 pub use report::{Access, Report, Variable};
 pub use resolve::Resolver;

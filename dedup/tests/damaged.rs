@@ -2,7 +2,7 @@
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use retake_dedup::{Collector, Listing, input};
+use retake_dedup::{Collector, Listing, Page, input};
 
 const LINES: &str = "==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x60 at pc 0x4 bp 0x7 sp 0x7
 ==7==ERROR: AddressSanitizer: SEGV on unknown address 0x0 (pc 0x0 bp 0x1 T0)
@@ -65,7 +65,9 @@ fn damaged_reports_never_panic() {
     }
     let outcome = Listing { grouping: collector.finish(), comparison: None };
     assert!(count > 10_000 && outcome.grouping.buckets.iter().map(|bucket| bucket.reports).sum::<u64>() == count);
-    assert!(outcome.table(true).len() > 100 && outcome.html(&|_| None).contains("</html>"));
+    let page =
+        Page { title: "", opening: outcome.html_counts(), texts_of: &|_| Vec::new(), closing: Default::default() };
+    assert!(outcome.table(true).len() > 100 && outcome.html(&page).contains("</html>"));
     for write in [Listing::write_json, Listing::write_sarif] {
         let mut json = Vec::new();
         write(&outcome, &mut json).unwrap();

@@ -26,7 +26,7 @@ pub enum Error {
     Stale(Doubt),
     #[error("the log runs in {0}, which does not exist; replay it from its project, once that is built")]
     NoFolder(std::path::PathBuf),
-    #[error("the call's process was killed before the call ended")]
+    #[error("the call's process was killed, or its sanitizer gave up, before the call ended")]
     Lost,
     #[error("the log cannot become a C test: {0}")]
     NoExport(&'static str),

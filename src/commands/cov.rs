@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 use retake_log::Log;
-use retake_log::storage::write_output;
 use retake_replay::{Branch, Counts, Coverage, Gain, OutputFolder, ReplayOptions};
 use serde_json::json;
 
@@ -60,20 +59,19 @@ fn print_branches(coverage: &Coverage, here: &Path) {
     terminal::print("");
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let corpus = OutputFolder::at(&arguments.folder)
+/// That of an output folder's corpus.
+pub fn measure(folder: &Path, program: Option<PathBuf>, interrupt: &Interrupt) -> anyhow::Result<Coverage> {
+    let corpus = OutputFolder::at(folder)
         .corpus_paths()
         .iter()
         .filter_map(|path| Log::read(path).inspect_err(|error| terminal::warning(&error.to_string())).ok())
         .collect::<Vec<_>>();
-    ensure!(!corpus.is_empty(), "{} has no corpus; name the output folder of `retake fuzz`", quoted(&arguments.folder));
-    let interrupt = Interrupt::watch()?;
+    ensure!(!corpus.is_empty(), "{} has no corpus; name the output folder of `retake fuzz`", quoted(folder));
     let count = corpus.len();
-    let coverage = Coverage::measure(
-        corpus,
-        &ReplayOptions { program: arguments.program.clone(), ..ReplayOptions::default() },
-        &mut || !interrupt.has_come(),
-    )?;
+    let coverage =
+        Coverage::measure(corpus, &ReplayOptions { program: program, ..ReplayOptions::default() }, &mut || {
+            !interrupt.has_come()
+        })?;
     ensure!(!coverage.files.is_empty(), "the program has no line numbers; build it with `retake cc`, or add -g");
     ensure!(coverage.unused_logs < count, "no log of the corpus fits the program any more; fuzz it again");
     if coverage.unused_logs > 0 {
@@ -82,6 +80,11 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             counted(coverage.unused_logs as u64, "log")
         ));
     }
+    Ok(coverage)
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
+    let coverage = measure(&arguments.folder, arguments.program.clone(), &Interrupt::watch()?)?;
     if arguments.json {
         let entry = |counts: Counts| {
             json!({
@@ -121,9 +124,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         [(&arguments.lcov, "coverage.info", coverage.lcov()), (&arguments.html, "coverage.html", coverage.html())]
     {
         let path = given.clone().unwrap_or_else(|| arguments.folder.join(name));
-        write_output(&path, contents.as_bytes())
-            .map_err(|cause| anyhow!("cannot write {}: {}", quoted(&path), cause.kind()))?;
-        terminal::status("Wrote", &quoted(&path));
+        terminal::save(&path, contents.as_bytes())?;
     }
     Ok(Status::NothingFound)
 }

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use retake_dedup::input::{self, Entry, Kind};
-use retake_dedup::{Baseline, Bucket, Collector, Ignored, Listing, Resolver};
+use retake_dedup::input::{self, Entry, Kind, Skip};
+use retake_dedup::{Baseline, Bucket, Collector, Ignored, Listing, Page, Resolver};
 use retake_log::Bytes;
-use retake_log::storage::write_output;
+use retake_process::remote::Modules;
 use retake_program::Module;
-use retake_replay::try_inputs;
+use retake_replay::{read_core, try_inputs};
 
 use super::fuzz::{duration, every_core};
 use super::target::{Streams, Target};
@@ -32,7 +32,7 @@ pub struct Arguments {
     /// Files and folders of reports; `-`, or none, is standard input
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// A binary that names the reports' unsymbolised frames; may be repeated
+    /// A binary that names unsymbolised frames, or that core files are of; may be repeated
     #[arg(long, value_name = "PATH")]
     program: Vec<PathBuf>,
     /// Also drop frames whose function, file or module matches, as in 'xmalloc*'; may be repeated
@@ -131,9 +131,15 @@ fn collect(arguments: &Arguments) -> anyhow::Result<Collector> {
         try_inputs(&arguments.command, &files, arguments.timeout, arguments.jobs.get(), done)
             .map_err(|error| anyhow!(error))?;
     } else {
-        names.iter().zip(&files).for_each(|(name, file)| {
-            take(name, &mut |found| input::read_file(file, found).map_err(|skip| skip.to_string()))
-        });
+        let modules = Modules::default();
+        for (name, file) in names.iter().zip(&files) {
+            take(name, &mut |found| match input::read_file(file, found) {
+                Err(Skip::CoreFile) => {
+                    read_core(file, &arguments.program, &modules).map(|reports| reports.into_iter().for_each(found))
+                }
+                other => other.map_err(|skip| skip.to_string()),
+            });
+        }
     }
     if reads_stdin {
         take(&"-".into(), &mut |found| input::read_stream(io::stdin().lock(), found).map_err(|skip| skip.to_string()));
@@ -145,12 +151,6 @@ fn collect(arguments: &Arguments) -> anyhow::Result<Collector> {
         ));
     }
     Ok(collector)
-}
-
-fn save(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
-    write_output(path, contents).map_err(|cause| anyhow!("cannot write {}: {}", quoted(path), cause.kind()))?;
-    terminal::status("Wrote", &quoted(path));
-    Ok(())
 }
 
 fn print(arguments: &Arguments, outcome: &Listing) -> anyhow::Result<()> {
@@ -216,12 +216,17 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     }
     if let Some(path) = &arguments.html {
         let deadline = Instant::now() + TIME_TO_EXPLAIN;
-        save(path, outcome.html(&|bucket| explanation(arguments, bucket, deadline)).as_bytes())?;
+        let texts_of = &|bucket: &Bucket| {
+            Vec::from_iter(explanation(arguments, bucket, deadline).map(|text| ("explanation", text)))
+        };
+        let page =
+            Page { title: "Crash buckets", opening: outcome.html_counts(), texts_of, closing: Default::default() };
+        terminal::save(path, outcome.html(&page).as_bytes())?;
     }
     if let Some(path) = arguments.sarif.as_deref().filter(|path| !is_dash(path)) {
         let mut sarif = Vec::new();
         outcome.write_sarif(&mut sarif)?;
-        save(path, &sarif)?;
+        terminal::save(path, &sarif)?;
     }
     ensure!(
         !buckets.is_empty() || !arguments.command.is_empty() || skipped.iter().all(|skipped| skipped.path == "-"),

@@ -62,7 +62,7 @@ fn try_fuzzing(folder: &Path) -> std::io::Result<bool> {
 pub fn run() -> anyhow::Result<Status> {
     let folder = tempfile::tempdir()?;
     let mut can_build = false;
-    std::fs::write(folder.path().join("example.c"), demo::SOURCE)?;
+    std::fs::write(folder.path().join("example.c"), demo::SETTINGS)?;
     for (compiler, packages) in COMPILERS {
         let name = if can_build { "second" } else { "example" };
         let built = retake(folder.path(), compiler, &format!("cc -O1 example.c -o {name}"), Stdio::null());

@@ -17,6 +17,10 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { target, json }: &Arguments) -> anyhow::Result<Status> {
+    explain(target, *json)
+}
+
+pub fn explain(target: &Target, json: bool) -> anyhow::Result<Status> {
     target.refuse_both()?;
     let interrupt = Interrupt::watch()?;
     let mut session = target.open(Streams::Silenced, Rc::new(move || !interrupt.has_come()))?.session;
@@ -30,6 +34,6 @@ pub fn run(Arguments { target, json }: &Arguments) -> anyhow::Result<Status> {
         return Ok(Status::NothingFound);
     }
     let explanation = session.explain()?;
-    terminal::print(&if *json { explanation.json().to_string() } else { harmless(&explanation.lines().join("\n")) });
+    terminal::print(&if json { explanation.json().to_string() } else { harmless(&explanation.lines().join("\n")) });
     Ok(Status::Found)
 }

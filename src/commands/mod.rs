@@ -16,6 +16,7 @@ pub mod list;
 pub mod manual;
 pub mod minimize;
 pub mod replay;
+pub mod report;
 pub mod rr;
 pub mod serve;
 pub mod show;

@@ -87,6 +87,10 @@ pub struct Opened {
 }
 
 impl Target {
+    pub fn of_log(path: &Path) -> Self {
+        Self { log: Some(path.into()), ..Self::default() }
+    }
+
     /// `None` for a command.
     pub fn log(&self) -> Option<OneLog> {
         Some(OneLog { log: self.log.clone()?, program: self.program.clone() })

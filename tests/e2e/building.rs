@@ -123,6 +123,10 @@ fn undefined_behaviour_is_a_finding() {
 fn the_demo_finds_and_shows_its_bug() {
     let project = Project::new();
     for _ in 0..2 {
-        project.retake(&["demo"]).exits(0).says("heap-buffer-overflow (read) in unquote").says("+ line = ");
+        project.retake(&["demo"]).exits(0).says_in_order(&[
+            "SONGS",
+            "in playlist_current",
+            "playlist.c:17 in playlist_read: its check",
+        ]);
     }
 }

@@ -159,8 +159,7 @@ fn the_page_filters_in_a_browser_and_keeps_a_reports_text_as_text() {
     );
     let ran = project.retake(&["dedup", "logs", "--html", "page.html", "--sarif", "out.sarif"]).exits(1);
     assert!(!ran.stdout.contains('\x1b'));
-    let browser = "chromium --headless --disable-gpu --disable-background-networking --disable-component-update --user-data-dir=profile $([ $(id -u) = 0 ] && echo --no-sandbox)";
-    let page = project.shell(&format!("{browser} --dump-dom \"file://$PWD/page.html#discard\""));
+    let page = project.browse("page.html#discard");
     page.says("<title>Crash buckets").says("1 of 3 shown").says("&lt;script&gt;").says("static void discard(");
     let sarif: Value = serde_json::from_str(&project.read("out.sarif")).unwrap();
     assert_eq!(

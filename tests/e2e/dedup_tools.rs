@@ -126,3 +126,52 @@ fn files_with_no_report_are_no_all_clear() {
     project.retake(&["dedup", "log"]).exits(2).says("none of the files");
     project.shell("mkdir none && retake dedup none && retake dedup < log").exits(0);
 }
+
+fn dump(project: &Project, name: &str, arguments: &str) {
+    project
+        .shell(&format!("gdb -batch -ex run -ex 'generate-core-file cores/{name}' --args ./bugs {arguments}"))
+        .exits(0);
+}
+
+#[test]
+fn core_files_are_read_with_their_own_program_only() {
+    let project = built("");
+    project.shell("mkdir cores").exits(0);
+    [("one", "w"), ("two", "w handled"), ("three", "t")].iter().for_each(|(name, bug)| dump(&project, name, bug));
+    let says_all = |options: &str| {
+        let ran = project.shell(&format!("retake dedup cores {options}")).exits(1);
+        ran.says_in_order(&["2  ", "SEGV (write)", "wild bugs.c:7", "1  ", "ABRT", "twice bugs.c:6"]);
+    };
+    says_all("");
+    project.shell("mv bugs kept").exits(0);
+    project.retake(&["dedup", "cores"]).exits(2).says("which is not here; name that with --program");
+    project.shell("gcc -g -w -O1 bugs.c -o bugs").exits(0);
+    project.retake(&["dedup", "cores"]).exits(2).says("another build");
+    says_all("--program kept");
+}
+
+#[test]
+fn a_damaged_core_file_gives_a_stack_or_a_reason() {
+    use rand::{RngExt, SeedableRng};
+    const COPIES: usize = 300;
+    let project = built("");
+    project.shell("mkdir cores").exits(0);
+    dump(&project, "whole", "t");
+    let whole = std::fs::read(project.path("cores/whole")).unwrap();
+    let notes = whole.windows(5).position(|bytes| bytes == b"CORE\0").unwrap() - 12;
+    let random = &mut rand::rngs::Xoshiro256PlusPlus::seed_from_u64(1);
+    for number in 1..COPIES {
+        let mut copy = whole.clone();
+        // The headers, the notes, and the stack, which comes just before those.
+        let (start, length) =
+            [(18, 1200), (notes, 600), (notes, whole.len() - notes), (notes - 16_384, 12_288)][number % 4];
+        for _ in 0..random.random_range(1..60) {
+            copy[start + random.random_range(0..length)] = [0, 0xff, 0x7f, random.random()][random.random_range(0..4)];
+        }
+        copy.truncate(if number % 10 == 0 { random.random_range(18..whole.len()) } else { whole.len() });
+        project.write(&format!("cores/{number}"), copy);
+    }
+    let result = project.shell("ulimit -v 4000000; retake dedup --json cores").exits(1).json();
+    let read = result["buckets"].as_array().unwrap().iter().map(|bucket| bucket["members"].as_array().unwrap().len());
+    assert_eq!(read.sum::<usize>() + result["skipped"].as_array().unwrap().len(), COPIES);
+}

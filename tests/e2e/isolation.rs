@@ -92,3 +92,13 @@ fn mutated_calls_do_no_harm() {
 fn fork_takes_over_where_the_kernel_refuses_to_rewind() {
     Project::with("isolation/refuse_rewinding", "gcc").fuzz("--runs 200").says("using fork isolation").finding();
 }
+
+#[test]
+fn a_sanitizer_that_gives_up_is_no_clean_run() {
+    for compiler in COMPILERS {
+        let project = Project::with("isolation/sanitizer_gives_up", compiler);
+        project.retake(&["replay", &project.log_with("size", 2)]).exits(0);
+        project.retake(&["replay", &project.log_with("size", 8192)]).exits(2).says("its sanitizer gave up");
+        project.fuzz("--runs 100").says("the sanitizer gave up");
+    }
+}

@@ -197,6 +197,12 @@ impl Project {
         self.retake(&line.split_whitespace().collect::<Vec<_>>())
     }
 
+    /// A page as a real browser has it, once its scripts have run.
+    pub fn browse(&self, page: &str) -> Ran {
+        let browser = "chromium --headless --disable-gpu --disable-background-networking --disable-component-update --user-data-dir=profile $([ $(id -u) = 0 ] && echo --no-sandbox)";
+        self.shell(&format!("{browser} --dump-dom \"file://$PWD/{page}\""))
+    }
+
     /// Writes a log that sets one parameter of `main`'s call of `target`, and returns its name.
     pub fn log_with(&self, parameter: &str, value: i64) -> String {
         let log = serde_json::json!({

@@ -23,6 +23,8 @@ fn the_output_folders_of_every_format_version_open_whole() {
         );
         project.retake(&["replay", "retake-out/corpus"]).exits(0);
         project.retake(&["cov"]).exits(0).says("padded.c");
+        project.retake(&["report"]).exits(0);
+        assert!(findings.iter().all(|name| project.read("retake-out/report.html").contains(name)));
         assert_eq!(project.retake(&["dedup", "--json", "retake-out"]).json()["buckets"].as_array().unwrap().len(), 3);
         findings.iter().for_each(|name| _ = project.retake(&["show", &format!("retake-out/findings/{name}")]).exits(0));
         project.fuzz("--runs 1").says("level stays from 0 to 5000").finding();
@@ -63,4 +65,41 @@ fn a_project_may_link_with_its_cxx_compiler() {
         project.shell(&format!("RETAKE_CXX={cxx} retake c++ -O1 extra.cpp padded.o -o program")).exits(0);
         project.find(&format!("-o {c}"));
     }
+}
+
+#[test]
+fn one_page_has_a_whole_run() {
+    let project = Project::new();
+    project.retake(&["demo"]).exits(0);
+    project.shell("cp retake-demo/*playlist* .").exits(0);
+    let more = "int playlist_unused(int x) { return x; }\nconst char *playlist_at(struct playlist *list, int index) { return list->titles[index]; /* <script>document.title='run'</script> */ }\n";
+    project.write("playlist.c", project.read("playlist.c") + more);
+    project.write(
+        "playlist.h",
+        project.read("playlist.h")
+            + "int playlist_unused(int x);\nconst char *playlist_at(struct playlist *list, int index);\n",
+    );
+    project.write(
+        "test_playlist.c",
+        project.read("test_playlist.c").replace("playlist_free", "playlist_at(list, 0); playlist_free"),
+    );
+    project.build_sources("gcc", "");
+    project.search("--runs 60000").exits(1);
+    project.retake(&["report"]).exits(0);
+    let page = project.browse("retake-out/report.html").says_in_order(&[
+        "<title>Fuzzing report",
+        "playlist_current playlist.c:30",
+        "Suspects",
+        "as a program, which ends as the log does",
+        "int main(",
+        "Assumptions",
+        "playlist_at",
+        "Skipped functions",
+        "playlist_unused",
+        "Coverage",
+        "&lt;script&gt;",
+    ]);
+    assert!(![" src=", " href="].iter().any(|link| page.stdout.contains(link)));
+    assert_eq!(project.retake(&["dedup", "--json", "retake-out"]).json()["skipped"], serde_json::json!([]));
+    project.retake(&["report", "tmp"]).exits(2).says("name the output folder");
 }

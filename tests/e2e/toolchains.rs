@@ -1,6 +1,6 @@
 //! What the newest compilers, and distributions' flags, do differently.
 
-use crate::project::{Project, Ran, source};
+use crate::project::{COMPILERS, Project, Ran, source};
 
 const NEWEST_CLANG: &str = "clang-22";
 
@@ -74,5 +74,28 @@ fn an_export_of_old_code_compiles_as_old_and_new_c() {
     project.write("test.c", project.retake(&["export", &project.find("")]).exits(0).stdout);
     for standard in ["-std=gnu99", "-std=gnu23"] {
         Ran::of(project.command(NEWEST_CLANG).args([standard, "-Werror", "-fsyntax-only", "test.c"])).exits(0);
+    }
+}
+
+#[test]
+fn a_call_with_a_misaligned_stack_is_intercepted() {
+    let project = Project::new();
+    project.shell(&format!("gcc -g -O2 {} -o program", source("calls/misaligned"))).exits(0);
+    project.retake(&["replay", &project.log_with("index", 2)]).exits(0);
+    project.retake(&["replay", &project.log_with("index", 0)]).exits(1).says("FPE");
+}
+
+#[test]
+fn an_overflow_of_a_block_that_is_only_freed_is_not_optimised_away() {
+    for compiler in COMPILERS {
+        let project = Project::new();
+        let body = "char *block = malloc(4); for (int at = 0; at < count; at++) block[at] = 1; free(block);";
+        project.write(
+            "unread.c",
+            format!("#include <stdlib.h>\nvoid target(int count) {{ {body} }}\nint main(void) {{ target(4); }}"),
+        );
+        project.cc(compiler, &["-O2", "unread.c", "-o", "program"]);
+        project.retake(&["replay", &project.log_with("count", 4)]).exits(0);
+        project.retake(&["replay", &project.log_with("count", 5)]).exits(1);
     }
 }

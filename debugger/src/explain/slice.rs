@@ -7,7 +7,7 @@ use iced_x86::Mnemonic;
 use retake_process::remote::AddressSpace;
 use retake_program::code::decode;
 use retake_trace::flow::{Decision, Deed, Flow, Id, Node, Source};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::view::{Line, line_at};
 
@@ -53,6 +53,8 @@ pub struct Slice<'a> {
     /// `None` for a prologue, which only passes arguments on.
     lines: FxHashMap<u64, Option<Line>>,
     distances: FxHashMap<Id, u32>,
+    /// The values that only the size of the block is made from.
+    of_size: FxHashSet<Id>,
     by_line: FxHashMap<(Line, bool), usize>,
     pub links: Vec<Link>,
     /// The bytes from outside that the bad value itself is made from, the nearest first.
@@ -64,8 +66,8 @@ pub struct Slice<'a> {
 impl<'a> Slice<'a> {
     /// `roots` are used by the instruction at `address`.
     pub fn of(flow: &'a Flow, space: &'a AddressSpace, roots: &[Id], address: u64) -> Self {
-        let (lines, distances, by_line, links, sources, further_sources) = Default::default();
-        let mut slice = Self { flow, space, lines, distances, by_line, links, sources, further_sources };
+        let (lines, distances, of_size, by_line, links, sources, further_sources) = Default::default();
+        let mut slice = Self { flow, space, lines, distances, of_size, by_line, links, sources, further_sources };
         let line = slice.line(address);
         let has_index = roots.iter().any(|&id| !flow.is_pointer(id));
         let distance = |id| if has_index && flow.is_pointer(id) { DISTANCE_OF_BASE } else { 0 };
@@ -121,6 +123,7 @@ impl<'a> Slice<'a> {
             }
             self.distances.insert(id, distance);
             let (mut line, mut part) = contexts[context];
+            self.of_size.extend((part == Part::Size).then_some(id));
             let sources = if part == Part::Value { &mut self.sources } else { &mut self.further_sources };
             sources.extend(self.flow.source(id));
             let Some(&node) = self.flow.node(id) else { continue };
@@ -212,7 +215,9 @@ impl<'a> Slice<'a> {
             };
             operands.clear();
             self.operands(decision.on, line, 0, &mut operands);
-            let nearest = operands.iter().filter_map(|id| Some((*self.distances.get(id)?, *id))).min();
+            // Every loop over the block tests its size, so a test of the bad value itself says more.
+            let distance = |id: &Id| Some(self.distances.get(id)? + u32::from(self.of_size.contains(id)));
+            let nearest = operands.iter().filter_map(|id| Some((distance(id)?, *id))).min();
             let Some((distance, tested)) = nearest else { continue };
             // Whether a pointer is NULL, or a number zero, has no bearing on how far it reaches.
             let is_zero_test = decision.is_equality && self.compares_with_zero(address);

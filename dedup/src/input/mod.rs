@@ -5,7 +5,7 @@ mod lines;
 mod walk;
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 pub use walk::{Entry, Kind, walk};
@@ -25,6 +25,8 @@ pub enum Skip {
     NoReport,
     #[error("it is binary data with no report; to run inputs, end the command with `-- PROGRAM @@`")]
     Binary,
+    #[error("it is a core file, which can be read only by its name")]
+    CoreFile,
     #[error("it is not a valid CASR report: {0}")]
     Casrep(serde_json::Error),
     #[error("it cannot be read: {0}")]
@@ -42,6 +44,11 @@ pub fn read_file(path: &Path, found: &mut dyn FnMut(Report)) -> Result<(), Skip>
 
 /// The same for any stream.
 pub fn read_stream(stream: impl Read, found: &mut dyn FnMut(Report)) -> Result<(), Skip> {
+    let mut stream = BufReader::new(stream);
+    // Its memory may hold any text, reports too. These are the first bytes of any ELF file, and the type of a core.
+    if matches!(stream.fill_buf()?.first_chunk::<18>(), Some([0x7f, b'E', b'L', b'F', .., 4, 0])) {
+        return Err(Skip::CoreFile);
+    }
     // Windows shells save redirected output as UTF-16.
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).build(stream);
     let mut parser = crate::Parser::default();

@@ -63,7 +63,7 @@ pub fn walk(roots: &[PathBuf], kind: Kind) -> Vec<Entry> {
             if !entry.file_type().is_dir() {
                 entries.push(match name_of(path) {
                     "README.txt" if kind == Kind::Inputs && !is_named => continue,
-                    "coverage.info" | "coverage.html" | ".project"
+                    "coverage.info" | "coverage.html" | "report.html" | "summary.json" | ".project"
                         if !is_named && path.with_file_name("findings").is_dir() =>
                     {
                         continue;

@@ -13,6 +13,18 @@ const CONTEXT_LINES: usize = 4;
 const MOST_BUCKETS: usize = 2000;
 const MOST_LISTED: usize = 200;
 
+/// What a page has beside its buckets.
+pub struct Page<'a> {
+    /// Its heading.
+    pub title: &'a str,
+    /// What comes before them.
+    pub opening: Markup,
+    /// The texts that a bucket has beside its report, each with its heading.
+    pub texts_of: &'a dyn Fn(&Bucket) -> Vec<(&'static str, String)>,
+    /// What comes after them.
+    pub closing: Markup,
+}
+
 #[derive(Default)]
 struct Sources(HashMap<PathBuf, Vec<String>>);
 
@@ -45,16 +57,10 @@ fn paths(items: impl ExactSizeIterator<Item = String>) -> Markup {
 }
 
 impl Listing {
-    fn card(
-        &self,
-        bucket: &Bucket,
-        status: Option<&str>,
-        explanation: Option<String>,
-        sources: &mut Sources,
-    ) -> Markup {
+    fn card(&self, bucket: &Bucket, status: Option<&str>, texts: Vec<(&str, String)>, sources: &mut Sources) -> Markup {
         let ignored = &self.grouping.ignored;
         html! {
-            details.bucket id=(bucket.id) data-severity=(bucket.rating.severity) {
+            details.bucket open[self.grouping.buckets.len() == 1] id=(bucket.id) data-severity=(bucket.rating.severity) {
                 summary {
                     span.severity { (bucket.rating.severity) } " " span.count { (bucket.members.len()) } " "
                     span { (bucket.report.title()) } " "
@@ -62,7 +68,7 @@ impl Listing {
                 }
                 p { code { (bucket.report.headline) } }
                 p { "Severity: " (bucket.rating.reason) ". Bucket: " (bucket.identity) "." }
-                @if let Some(text) = explanation { h3 { "explanation" } pre.source { (text) } }
+                @for (heading, text) in texts { h3 { (heading) } pre.source { (text) } }
                 @for (title, stack) in bucket.report.stacks() {
                     h3 { (title) }
                     (ignored.own(stack).next().and_then(|frame| sources.around(frame)).unwrap_or_default())
@@ -77,44 +83,58 @@ impl Listing {
         }
     }
 
-    /// One page that needs no other file. `explain` gives the explanation of a bucket, if there is one.
-    pub fn html(&self, explain: &dyn Fn(&Bucket) -> Option<String>) -> String {
+    /// The opening of a page that has nothing but buckets.
+    pub fn html_counts(&self) -> Markup {
+        let buckets = &self.grouping.buckets;
+        let reports: u64 = buckets.iter().map(|bucket| bucket.reports).sum();
+        html! { p { (reports) " reports in " (buckets.len()) " buckets, worst first. Severity is a triage heuristic." } }
+    }
+
+    /// One page that needs no other file.
+    pub fn html(&self, Page { title, opening, texts_of, closing }: &Page) -> String {
         let buckets = &self.grouping.buckets;
         let skipped = &self.grouping.skipped;
         let sources = &mut Sources::default();
         let gone = self.comparison.as_ref().map(|comparison| &comparison.gone[..]).unwrap_or_default();
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { "Crash buckets" }
-                    style { (PreEscaped(include_str!("page.css"))) }
-                }
-                body {
-                    h1 { "Crash buckets" }
-                    p {
-                        (buckets.iter().map(|bucket| bucket.reports).sum::<u64>()) " reports in " (buckets.len())
-                        " buckets, worst first. Severity is a triage heuristic."
-                    }
-                    input #filter type="search" aria-label="Filter"
-                        placeholder="Filter by function, file, kind, severity or id";
-                    p #shown {}
-                    @for (bucket, status) in self.buckets().take(MOST_BUCKETS) { (self.card(bucket, status, explain(bucket), sources)) }
-                    @if buckets.len() > MOST_BUCKETS { p { "Only the first " (MOST_BUCKETS) " are shown." } }
-                    @if !gone.is_empty() {
-                        h2 { "Gone" }
-                        (paths(gone.iter().map(|gone| format!("{} {} {}", gone.id, gone.kind, gone.place))))
-                    }
-                    @if !skipped.is_empty() {
-                        h2 { "Skipped" }
-                        (paths(skipped.iter().map(|skipped| format!("{}: {}", skipped.path, skipped.reason))))
-                    }
-                    script { (PreEscaped(include_str!("page.js"))) }
-                }
+        let body = html! {
+            (opening)
+            div hidden[buckets.len() < 2] {
+                input #filter type="search" aria-label="Filter"
+                    placeholder="Filter by function, file, kind, severity or id";
+                p #shown {}
             }
+            @for (bucket, status) in self.buckets().take(MOST_BUCKETS) {
+                (self.card(bucket, status, texts_of(bucket), sources))
+            }
+            @if buckets.len() > MOST_BUCKETS { p { "Only the first " (MOST_BUCKETS) " are shown." } }
+            @if !gone.is_empty() {
+                h2 { "Gone" }
+                (paths(gone.iter().map(|gone| format!("{} {} {}", gone.id, gone.kind, gone.place))))
+            }
+            @if !skipped.is_empty() {
+                h2 { "Skipped" }
+                (paths(skipped.iter().map(|skipped| format!("{}: {}", skipped.path, skipped.reason))))
+            }
+            (closing)
+            script { (PreEscaped(include_str!("page.js"))) }
         };
-        page.into_string()
+        document(title, &body)
     }
+}
+
+/// A whole page, in the style that all of retake's have.
+pub fn document(title: &str, body: &Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body { h1 { (title) } (body) }
+        }
+    };
+    page.into_string()
 }

@@ -5,6 +5,8 @@ mod json;
 mod sarif;
 mod text;
 
+pub use html::{Page, document};
+
 use crate::{Bucket, Changes, Grouping};
 
 /// Buckets, and how they stand to a baseline if there is one.

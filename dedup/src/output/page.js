@@ -1,7 +1,7 @@
 // @ts-check
 const filter = /** @type {HTMLInputElement} */ (document.getElementById("filter"));
 const shown = /** @type {HTMLElement} */ (document.getElementById("shown"));
-const buckets = [...document.querySelectorAll("details")].map((element) => ({
+const buckets = [.../** @type {NodeListOf<HTMLDetailsElement>} */ (document.querySelectorAll("details.bucket"))].map((element) => ({
   element,
   text: [...element.querySelectorAll("summary, li")].map((part) => part.textContent).join(" ").toLowerCase(),
 }));

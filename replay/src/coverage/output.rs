@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, PreEscaped, html};
 
 use super::{Coverage, Reach};
 
@@ -61,8 +61,8 @@ impl Coverage {
         text
     }
 
-    /// One page with the source of every file, each line marked.
-    pub fn html(&self) -> String {
+    /// The source of every file with each line marked, as a part of a page.
+    pub fn markup(&self) -> Markup {
         let summary = |counts: Counts| {
             format!(
                 "{:.1}% of {} lines, {} of them only by fuzzing",
@@ -71,30 +71,27 @@ impl Coverage {
                 counts.only_by_fuzzing
             )
         };
-
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    title { "Line coverage" }
-                    style { (PreEscaped(include_str!("page.css"))) }
+        let here = std::env::current_dir().unwrap_or_default();
+        html! {
+            style { (PreEscaped(include_str!("lines.css"))) }
+            div.coverage {
+                p {
+                    (summary(self.total())) ". " span.program { "The program's own run" } ", "
+                    span.fuzzing { "only fuzzing" } ", " span.never { "never reached" } "."
                 }
-                body {
-                    h1 { "Line coverage" }
-                    p {
-                        (summary(self.total())) ". " span.program { "The program's own run" } ", "
-                        span.fuzzing { "only fuzzing" } ", " span.never { "never reached" } "."
-                    }
-                    @for ((path, lines), (_, counts)) in self.files.iter().zip(self.counts()) {
-                        details open[self.files.len() < 3] {
-                            summary { code { (path.display()) } ": " (summary(counts)) }
-                            (listing(path, lines))}
+                @for ((path, lines), (_, counts)) in self.files.iter().zip(self.counts()) {
+                    details open[self.files.len() < 3] {
+                        summary { code { (path.strip_prefix(&here).unwrap_or(path).display()) } ": " (summary(counts)) }
+                        (listing(path, lines))
                     }
                 }
             }
-        };
-        page.into_string()
+        }
+    }
+
+    /// The same as a page of its own.
+    pub fn html(&self) -> String {
+        retake_dedup::document("Line coverage", &self.markup())
     }
 }
 

@@ -1,13 +1,13 @@
-//! Runs another fuzzer's crashing inputs, in parallel, and turns each run into the text of its reports.
+//! Gets reports from what holds none as text: another fuzzer's crashing inputs, which it runs, and core files.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
 use retake_dedup::{Report, parse_text};
-use retake_process::remote::Modules;
+use retake_process::remote::{CoreFile, Modules};
 use retake_trace::plain::{Trial, TrialEnd, run_trial};
 
 use super::report::own_report;
@@ -40,6 +40,12 @@ fn reports(Trial { end, stderr }: Trial, timeout: Duration) -> Tried {
         _ => {}
     }
     Ok(reports)
+}
+
+/// The report of a core file. `programs` are the binaries that the user has named.
+pub fn read_core(path: &Path, programs: &[PathBuf], modules: &Modules) -> Tried {
+    let (stop, space) = CoreFile::crash(path, programs, modules).map_err(|error| error.to_string())?;
+    Ok(parse_text(&own_report(&stop, "", &[], &space, 0)))
 }
 
 /// Calls `done` with each input's index, in any order.

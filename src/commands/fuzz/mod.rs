@@ -13,6 +13,7 @@ pub use arguments::{Arguments, Common, duration, every_core, read_config};
 use retake_fuzz::Outcome;
 use view::View;
 
+use super::report::Summary;
 use crate::Status;
 use crate::terminal::{self, quoted};
 
@@ -47,6 +48,9 @@ pub fn fuzz(arguments: &Arguments) -> anyhow::Result<(Outcome, serde_json::Value
         terminal::status("Wrote", &quoted(path));
     }
     arguments.write_inputs.iter().try_for_each(|folder| harness::write_inputs(&options.out, folder))?;
+    if let Err(error) = Summary::of(&outcome).write(&options.out) {
+        terminal::warning(&format!("cannot keep a summary of the run in {}: {error}", quoted(&options.out)));
+    }
     let causes = if was_interrupted { causes::Causes::new() } else { causes::explain_all(&outcome) };
     summary::print(&outcome, &causes);
     let json = summary::to_json(&outcome, &causes, &options);

@@ -1,6 +1,7 @@
 //! Asks ASan about an error, before it spends any time on a report.
 
 use core::cell::Cell;
+use core::sync::atomic::Ordering::Relaxed;
 
 use crate::protocol::*;
 use crate::state::{Mode, private, setup};
@@ -49,6 +50,14 @@ fn object_beside(address: u64) -> Option<[u64; 2]> {
     let last = (inside..inside + LARGEST_OBJECT).find(|&granule| shadow(granule) != 0)?;
     let start = 8 * (inside - before as u64);
     Some([start, 8 * last + if shadow(last) < 8 { shadow(last).into() } else { 0 } - start])
+}
+
+/// A sanitizer that gives up by itself ends the process, which must not pass for the call's own `exit`.
+#[unsafe(no_mangle)]
+extern "C" fn retake_sanitizer_dies() {
+    if private().in_call.load(Relaxed) {
+        call::end(ending::LOST);
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -144,6 +144,10 @@ impl Search<'_> {
             }
         }
         call.slots.refresh();
+        if executions.iter().any(|execution| execution.ending() == Ending::Lost) {
+            let text = "have shown nothing: their process was killed, or the sanitizer gave up";
+            self.news.push(News::Warning(format!("some edited calls of `{}` {text}", call.function())));
+        }
         if let Some(reason) = call.executor.fallback_reason.take() {
             let text = format!("using fork isolation, which is slower, because rewinding does not work here: {reason}");
             self.news.push(News::Warning(text));

@@ -26,6 +26,9 @@ fn replace(link: &Link, space: &AddressSpace, name: &str, agent_function: &'stat
 pub fn catch_endings(link: &Link, space: &AddressSpace) -> Result<()> {
     replace(link, space, "__asan_on_error", "retake_asan_error")?;
     replace(link, space, "__ubsan_on_report", "retake_ubsan_error")?;
+    for set_callback in space.symbols("__sanitizer_set_death_callback") {
+        link.call(set_callback, &[space.agent_symbol("retake_sanitizer_dies")?])?;
+    }
     let exit = space.libc_symbol("exit")?;
     patch::write_code(link, exit, &patch::far_jump(space.agent_symbol("retake_exit")?))?;
     // `_longjmp` and `siglongjmp` are other names of the first.

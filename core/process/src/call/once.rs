@@ -23,6 +23,7 @@ use crate::intercept::{PausedCall, Told};
 use crate::launch::Purpose;
 use crate::launch::streams::MAX_OUTPUT_BYTES;
 use crate::remote::areas::setup_field;
+use crate::remote::stack::{Stack, frames_from};
 use crate::remote::{Cause, Stop, memory_file};
 use crate::{ApplyError, Error, Result};
 
@@ -147,8 +148,7 @@ impl SingleCall {
             (ending, ..) => ending,
         };
         if let Some(stop) = stop.as_mut().filter(|_| !space.modules[0].module.is_dynamic) {
-            let frames =
-                crate::remote::stack::frames_from(batch.stops[0].registers.get().map(Some), link.memory(), None, space);
+            let frames = frames_from(batch.stops[0].registers.get().map(Some), Stack::Live(link.memory()), None, space);
             stop.frames = frames.take(MAX_FRAMES).map(|frame| frame.address).collect();
         }
         let variables = self.snapshot.variables_read();

@@ -19,7 +19,7 @@ pub enum Ending {
     Unfinished,
     /// The edits do not fit the program's memory.
     Misfit,
-    /// Its process died without a word, as when the kernel runs out of memory.
+    /// Its process died without a word, as when the kernel runs out of memory or a sanitizer gives up.
     Lost,
 }
 

@@ -1,6 +1,11 @@
 //! Why a thread has stopped, and where.
 
+use iced_x86::{Instruction, InstructionInfoFactory, OpAccess, UsedMemory};
 use nix::sys::signal::Signal;
+use retake_program::code::decode;
+
+use super::{Registers, SignalInfo};
+use crate::Result;
 
 /// What was done with memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,6 +86,32 @@ pub struct Stop {
 }
 
 impl Cause {
+    /// The kernel tells the address of a fault but not the kind of access, which the instruction shows.
+    pub fn of_fault(info: SignalInfo, registers: &Registers, instruction: &[u8]) -> Result<Self> {
+        let (signal, code, address) = (Signal::try_from(info.number())?, info.code(), info.address());
+        let at = registers.rip;
+        let mut factory = InstructionInfoFactory::new();
+        let mut writes = |instruction: Instruction| {
+            let is_there = |used: &&UsedMemory| {
+                used.virtual_address(0, |register, _, _| registers.in_address(register))
+                    .is_some_and(|start| address.wrapping_sub(start) < 64)
+            };
+            factory
+                .info(&instruction)
+                .used_memory()
+                .iter()
+                .filter(is_there)
+                .any(|used| !matches!(used.access(), OpAccess::Read | OpAccess::CondRead))
+        };
+        let is_page_fault = matches!(signal, Signal::SIGSEGV | Signal::SIGBUS) && code > 0 && code != libc::SI_KERNEL;
+        let access = is_page_fault.then(|| match decode(instruction, at).next() {
+            _ if address == at => Access::Execute,
+            Some(instruction) if writes(instruction) => Access::Write,
+            _ => Access::Read,
+        });
+        Ok(Self::of_signal(signal, address, access, registers.rsp))
+    }
+
     /// Tells the end of the stack from other faults.
     pub fn of_signal(signal: Signal, address: u64, access: Option<Access>, stack_pointer: u64) -> Self {
         /// A fault this near the stack pointer is the end of the stack; ASan draws the same line.

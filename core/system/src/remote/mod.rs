@@ -3,6 +3,7 @@
 mod adopted;
 pub mod areas;
 mod cause;
+mod core_file;
 mod gone;
 mod link;
 mod memory;
@@ -16,6 +17,7 @@ mod waiting;
 
 pub use adopted::Adopted;
 pub use cause::{Access, BadAccess, Cause, Stop};
+pub use core_file::{CoreError, CoreFile};
 pub use gone::gone;
 pub use link::{Link, Listener};
 pub use memory::{Memory, memory_file};

@@ -172,6 +172,11 @@ impl AddressSpace {
     pub fn read(pid: Pid, cache: &Modules) -> Result<Self> {
         let mappings = read_mappings(pid)?;
         let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        Ok(Self::of(mappings, &program, cache))
+    }
+
+    /// The same from its mappings.
+    pub(super) fn of(mappings: Vec<Mapping>, program: &Path, cache: &Modules) -> Self {
         let mut modules: Vec<Loaded> = Vec::new();
         for mapping in mappings.iter().filter(|mapping| mapping.allows(libc::PROT_EXEC) && mapping.name.is_absolute()) {
             if !modules.iter().any(|loaded| loaded.addresses.contains(&mapping.addresses.start)) {
@@ -179,7 +184,7 @@ impl AddressSpace {
                 modules.splice(at..at, load(mapping, cache));
             }
         }
-        Ok(Self { mappings, modules })
+        Self { mappings, modules }
     }
 
     /// The mapping that covers an address.

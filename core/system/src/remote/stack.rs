@@ -2,7 +2,25 @@
 
 use retake_program::{Bias, FrameRegisters, FrameState, PROGRAM_COUNTER, STACK_POINTER};
 
-use crate::remote::{AddressSpace, FloatRegisters, Loaded, Memory, Traced};
+use crate::remote::{AddressSpace, CoreFile, FloatRegisters, Loaded, Memory, Traced};
+
+/// Where the words of a stack are read.
+#[derive(Clone, Copy)]
+pub enum Stack<'a> {
+    /// In a process.
+    Live(Memory),
+    /// In what a process has left.
+    Dumped(&'a CoreFile),
+}
+
+impl Stack<'_> {
+    fn read(self, address: u64, length: usize) -> Vec<u8> {
+        match self {
+            Self::Live(memory) => memory.read(address, length),
+            Self::Dumped(core) => core.read(address, length),
+        }
+    }
+}
 
 /// One activation of a function.
 #[derive(Clone)]
@@ -15,7 +33,7 @@ pub struct Frame<'a> {
     pub frame_address: u64,
     /// The module that has its code.
     pub loaded: Option<&'a Loaded>,
-    memory: Memory,
+    memory: Stack<'a>,
     /// Only the innermost frame has these.
     vectors: Option<&'a Traced>,
 }
@@ -60,13 +78,13 @@ impl FrameState for Frame<'_> {
 
 /// Innermost first. Each is unwound only when it is asked for.
 pub fn frames<'a>(tracee: &'a Traced, space: &'a AddressSpace) -> impl Iterator<Item = Frame<'a>> {
-    frames_from(tracee.registers.for_unwinding(), tracee.memory(), Some(tracee), space)
+    frames_from(tracee.registers.for_unwinding(), Stack::Live(tracee.memory()), Some(tracee), space)
 }
 
 /// The same from any registers. Only with `tracee` are the vector registers known.
 pub fn frames_from<'a>(
     first: FrameRegisters,
-    memory: Memory,
+    memory: Stack<'a>,
     mut tracee: Option<&'a Traced>,
     space: &'a AddressSpace,
 ) -> impl Iterator<Item = Frame<'a>> {
@@ -88,7 +106,8 @@ pub fn frames_from<'a>(
             // A stub, or the target of a bad pointer, has only just been called.
             None if registers == first => {
                 let mut caller = registers;
-                (caller[PROGRAM_COUNTER], caller[STACK_POINTER]) = (memory.word(stack), Some(frame.frame_address));
+                caller[PROGRAM_COUNTER] = memory.read(stack, 8).first_chunk().copied().map(u64::from_le_bytes);
+                caller[STACK_POINTER] = Some(frame.frame_address);
                 next = Some((caller, false));
             }
             None => {}

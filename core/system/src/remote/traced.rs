@@ -5,7 +5,6 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use iced_x86::{Instruction, InstructionInfoFactory, OpAccess, UsedMemory};
 use nix::errno::Errno;
 use nix::sys::ptrace::{
     Options, {self},
@@ -13,10 +12,9 @@ use nix::sys::ptrace::{
 use nix::sys::signal::Signal;
 
 use nix::unistd::Pid;
-use retake_program::code::decode;
 
 use super::{FloatRegisters, Registers, SignalInfo, Status, wait_for};
-use crate::remote::{Access, Adopted, Cause, Memory, gone};
+use crate::remote::{Adopted, Cause, Memory, gone};
 use crate::{Error, Fate, Result};
 
 /// A process that is stopped under `ptrace`.
@@ -70,30 +68,9 @@ impl Traced {
         Ok(Self { gate: tracee.registers.rip + SYSCALL_BYTES, ..tracee })
     }
 
-    /// The kernel tells a tracer the address of a fault but not the kind of access, which the instruction shows.
+    /// What a signal that has stopped it means.
     pub fn cause_of(&self, info: SignalInfo) -> Result<Cause> {
-        let (signal, code, address) = (Signal::try_from(info.number())?, info.code(), info.address());
-        let at = self.registers.rip;
-        let mut factory = InstructionInfoFactory::new();
-        let mut writes = |instruction: Instruction| {
-            let is_there = |used: &&UsedMemory| {
-                used.virtual_address(0, |register, _, _| self.registers.in_address(register))
-                    .is_some_and(|start| address.wrapping_sub(start) < 64)
-            };
-            factory
-                .info(&instruction)
-                .used_memory()
-                .iter()
-                .filter(is_there)
-                .any(|used| !matches!(used.access(), OpAccess::Read | OpAccess::CondRead))
-        };
-        let is_page_fault = matches!(signal, Signal::SIGSEGV | Signal::SIGBUS) && code > 0 && code != libc::SI_KERNEL;
-        let access = is_page_fault.then(|| match decode(&self.memory().read(at, 15), at).next() {
-            _ if address == at => Access::Execute,
-            Some(instruction) if writes(instruction) => Access::Write,
-            _ => Access::Read,
-        });
-        Ok(Cause::of_signal(signal, address, access, self.registers.rsp))
+        Cause::of_fault(info, &self.registers, &self.memory().read(self.registers.rip, 15))
     }
 
     /// Its memory, as far as it can read that itself.

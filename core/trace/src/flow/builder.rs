@@ -150,8 +150,9 @@ impl Builder {
 
     fn effect(&mut self, position: u64, effect: &Effect) {
         let mut source = self.note_offset(effect);
-        for (address, bytes) in &effect.writes {
-            let ids: Vec<_> = match &mut source {
+        let first_delivered = effect.writes.len() - effect.delivered().len();
+        for (index, (address, bytes)) in effect.writes.iter().enumerate() {
+            let ids: Vec<_> = match source.as_mut().filter(|_| index >= first_delivered) {
                 Some(source) => {
                     let (first, length) = (*source, bytes.len() as u64);
                     source.offset += length;
