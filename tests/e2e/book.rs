@@ -30,15 +30,29 @@ fn play(project: &Project, page: &str, transcript: &str) {
     }
 }
 
-/// A page's transcripts run one after the other, in the folder that `retake demo` leaves.
+/// The name that a block of C has in its first line, as in `/* ring.c */`.
+fn file_name(text: &str) -> Option<&str> {
+    text.lines().next()?.strip_prefix("/* ")?.strip_suffix(" */").filter(|name| !name.contains(' '))
+}
+
+/// A page's transcripts run one after the other, in the folder that `retake demo` leaves. A block of C that names its
+/// file is written there first.
 #[test]
 fn every_transcript_plays_as_it_is_printed() {
-    let transcripts: Vec<_> = blocks().into_iter().filter(|(_, language, _)| language == "console").collect();
-    assert!(transcripts.len() > 10);
-    for of_page in transcripts.chunk_by(|left, right| left.0 == right.0) {
+    let blocks = blocks();
+    let is_transcript = |(_, language, _): &&(String, String, String)| language == "console";
+    assert!(blocks.iter().filter(is_transcript).count() > 10);
+    let pages = blocks.chunk_by(|left, right| left.0 == right.0);
+    for of_page in pages.filter(|blocks| blocks.iter().any(|block| is_transcript(&block))) {
         let project = Project::new();
         project.retake(&["demo"]).exits(0);
-        of_page.iter().for_each(|(page, _, transcript)| play(&project, page, transcript));
+        for (page, language, text) in of_page {
+            match (&**language, file_name(text)) {
+                ("console", _) => play(&project, page, text),
+                ("c" | "cpp", Some(name)) => project.write(&format!("retake-demo/{name}"), text),
+                _ => {}
+            }
+        }
     }
 }
 
