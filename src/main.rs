@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// Fuzz any function of a C program with no harness, and replay every finding
+/// Find memory bugs in C code through its own tests, and explain, debug and group crashes
 #[derive(Parser)]
 #[command(version, after_help = "Exit status: 0 nothing found, 1 a crash or hang, 2 retake could not do the job.")]
 struct Arguments {
@@ -27,7 +27,7 @@ enum Command {
     Cxx,
     /// List a program's functions, and say why any cannot be fuzzed
     List(commands::list::Arguments),
-    /// Mutate the arguments of a function as a program calls it
+    /// Run a library's tests, and try their calls again with edited arguments, files and orders
     Fuzz(Box<commands::fuzz::Arguments>),
     /// Show a log's call, its edits and its report
     Show(commands::show::Arguments),
@@ -59,6 +59,8 @@ enum Command {
     Rr(commands::target::OneLog),
     /// Group crash reports into one bucket per bug, worst first
     Dedup(commands::dedup::Arguments),
+    #[command(hide = true)]
+    TraceInput(commands::dedup::tracing::Arguments),
     /// Find the bug in a built-in example, in ./retake-demo
     Demo,
     /// Say what this machine supports, and what to install
@@ -112,6 +114,7 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Dap => retake_debugger::dap::serve().map(|()| Status::NothingFound),
         Command::Rr(arguments) => commands::rr::run(&arguments),
         Command::Dedup(arguments) => commands::dedup::run(&arguments),
+        Command::TraceInput(arguments) => commands::dedup::tracing::run(&arguments),
         Command::Minimize(arguments) => commands::minimize::run(&arguments),
         Command::Export(arguments) => commands::export::run(&arguments),
         Command::Cov(arguments) => commands::cov::run(&arguments),

@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use crate::cause::distinctions;
+use crate::helpers::is_aborting;
 use crate::merge::{Clue, clues, merge};
-use crate::{Frame, Identity, Ignored, Rating, Report};
+use crate::{Cause, Frame, Identity, Ignored, Rating, Report};
 
 /// What a representative keeps of each stack.
 const KEPT_FRAMES: usize = 32;
@@ -63,9 +65,10 @@ fn rank<'a>(report: &Report, name: &'a str) -> impl Ord + use<'a> {
 }
 
 impl Bucket {
-    /// The innermost frame in the user's code.
+    /// The innermost frame in the user's code, but for a helper that only aborts.
     pub fn place(&self, ignored: &Ignored) -> Option<&Frame> {
-        ignored.own(&self.report.stack).next()
+        let own = || ignored.own(&self.report.stack);
+        own().find(|frame| !(self.report.is_abort() && is_aborting(frame))).or_else(|| own().next())
     }
 
     pub(crate) fn absorb(&mut self, mut other: Self) {
@@ -107,9 +110,30 @@ impl Collector {
 
     /// Adds a report from the file called `member`.
     pub fn add(&mut self, member: &Rc<str>, report: Report) {
-        let identity = report.identity(&self.ignored);
-        let id = identity.id_with_owner();
-        let clues = clues(&report, &identity, &self.ignored);
+        self.add_as(member, report.identity(&self.ignored), report, None);
+    }
+
+    /// Adds reports, each with its cause where that is known. They come together, since causes part a bucket only if
+    /// no other report links them.
+    pub fn add_traced(&mut self, reports: Vec<(Rc<str>, Report, Option<Cause>)>) {
+        let identities: Vec<_> = reports.iter().map(|(_, report, _)| report.identity(&self.ignored)).collect();
+        let all =
+            reports.iter().zip(&identities).map(|((_, report, cause), identity)| (report, identity, cause.as_ref()));
+        let distinctions = distinctions(&Vec::from_iter(all));
+        for (((member, report, cause), mut identity), more) in reports.into_iter().zip(identities).zip(distinctions) {
+            identity.distinction =
+                identity.distinction.into_iter().chain(more).reduce(|one, more| format!("{one}, {more}"));
+            let clue = cause.and_then(|cause| cause.clue(&report, &self.ignored));
+            self.add_as(&member, identity, report, clue);
+        }
+    }
+
+    fn add_as(&mut self, member: &Rc<str>, identity: Identity, report: Report, cause: Option<Clue>) {
+        let id = identity.distinct_id();
+        let mut clues = clues(&report, &identity, &self.ignored);
+        clues.extend(cause);
+        clues.sort();
+        clues.dedup();
         let sharing = self.by_id.entry(id.clone()).or_default();
         let Some(index) = sharing.iter().copied().find(|&index| !self.buckets[index].identity.contradicts(&identity))
         else {
@@ -164,9 +188,7 @@ impl Collector {
             match bucket.identity.id() {
                 id if sharing[&id] == 1 => bucket.id = id,
                 _ if namesakes[&bucket.id] > 1 => bucket.id = bucket.identity.exact_id(),
-                _ => {
-                    bucket.identity.object = bucket.identity.owner.as_ref().map(|owner| format!("a buffer of {owner}"))
-                }
+                _ => bucket.identity.object = bucket.identity.details(),
             }
             bucket.members.sort();
             bucket.members.dedup();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::helpers::{is_aborting, is_accessor, is_wrapper_of};
 use crate::{Access, Frame, Ignored, Report};
 
 /// One frame would put together all bugs that crash in a shared helper; three would split a bug by the routes to it.
@@ -10,8 +11,6 @@ const FRAMES: usize = 2;
 const MOST_WRAPPERS: usize = 3;
 const ALLOCATING: &[&str] = &["alloc", "dup", "new"];
 const FREEING: &[&str] = &["free", "alloc", "release", "unref", "decref", "destroy", "delete", "~"];
-/// For reports that come without their program, whose code would show which functions never return.
-const ABORTING: &[&str] = &["abort", "assert", "die", "fail", "fatal", "panic"];
 /// A harness or a test's `main` tells how the code was entered, not where it is wrong.
 const ENTRY_POINTS: &[&str] = &["main", "LLVMFuzzerTestOneInput"];
 
@@ -28,6 +27,8 @@ pub struct Identity {
     pub object: Option<String>,
     /// See `distant_owner`. It is part of the id only where it tells two buckets apart.
     pub owner: Option<String>,
+    /// Something else that tells bugs with these frames apart. It too is part of the id only where it does.
+    pub distinction: Option<String>,
     /// Whether the report lacks the part that would name its bug, and stands on its first stack instead.
     pub is_partial: bool,
     /// For each of the frames, the end of its path below the folder that the whole stack shares. Like the functions'
@@ -123,6 +124,7 @@ impl Report {
             frames,
             object: None,
             owner: None,
+            distinction: None,
             is_partial: false,
             folders: Vec::new(),
         };
@@ -168,13 +170,15 @@ impl Report {
             }
             // Every failed check goes through the same helpers, so it takes the frame after them to tell which it was.
             _ if self.is_abort() => {
-                let is_helper = |frame: &&Frame| {
-                    frame.never_returns
-                        || loose_site(frame).split('_').any(|word| ABORTING.iter().any(|start| word.starts_with(start)))
-                };
-                let helpers = telling(&self.stack, ignored).take(MOST_WRAPPERS + 1).take_while(is_helper).count();
+                let helpers = telling(&self.stack, ignored)
+                    .take(MOST_WRAPPERS + 1)
+                    .take_while(|frame| is_aborting(frame))
+                    .count();
                 let frames = top(&self.stack, ignored, &[], FRAMES.max(helpers + 1));
-                Identity { is_partial: was_cut(&self.stack, &frames), ..on("stack", frames) }
+                // That frame may be a check that many callers rely on, just as the top one of any other crash.
+                let caller = ignored.own(&self.stack).nth(helpers + 1).filter(|_| helpers > 0);
+                let distinction = caller.map(|caller| caller.to_string());
+                Identity { is_partial: was_cut(&self.stack, &frames), distinction, ..on("stack", frames) }
             }
             // Which line of a loop was running is chance.
             Self::HANG => on(
@@ -191,22 +195,41 @@ impl Report {
                 Identity {
                     is_partial: was_cut(&self.stack, &crash.frames) || (lacks_owner && owner.is_none()),
                     owner,
+                    distinction: callers_beyond_accessors(self, ignored),
                     ..crash
                 }
             }
         }
     }
 
+    /// The function that has made the overrun buffer.
+    fn owner(&self, ignored: &Ignored) -> Option<String> {
+        let stack = if self.allocated.is_empty() { &self.other } else { &self.allocated };
+        top(stack, ignored, ALLOCATING, 1).pop().filter(|_| self.is_overrun()).map(|frame| loose_site(&frame))
+    }
+
     /// The function that made the overrun buffer and passed it down through helpers. The size is its mistake as
     /// likely as theirs, so two such functions that also enter the helpers apart are two buckets.
     fn distant_owner(&self, ignored: &Ignored) -> Option<String> {
         const HELPERS: usize = 4;
-        let stack = if self.allocated.is_empty() { &self.other } else { &self.allocated };
-        let owner =
-            top(stack, ignored, ALLOCATING, 1).pop().filter(|_| self.is_overrun()).map(|frame| loose_site(&frame))?;
+        let owner = self.owner(ignored)?;
         let depth = telling(&self.stack, ignored).take(HELPERS + 1).position(|frame| loose_site(frame) == owner)?;
         (depth >= FRAMES).then_some(owner)
     }
+}
+
+/// Accessors at the top of a stack do not count towards the frames that name a bug. Returns the functions that take
+/// their place, unless the overrun buffer is known to come from one before those.
+fn callers_beyond_accessors(report: &Report, ignored: &Ignored) -> Option<String> {
+    let frames: Vec<_> = telling(&report.stack, ignored).take(FRAMES + MOST_WRAPPERS).collect();
+    let wraps = |depth: usize| frames.get(depth + 1).is_some_and(|outer| is_wrapper_of(outer, frames[depth]));
+    let is_small = |&depth: &usize| is_accessor(frames[depth]) || wraps(depth) || (depth > 0 && wraps(depth - 1));
+    let accessors = (0..frames.len()).take_while(is_small).count();
+    let owner = report.owner(ignored);
+    let count = frames.iter().position(|frame| Some(loose_site(frame)) == owner).map_or(usize::MAX, |depth| depth + 1);
+    let callers = frames.get(FRAMES..count.min(accessors + FRAMES).min(frames.len()))?;
+    Some(Vec::from_iter(callers.iter().filter_map(|frame| frame.plain_function())).join(" < "))
+        .filter(|text| !text.is_empty())
 }
 
 /// The name of a file's own folder, unless all of `paths` are in it or below it. What is shared is where the checkout
@@ -249,8 +272,16 @@ impl Identity {
         self.hash(site)
     }
 
-    pub(crate) fn id_with_owner(&self) -> String {
-        self.owner.as_ref().map_or_else(|| self.id(), |owner| Self { object: Some(owner.clone()), ..self.clone() }.id())
+    /// The owner and the distinction in words, if there is either.
+    pub(crate) fn details(&self) -> Option<String> {
+        let owner = self.owner.iter().map(|owner| format!("a buffer of {owner}"));
+        Some(Vec::from_iter(self.distinction.iter().cloned().chain(owner)).join(", ")).filter(|text| !text.is_empty())
+    }
+
+    /// The id with those in it.
+    pub(crate) fn distinct_id(&self) -> String {
+        let parts = Vec::from_iter(self.owner.iter().chain(&self.distinction).map(String::as_str));
+        if parts.is_empty() { self.id() } else { Self { object: Some(parts.join(" ")), ..self.clone() }.id() }
     }
 
     /// Whether two with one id are still different places: files of one name in different folders.
@@ -269,7 +300,7 @@ impl Identity {
     /// An id that takes in all that is known of the bug, for where the plain one is taken by another.
     pub fn exact_id(&self) -> String {
         let details = self.frames.iter().map(loose_site).chain(self.folders.iter().flatten().cloned());
-        Self { object: Some(details.chain([self.id_with_owner()]).collect::<Vec<_>>().join(" ")), ..self.clone() }.id()
+        Self { object: Some(details.chain([self.distinct_id()]).collect::<Vec<_>>().join(" ")), ..self.clone() }.id()
     }
 
     /// An id that stays when an edit moves the lines, and so may cover more than one bug.

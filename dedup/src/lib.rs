@@ -2,7 +2,9 @@
 
 mod baseline;
 mod bucket;
+mod cause;
 mod frame;
+mod helpers;
 mod identity;
 pub mod input;
 mod landmarks;
@@ -16,6 +18,7 @@ mod symbolize;
 
 pub use baseline::{Baseline, Changes};
 pub use bucket::{Bucket, Collector, Grouping, is_same_bug};
+pub use cause::{Cause, Maker};
 pub use frame::{CALL_MARKER, Frame, Ignored, NEVER_RETURN};
 pub use identity::Identity;
 pub use output::{Listing, Page, document};

@@ -12,13 +12,17 @@ use crate::{Bucket, Frame, Identity, Ignored, Report};
 pub enum Clue {
     /// All buckets with this clue are one bug.
     Same(u64),
+    /// A bad access with these frames.
+    Access(u64),
+    /// An index outside its array with these frames, which is that access if it is further out.
+    Index(u64),
     /// A report that lacks something would have looked like this.
     Offers(u64),
     /// It lacks something, and belongs to the bucket that offers this, if only one does.
     Seeks(u64),
 }
 
-fn hash(parts: impl Hash) -> u64 {
+pub fn hash(parts: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     parts.hash(&mut hasher);
     hasher.finish()
@@ -32,6 +36,11 @@ pub fn clues(report: &Report, identity: &Identity, ignored: &Ignored) -> Vec<Clu
     let class = &identity.class;
     let mut clues = Vec::new();
     let by_basis = hash((class, identity.basis, identity.frames.first().map(site)));
+    clues.extend(match () {
+        _ if top.is_empty() => None,
+        _ if report.kind == Report::OUT_OF_BOUNDS => Some(Clue::Index(hash(&sites))),
+        _ => (report.is_overrun() || report.is_fault()).then(|| Clue::Access(hash(&sites))),
+    });
     let lacks_lines = top.first().is_some_and(|frame| frame.line.is_none());
     match () {
         _ if top.is_empty() => {}
@@ -42,18 +51,26 @@ pub fn clues(report: &Report, identity: &Identity, ignored: &Ignored) -> Vec<Clu
             clues.push(Clue::Offers(by_basis));
             clues.extend((1..=top.len()).map(|depth| Clue::Offers(hash((class, &sites[..depth])))));
             clues.push(Clue::Offers(hash((class, "functions", &functions[..functions.len().min(2)]))));
-            clues.extend((identity.basis == "stack").then(|| Clue::Same(hash((identity.id(), &sites)))));
+            clues.extend(
+                (identity.basis == "stack").then(|| Clue::Same(hash((identity.id(), &sites, &identity.distinction)))),
+            );
             // Whoever calls it, a line that overruns one particular object has one bug.
             clues.extend(
                 object(report, top[0], ignored)
                     .filter(|_| identity.basis == "stack")
                     .map(|object| Clue::Same(hash((class, &sites[0], object)))),
             );
+            // One limit on the depth, in any function that two recursions share, ends them both.
+            let cycle = identity.frames.iter().filter(|_| identity.basis == "recursion");
+            clues.extend(cycle.map(|frame| Clue::Same(hash((class, loose_site(frame), file_of(report, frame))))));
         }
     }
-    clues.sort();
-    clues.dedup();
     clues
+}
+
+/// The name of the file that has a function of the report's stack.
+fn file_of<'a>(report: &'a Report, function: &Frame) -> Option<&'a str> {
+    report.stack.iter().find(|frame| frame.function == function.function)?.file_name()
 }
 
 /// The object that was overrun, if the faulting function itself chose it and not its caller.
@@ -65,11 +82,15 @@ fn object(report: &Report, top: &Frame, ignored: &Ignored) -> Option<String> {
     }
 }
 
-/// A forest over the buckets, in which each points towards the one that takes it in.
-struct Owners(Vec<usize>);
+/// Groups of indices, in which each points towards the lowest.
+pub struct Forest(Vec<usize>);
 
-impl Owners {
-    fn root(&mut self, mut index: usize) -> usize {
+impl Forest {
+    pub fn new(count: usize) -> Self {
+        Self((0..count).collect())
+    }
+
+    pub fn root(&mut self, mut index: usize) -> usize {
         while self.0[index] != index {
             self.0[index] = self.0[self.0[index]];
             index = self.0[index];
@@ -77,7 +98,7 @@ impl Owners {
         index
     }
 
-    fn join(&mut self, left: usize, right: usize) {
+    pub fn join(&mut self, left: usize, right: usize) {
         let left = self.root(left);
         let right = self.root(right);
         self.0[left.max(right)] = left.min(right);
@@ -104,11 +125,11 @@ fn is_elsewhere(one: &Bucket, other: &Bucket) -> bool {
 
 pub fn merge(mut buckets: Vec<Bucket>) -> Vec<Bucket> {
     // The first of a group gives it its id: a whole report's, whatever the order of the input.
-    let seeks_only = |bucket: &Bucket| bucket.clues.iter().all(|clue| matches!(clue, Clue::Seeks(_)));
+    let seeks_only = |bucket: &Bucket| !bucket.clues.iter().any(|clue| matches!(clue, Clue::Same(_) | Clue::Offers(_)));
     buckets.sort_by_cached_key(|bucket| (seeks_only(bucket), bucket.id.clone()));
     let all =
         || buckets.iter().enumerate().flat_map(|(index, bucket)| bucket.clues.iter().map(move |&clue| (index, clue)));
-    let mut owners = Owners((0..buckets.len()).collect());
+    let mut owners = Forest::new(buckets.len());
     let mut first_with = HashMap::new();
     let mut offered = HashMap::new();
     for (index, clue) in all() {
@@ -120,18 +141,23 @@ pub fn merge(mut buckets: Vec<Bucket>) -> Vec<Bucket> {
         }
     }
     for (index, clue) in all() {
-        if let Clue::Offers(key) = clue {
+        if let Clue::Offers(key) | Clue::Access(key) = clue {
             let root = Some(owners.root(index));
             offered.entry(key).and_modify(|only| *only = root.filter(|_| *only == root)).or_insert(root);
         }
     }
     for (index, bucket) in buckets.iter().enumerate().filter(|(_, bucket)| seeks_only(bucket)) {
-        let mut homes = bucket
-            .clues
-            .iter()
-            .map(|clue| if let Clue::Seeks(key) = clue { offered.get(key).copied().flatten() } else { None });
+        let sought = bucket.clues.iter().filter_map(|clue| if let Clue::Seeks(key) = clue { Some(key) } else { None });
+        let mut homes = sought.map(|key| offered.get(key).copied().flatten());
         if let Some(home) = homes.next().flatten().filter(|&home| homes.all(|other| other == Some(home)))
             && !is_elsewhere(bucket, &buckets[home])
+        {
+            owners.join(index, home);
+        }
+    }
+    for (index, clue) in all() {
+        if let Clue::Index(key) = clue
+            && let Some(&Some(home)) = offered.get(&key)
         {
             owners.join(index, home);
         }

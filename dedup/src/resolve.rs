@@ -83,8 +83,8 @@ impl Resolver {
         )
     }
 
-    /// Fills in what the binaries tell of the report's frames.
-    pub fn resolve(&mut self, report: &mut Report) {
+    /// The report with what the binaries tell of its frames.
+    pub fn resolved(&mut self, mut report: Report) -> Report {
         let is_abort = report.is_abort();
         for stack in report.stacks_mut() {
             *stack = std::mem::take(stack)
@@ -92,5 +92,6 @@ impl Resolver {
                 .flat_map(|frame| self.sources(&frame, is_abort).unwrap_or_else(|| vec![frame]))
                 .collect();
         }
+        report
     }
 }

@@ -6,6 +6,7 @@ use console::style;
 use retake_log::Log;
 use retake_replay::{Crash, describe_call, describe_crash, diff_edits};
 
+use super::target::only_log;
 use crate::Status;
 use crate::terminal::{
     harmless, quoted, {self},
@@ -13,12 +14,12 @@ use crate::terminal::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A log file or a finding's folder
+    /// A log file, a finding's folder, or an output folder
     log: PathBuf,
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    show(&arguments.log)?;
+    show(&only_log(&arguments.log)?)?;
     Ok(Status::NothingFound)
 }
 

@@ -31,16 +31,16 @@ impl OneLog {
         ReplayOptions { program: self.program.clone(), ..ReplayOptions::default() }
     }
 
-    /// An output folder stands for its finding, if it has only one.
     pub fn only_log(&self) -> anyhow::Result<PathBuf> {
-        match &logs_in(&self.log)[..] {
-            [log] => Ok(log.clone()),
-            logs => bail!(
-                "{0} holds {1} findings; name one, or choose with `retake debug {0}`",
-                quoted(&self.log),
-                logs.len()
-            ),
-        }
+        only_log(&self.log)
+    }
+}
+
+/// An output folder stands for its finding, if it has only one.
+pub fn only_log(path: &Path) -> anyhow::Result<PathBuf> {
+    match &logs_in(path)[..] {
+        [log] => Ok(log.clone()),
+        logs => bail!("{0} holds {1} findings; name one, or choose with `retake debug {0}`", quoted(path), logs.len()),
     }
 }
 

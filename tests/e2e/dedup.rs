@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, source};
+use crate::project::{COMPILERS, Project, source};
 
 /// Builds `name`, and leaves a log in `logs/` for each input.
 fn crash(project: &Project, name: &str, compiler: &str, inputs: &str) {
@@ -176,4 +176,27 @@ fn retakes_own_findings_keep_their_buckets() {
     let result = dedup(&project, "retake-out");
     assert_eq!((&result["buckets"][0]["members"], &result["skipped"]), (&json!([finding]), &json!([])));
     assert!(finding.ends_with(result["buckets"][0]["id"].as_str().unwrap()));
+}
+
+#[test]
+fn causes_join_the_stacks_of_one_bug_and_part_two_bugs_with_one_stack() {
+    for compiler in COMPILERS {
+        let project = Project::new();
+        let inputs =
+            "mkdir in; for input in n0 n1 p0 p1 t0 t1 u0 u1 h0 r0 a0 b0 k0; do printf $input > in/$input; done";
+        project
+            .shell(&format!("{compiler} -g -fsanitize=address {} -o causes; {inputs}", source("dedup/causes")))
+            .exits(0);
+        let buckets = |options: &str| {
+            let result = project.shell(&format!("retake dedup --json {options} in -- ./causes @@")).exits(1).json();
+            let names = |bucket: &Value| bucket["members"].to_string().replace("in/", "").replace(['"', '[', ']'], "");
+            let mut all: Vec<_> = result["buckets"].as_array().unwrap().iter().map(names).collect();
+            all.sort();
+            all.join(" ")
+        };
+        assert_eq!(buckets("--by-stack"), "a0 b0 h0 k0 n0 n1 p0 p1 r0 t0,t1,u0,u1", "{compiler}");
+        assert_eq!(buckets("--html page.html"), "a0 b0 h0 k0 n0,n1 p0,p1 r0 t0,t1 u0,u1", "{compiler}");
+        assert!(project.read("page.html").contains("Suspects") && !project.path("written").exists());
+        project.shell("retake dedup in/a0 -- ./causes @@").says("expect_digit causes.c:12");
+    }
 }

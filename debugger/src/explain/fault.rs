@@ -2,6 +2,7 @@
 
 use iced_x86::{FlowControl, Mnemonic};
 use nix::sys::signal::Signal;
+use retake_agent::protocol::Registers;
 use retake_process::Result;
 use retake_program::code::{decode, reports_index};
 use retake_trace::step::{End, Traps};
@@ -12,9 +13,9 @@ use crate::machine_code::{Holder, address_inputs, callee, instruction_at, value_
 use crate::view::users_frame;
 
 const RAX: usize = 0;
-const RDX: usize = 1;
-const RSI: usize = 4;
-const RDI: usize = 5;
+const RDI: usize = Registers::ARGUMENTS[0];
+const RSI: usize = Registers::ARGUMENTS[1];
+const RDX: usize = Registers::ARGUMENTS[2];
 
 impl Session {
     /// Goes to the user's instruction that fails. With no holders, it is a decision that has led there.
@@ -51,7 +52,7 @@ impl Session {
             return vec![Holder::Register(RDI)];
         }
         // A register that is no argument may still hold an address that is nearer.
-        let (all, distance) = ([RDI, RSI, RDX, 2, 8, 9], |number: &usize| access.address.wrapping_sub(values[*number]));
+        let (all, distance) = (Registers::ARGUMENTS, |number: &usize| access.address.wrapping_sub(values[*number]));
         let within = all
             .into_iter()
             .filter(|number| distance(number) <= access.size)

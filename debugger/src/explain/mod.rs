@@ -1,6 +1,7 @@
 //! Explains a crash: what has gone wrong, how the bad value came about, and which lines may be to blame.
 
 mod bytes;
+mod cause;
 mod clues;
 mod fault;
 mod neighbours;

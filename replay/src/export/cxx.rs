@@ -13,7 +13,7 @@ use super::files::Files;
 use super::functions::mentions;
 use super::helpers::helpers;
 use super::project::Project;
-use super::script::{Role, Script, Statement, Variable};
+use super::script::{Kept, Role, Script, Statement, Variable};
 use super::source::{Draft, Plan, Program};
 use super::text::{includes, number_literal, string_literal};
 
@@ -202,6 +202,7 @@ impl CxxWriter {
             made = Some(address);
         }
         let result = made.filter(|_| !throws).map(|address| self.declare(address));
+        let result = result.map(|(variable, declaration)| Kept { variable, declaration, checked: None });
         let text = if throws { format!("try {{ {text}; }} catch (...) {{}}") } else { format!("{text};") };
         let (uses, gaps) = (std::mem::take(&mut self.uses), std::mem::take(&mut self.gaps));
         self.script.statements.push(Statement { role: Role::Calls { index, result }, text, uses, after: None, gaps });

@@ -116,7 +116,6 @@ impl Prover<'_> {
         let mut first = None;
         let keep = |_, tried: crate::Tried| first = tried.into_iter().flatten().next();
         try_inputs(&[program.into()], &[input], Duration::from_millis(self.timeout_ms()), 1, keep)?;
-        first.iter_mut().for_each(|report| Resolver::new(Vec::new(), true).resolve(report));
-        Ok(first)
+        Ok(first.map(|report| Resolver::new(Vec::new(), true).resolved(report)))
     }
 }

@@ -12,8 +12,16 @@ pub enum Role {
     Defines(Variable),
     /// It writes to what a variable points to.
     Fills(Variable),
-    /// It is the transcript's call of this index. Its result is kept in the variable, with this declaration, if needed.
-    Calls { index: usize, result: Option<(Variable, String)> },
+    /// It is the transcript's call of this index. Its result is kept if that is needed.
+    Calls { index: usize, result: Option<Kept> },
+}
+
+/// The variable that keeps the result of a call.
+pub struct Kept {
+    pub variable: Variable,
+    pub declaration: String,
+    /// Its name, if it is a pointer. Once a bug is mended the call may return NULL, and the test has then passed.
+    pub checked: Option<String>,
 }
 
 pub struct Statement {
@@ -69,25 +77,25 @@ impl Script {
             if self.statements.get(number + 1).is_some_and(Statement::is_call) {
                 self.add_what_leads_from(&mut needed, number);
             }
-            let declaration = match &statement.role {
+            let kept = match &statement.role {
                 Role::Defines(variable) | Role::Fills(variable) if needed.contains(variable) => None,
                 Role::Calls { index, result } => {
-                    let declaration = result.as_ref().filter(|(variable, _)| needed.contains(variable));
+                    let kept = result.as_ref().filter(|kept| needed.contains(&kept.variable));
                     let is_related = related && statement.uses.iter().any(|variable| needed.contains(variable));
-                    if !(calls.contains(index) || declaration.is_some() || is_related) {
+                    if !(calls.contains(index) || kept.is_some() || is_related) {
                         continue;
                     }
                     calls.insert(*index);
-                    declaration.map(|(_, declaration)| declaration)
+                    kept
                 }
                 _ => continue,
             };
             needed.extend(&statement.uses);
             calls.extend(statement.after);
             gaps.extend(statement.gaps.iter().filter(|gap| !gaps.contains(*gap)).cloned().collect::<Vec<_>>());
-            lines.push(
-                declaration.map_or(statement.text.clone(), |declaration| format!("{declaration} = {}", statement.text)),
-            );
+            lines.extend(kept.and_then(|kept| kept.checked.as_ref()).map(|name| format!("if (!{name}) return 0;")));
+            lines
+                .push(kept.map_or(statement.text.clone(), |kept| format!("{} = {}", kept.declaration, statement.text)));
             lines.extend(
                 extra
                     .iter()

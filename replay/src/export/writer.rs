@@ -10,7 +10,7 @@ use retake_program::{Type, TypeId, Types};
 
 use super::files::Files;
 use super::functions::{Functions, mentions};
-use super::script::{Role, Script, Statement, Variable};
+use super::script::{Kept, Role, Script, Statement, Variable};
 use super::text::UNINITIALISED;
 
 /// Choices that only a trial can settle.
@@ -153,17 +153,17 @@ impl<'a> Writer<'a> {
         self.script.statements.push(Statement { role, text, uses, after: None, gaps });
     }
 
-    /// Returns the variable's declaration too.
-    fn handle(&mut self, place: &str, address: u64, element: TypeId) -> (Variable, String) {
+    fn handle(&mut self, place: &str, address: u64, element: TypeId) -> Kept {
         let types = self.types();
         let (variable, name) = self.variable(place);
         self.functions.declare(types, element, false);
-        let declaration = pointer_declaration(types, element, &name);
+        let kept =
+            Kept { variable, declaration: pointer_declaration(types, element, &name), checked: Some(name.clone()) };
         self.handles.insert(
             address,
             Pointer { variable, name, address, element: spelling(types, element), is_const: types.is_const(element) },
         );
-        (variable, declaration)
+        kept
     }
 
     fn write_call(&mut self, index: usize) {
@@ -361,7 +361,7 @@ impl<'a> Writer<'a> {
                     && call.dump.object_at(address).is_none()
                     && !matches!(types.plain(ty), Type::Function { .. })
             }) {
-                let (variable, declaration) = self.handle(&access, address, ty);
+                let Kept { variable, declaration, .. } = self.handle(&access, address, ty);
                 let text = format!("{declaration} = {access};");
                 self.script.statements.push(Statement {
                     role: Role::Defines(variable),

@@ -42,6 +42,12 @@ fn reports(Trial { end, stderr }: Trial, timeout: Duration) -> Tried {
     Ok(reports)
 }
 
+/// The last line of standard error of a command that runs on an input, confined as `try_inputs` has it.
+pub fn last_words_of(command: &[OsString], input: &Path, timeout: Duration) -> Option<String> {
+    let Trial { stderr, .. } = run_trial(command, input, timeout, None).ok()?;
+    String::from_utf8_lossy(&stderr).lines().next_back().map(str::to_owned)
+}
+
 /// The report of a core file. `programs` are the binaries that the user has named.
 pub fn read_core(path: &Path, programs: &[PathBuf], modules: &Modules) -> Tried {
     let (stop, space) = CoreFile::crash(path, programs, modules).map_err(|error| error.to_string())?;
@@ -67,7 +73,7 @@ pub fn try_inputs(
                 {
                     let outcome = match std::fs::File::open(input) {
                         Err(cause) => Ok(Err(format!("it cannot be read: {cause}"))),
-                        Ok(_) => run_trial(command, input, timeout, &modules)
+                        Ok(_) => run_trial(command, input, timeout, Some(&modules))
                             .map(|trial| reports(trial, timeout))
                             .map_err(|error| error.to_string()),
                     };

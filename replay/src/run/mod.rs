@@ -16,7 +16,7 @@ mod whole;
 use doubt::Circumstances;
 pub use doubt::Doubt;
 pub use earlier::record_up_to_call;
-pub use inputs::{Tried, read_core, try_inputs};
+pub use inputs::{Tried, last_words_of, read_core, try_inputs};
 pub use likeness::Likeness;
 pub(crate) use locate::PROJECT_FILE;
 pub use locate::{located, project_root};

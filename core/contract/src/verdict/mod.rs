@@ -11,6 +11,8 @@ use std::ops::RangeInclusive;
 
 use retake_log::{Number, ScalarKind};
 
+use retake_program::HARNESS_ENTRY;
+
 use crate::model::{Form, Model, Mutant, Restraint, Slot, SlotKind, Steering};
 use crate::observed::{Knowledge, SeenCall};
 use crate::oracle::{Crash, CrashKind, Oracle, Owner, Run};
@@ -114,6 +116,7 @@ impl Trial<'_> {
         for value in &self.mutant.values {
             let slot = &self.model.slots[value.slot];
             match &slot.kind {
+                _ if self.subject.function == HARNESS_ENTRY => self.reasons.push("a harness takes any input".into()),
                 _ if self.is_declared_free(slot) => {
                     self.reasons.push(format!("retake.toml allows this {}", slot.place.path))
                 }

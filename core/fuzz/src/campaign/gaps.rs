@@ -60,7 +60,8 @@ impl Wave<'_, '_> {
         let board = self.fuzzer.search.board;
         let watch = &mut self.results.watch;
         let has_pattern = !self.options.selection.patterns.is_empty();
-        if self.ending.is_none() && has_pattern {
+        let has_what_it_wanted = self.options.stop_on_finding && !watch.outcome.findings.is_empty();
+        if self.ending.is_none() && has_pattern && !has_what_it_wanted {
             watch.warn("the program has not ended, so functions that it calls later were not fuzzed; a longer run gets further");
         }
         if let Some(failed) =
@@ -77,7 +78,8 @@ impl Wave<'_, '_> {
         }
         let is_on_stdin =
             self.options.selection.whole_program && !self.options.inputs.is_empty() && !self.run.host.reads_file;
-        if is_on_stdin && watch.outcome.executions > 100 && board.furthest_read.load(Relaxed) == 0 {
+        let furthest_read = board.furthest_read.load(Relaxed).max(self.fuzzer.search.job.arena.furthest_read());
+        if is_on_stdin && watch.outcome.executions > 100 && furthest_read == 0 {
             watch.warn("the program never read its standard input; if it takes a file, put @@ in its arguments");
         }
     }

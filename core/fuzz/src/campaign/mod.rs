@@ -42,7 +42,8 @@ pub fn fuzz(launch: &Launch, options: &Options, observer: &mut dyn Observer) -> 
     results.take_up_earlier(|log| concerns(log, launch, options))?;
     run_waves(launch, &board, &mut results, &strategy::for_fuzzing)?;
     let mut outcome = results.watch.outcome;
-    if outcome.executions == 0 && options.runs != Some(0) && !(options.selection.is_a_share() && outcome.calls == 0) {
+    let had_nothing_to_do = options.runs == Some(0) || (options.stop_on_finding && !outcome.findings.is_empty());
+    if outcome.executions == 0 && !had_nothing_to_do && !(options.selection.is_a_share() && outcome.calls == 0) {
         let why = if outcome.is_exhausted {
             "there is nothing to change in any call"
         } else {

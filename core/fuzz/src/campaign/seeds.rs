@@ -14,6 +14,7 @@ use crate::error::Error;
 use crate::options::Options;
 use crate::strategy::aim::Aiming;
 
+const CANNOT_REACH: &str = "it cannot reach any target";
 /// Looking at a call takes some milliseconds, so a busy call site is only sampled after this many.
 const DENSE_CALLS: u64 = 128;
 /// Replay stops at each of a caller's calls up to the wanted one, so very late calls would make it slow.
@@ -153,6 +154,9 @@ impl Seeds {
             && paused.site_count == 1
             && *late_sites < job.arena.edges_in_map(subject) as usize / EDGES_PER_LATE_SITE;
         let has_had_enough = *looks >= quota.looked_at || *kept >= quota.kept || (*idle_looks >= patience && !is_named);
+        if !may_reach {
+            self.reasons.insert(paused.entry.function().into(), CANNOT_REACH.into());
+        }
         if (has_had_enough && !is_late_site) || *kept > room || !may_reach {
             return Ok(Look::Enough);
         }
@@ -209,7 +213,7 @@ impl Seeds {
         let snapshot = Snapshot::take(paused, job)?;
         snapshot.use_map(subject)?;
         let Some(aim) = self.aiming.aim(&snapshot, options, &mut |text| watch.warn(text))? else {
-            return Ok(self.drop_call(paused, "it cannot reach any target".into(), options, watch));
+            return Ok(self.drop_call(paused, CANNOT_REACH.into(), options, watch));
         };
         let steering = options.config.steering(paused.entry.function()).clone();
         let longest = options.inputs.iter().max_by_key(|input| input.len()).filter(|_| options.selection.whole_program);

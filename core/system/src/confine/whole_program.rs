@@ -7,13 +7,16 @@ use std::process::Command;
 
 use libc::*;
 use nix::errno::Errno;
-use retake_agent::protocol::{Action, MAX_FILE_BYTES};
+use retake_agent::protocol::Action;
 
 use super::filter::{ARCHITECTURE, Filter, NUMBER, Test, X86_64, argument};
 use super::{landlock_ruleset, rules};
 
-/// What a program needs beyond a mutated call: to start, to start others, and for LeakSanitizer to stop its threads.
-const ALSO_ALLOWED: &[c_long] = &[SYS_execve, SYS_fork, SYS_vfork, SYS_personality, SYS_setrlimit];
+/// What a program needs beyond a mutated call: to start, to start others, and for LeakSanitizer to list its threads.
+const ALSO_ALLOWED: &[c_long] = &[SYS_execve, SYS_fork, SYS_vfork, SYS_personality, SYS_setrlimit, SYS_getdents];
+
+/// The size that a file may grow to. A copy of retake that traces the program needs 280 MiB for its translated code.
+const MAX_FILE_BYTES: u64 = 512 << 20;
 
 /// The version of Landlock that first guards truncation, and that first guards signals.
 const GUARDS_FILES: c_long = 3;
@@ -23,7 +26,9 @@ fn filter(landlock: c_long) -> Filter {
     let mut filter = Filter::default();
     filter.rule(&[Test::IsNot(ARCHITECTURE, X86_64)], SECCOMP_RET_ERRNO | ENOSYS as u32);
     filter.rule(&[Test::Is(NUMBER, SYS_clone3 as u32)], SECCOMP_RET_ERRNO | ENOSYS as u32);
-    ALSO_ALLOWED.iter().chain((landlock > 0).then_some(&SYS_ptrace)).for_each(|&number| filter.allow(number, None));
+    // Landlock keeps these two to the run's own processes.
+    let tracing = [SYS_ptrace, SYS_process_vm_readv].iter().filter(|_| landlock > 0);
+    ALSO_ALLOWED.iter().chain(tracing).for_each(|&number| filter.allow(number, None));
     let reading = |index| Some(Test::HasNone(argument(index), (O_ACCMODE | O_CREAT | O_TRUNC) as u32));
     for (number, rule) in (0..).zip(&rules::table()) {
         match rule.action {

@@ -88,13 +88,30 @@ impl Traced {
         if let Some(file) = self.memory_file.get() {
             return Ok(file);
         }
-        let file = File::options().read(true).write(true).open(format!("/proc/{}/mem", self.pid))?;
+        // Inside Landlock, nothing in /proc can be opened for writing.
+        let path = format!("/proc/{}/mem", self.pid);
+        let file = File::options().read(true).write(true).open(&path).or_else(|_| File::open(&path))?;
         Ok(self.memory_file.get_or_init(|| file))
     }
 
     /// Also where the process itself could not.
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
-        Ok(self.memory_file()?.write_all_at(bytes, address)?)
+        match self.memory_file()?.write_all_at(bytes, address) {
+            Err(error) if error.raw_os_error() == Some(libc::EBADF) => self.write_by_words(address, bytes),
+            outcome => Ok(outcome?),
+        }
+    }
+
+    fn write_by_words(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let end = address + bytes.len() as u64;
+        for word in (address / 8 * 8..end).step_by(8) {
+            let mut contents = ptrace::read(self.pid, word as ptrace::AddressType)?.to_le_bytes();
+            let (from, to) = (word.max(address), (word + 8).min(end));
+            contents[(from - word) as usize..(to - word) as usize]
+                .copy_from_slice(&bytes[(from - address) as usize..(to - address) as usize]);
+            ptrace::write(self.pid, word as ptrace::AddressType, i64::from_le_bytes(contents))?;
+        }
+        Ok(())
     }
 
     /// How much memory it holds.

@@ -35,8 +35,9 @@ pub struct Trial {
     pub stderr: Vec<u8>,
 }
 
-/// `@@` in the arguments stands for the input; without it, the input is standard input.
-pub fn run_trial(words: &[OsString], input: &Path, timeout: Duration, modules: &Modules) -> Result<Trial> {
+/// `@@` in the arguments stands for the input; without it, the input is standard input. With `modules`, it finds out
+/// where a program stops that has no sanitizer to say so.
+pub fn run_trial(words: &[OsString], input: &Path, timeout: Duration, modules: Option<&Modules>) -> Result<Trial> {
     let program = find_program(&words[0], Path::new("."))?;
     let group = Group::new()?;
     // A sanitizer reports by itself, and LeakSanitizer cannot work under `ptrace`.
@@ -45,7 +46,7 @@ pub fn run_trial(words: &[OsString], input: &Path, timeout: Duration, modules: &
             module.section(".dynstr").map(|(_, names)| String::from_utf8_lossy(names).into_owned()).unwrap_or_default();
         names.contains("san.so") || names.contains("__sanitizer_") || names.contains("__asan_")
     };
-    let traced = modules.open(&program).is_ok_and(|module| !is_sanitized(module));
+    let tracer = modules.filter(|modules| modules.open(&program).is_ok_and(|module| !is_sanitized(module)));
     let named = std::path::absolute(input)?.display().to_string();
     let has_placeholder = |word: &OsString| word.to_string_lossy().contains(INPUT_PLACEHOLDER);
     let fill = |word: &OsString| {
@@ -72,13 +73,13 @@ pub fn run_trial(words: &[OsString], input: &Path, timeout: Duration, modules: &
             format!("handle_abort=1:handle_sigill=1:handle_sigtrap=1:{own}{users}:symbolize=0:log_path=stderr"),
         );
     }
-    confine_command(&mut command, &group.scratch(), traced)?;
+    confine_command(&mut command, &group.scratch(), tracer.is_some())?;
     let child = command.spawn().map_err(|cause| Error::CannotStart { program, cause })?;
-    let end = supervise(Pid::from_raw(child.id() as i32), timeout, traced, modules)?;
+    let end = supervise(Pid::from_raw(child.id() as i32), timeout, tracer)?;
     Ok(Trial { end, stderr: tail.contents() })
 }
 
-fn supervise(pid: Pid, timeout: Duration, traced: bool, modules: &Modules) -> Result<TrialEnd> {
+fn supervise(pid: Pid, timeout: Duration, tracer: Option<&Modules>) -> Result<TrialEnd> {
     /// For the report of where it hangs.
     const GRACE: Duration = Duration::from_secs(2);
     let started = Instant::now();
@@ -96,12 +97,12 @@ fn supervise(pid: Pid, timeout: Duration, traced: bool, modules: &Modules) -> Re
                 ptrace::cont(pid, None)?
             }
             WaitStatus::Stopped(_, signal) => {
-                last_stop = look(pid, is_overdue, modules).ok();
+                last_stop = tracer.and_then(|modules| look(pid, is_overdue, modules).ok());
                 ptrace::cont(pid, signal)?;
             }
             _ if started.elapsed() > timeout + GRACE => return Ok(TrialEnd::TimedOut(last_stop)),
             _ if started.elapsed() > timeout && !std::mem::replace(&mut is_overdue, true) => {
-                kill(pid, if traced { Signal::SIGALRM } else { Signal::SIGABRT })?
+                kill(pid, if tracer.is_some() { Signal::SIGALRM } else { Signal::SIGABRT })?
             }
             _ => std::thread::sleep(Duration::from_millis(1)),
         }

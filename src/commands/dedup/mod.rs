@@ -1,31 +1,26 @@
 //! `retake dedup`
 
+mod collect;
+pub mod tracing;
+
 use std::ffi::OsString;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
-use retake_dedup::input::{self, Entry, Kind, Skip};
-use retake_dedup::{Baseline, Bucket, Collector, Ignored, Listing, Page, Resolver};
+use retake_dedup::input::{self, Kind};
+use retake_dedup::{Baseline, Bucket, Listing, Page};
 use retake_log::Bytes;
-use retake_process::remote::Modules;
-use retake_program::Module;
-use retake_replay::{read_core, try_inputs};
 
 use super::fuzz::{duration, every_core};
-use super::target::{Streams, Target};
+use super::target::Target;
 use crate::Status;
-use crate::terminal::{self, counted, harmless, quoted};
+use crate::terminal::{self, counted, harmless};
 
 const SKIPS_SHOWN: usize = 20;
 /// For all buckets of a page together.
 const TIME_TO_EXPLAIN: Duration = Duration::from_secs(30);
-
-/// Hands each report of one source to its argument, or says why there is none.
-type ReadReports<'a> = &'a mut dyn FnMut(&mut dyn FnMut(retake_dedup::Report)) -> Result<(), String>;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -62,6 +57,9 @@ pub struct Arguments {
     /// When running inputs: a longer run is a hang
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "10s")]
     timeout: Duration,
+    /// When running inputs: do not trace them for their causes, which takes about half a second each
+    #[arg(long, requires = "command")]
+    by_stack: bool,
     /// When running inputs: then open this bucket in the debugger, by its id or one of its files
     #[arg(long, value_name = "BUCKET", requires = "command", conflicts_with = "json")]
     debug: Option<String>,
@@ -72,85 +70,6 @@ pub struct Arguments {
 
 fn is_dash(path: &Path) -> bool {
     path.as_os_str() == "-"
-}
-
-fn collect(arguments: &Arguments) -> anyhow::Result<Collector> {
-    let roots: Vec<_> = arguments.paths.iter().filter(|path| !is_dash(path)).cloned().collect();
-    let runs = !arguments.command.is_empty();
-    let reads_stdin = arguments.paths.is_empty() || roots.len() < arguments.paths.len();
-    ensure!(!(reads_stdin && runs), "name the folder of inputs before `--`");
-    ensure!(
-        !arguments.paths.is_empty() || !io::stdin().is_terminal(),
-        "name the files or folders of reports, or pipe one in"
-    );
-    for root in &roots {
-        root.metadata().map_err(|cause| anyhow!("cannot read {}: {cause}", quoted(root)))?;
-    }
-    let programs = arguments.program.iter().map(|path| Module::open(path)).collect::<Result<_, _>>()?;
-    let mut resolver = Resolver::new(programs, runs);
-    let mut collector = Collector::new(Ignored(arguments.ignore.clone()));
-    let (mut names, mut files) = (Vec::new(), Vec::new());
-    let outputs: Vec<_> =
-        [&arguments.html, &arguments.sarif].into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
-    for Entry { name, file } in input::walk(&roots, if runs { Kind::Inputs } else { Kind::Reports }) {
-        match file {
-            Ok(file)
-                if outputs.iter().any(|output| {
-                    output.file_name() == file.file_name() && file.canonicalize().is_ok_and(|file| file == *output)
-                }) =>
-            {
-                let is_earlier_output = std::fs::read(&file)
-                    .is_ok_and(|text| text.starts_with(b"<!DOCTYPE") || text.starts_with(b"{\"$schema\""));
-                ensure!(is_earlier_output, "{} is one of the inputs; write to another file", quoted(&file));
-            }
-            Ok(file) => {
-                names.push(Rc::<str>::from(name.to_string_lossy()));
-                files.push(file);
-            }
-            Err(reason) => collector.skip(&name.to_string_lossy(), reason),
-        }
-    }
-
-    let bar = ProgressBar::new(files.len() as u64).with_style(
-        ProgressStyle::with_template("{prefix:>12.green.bold} [{bar:40}] {human_pos}/{human_len}, {eta} left")?
-            .progress_chars("=> "),
-    );
-    bar.set_prefix(if runs { "Running" } else { "Reading" });
-    let mut take = |name: &Rc<str>, read: ReadReports| {
-        let outcome = read(&mut |mut report| {
-            resolver.resolve(&mut report);
-            collector.add(name, report);
-        });
-        outcome.unwrap_or_else(|reason| collector.skip(name, reason));
-        bar.inc(1);
-    };
-    if runs {
-        let done = |index: usize, tried: retake_replay::Tried| {
-            take(&names[index], &mut |found| tried.clone().map(|reports| reports.into_iter().for_each(found)))
-        };
-        try_inputs(&arguments.command, &files, arguments.timeout, arguments.jobs.get(), done)
-            .map_err(|error| anyhow!(error))?;
-    } else {
-        let modules = Modules::default();
-        for (name, file) in names.iter().zip(&files) {
-            take(name, &mut |found| match input::read_file(file, found) {
-                Err(Skip::CoreFile) => {
-                    read_core(file, &arguments.program, &modules).map(|reports| reports.into_iter().for_each(found))
-                }
-                other => other.map_err(|skip| skip.to_string()),
-            });
-        }
-    }
-    if reads_stdin {
-        take(&"-".into(), &mut |found| input::read_stream(io::stdin().lock(), found).map_err(|skip| skip.to_string()));
-    }
-    bar.finish_and_clear();
-    for program in &resolver.mismatched {
-        terminal::warning(&format!(
-            "{program} has another build id than some reports, whose frames stay unnamed; name the binary that crashed"
-        ));
-    }
-    Ok(collector)
 }
 
 fn print(arguments: &Arguments, outcome: &Listing) -> anyhow::Result<()> {
@@ -171,12 +90,17 @@ fn print(arguments: &Arguments, outcome: &Listing) -> anyhow::Result<()> {
     }
 }
 
-/// The command on a bucket's best input.
-fn target_of(arguments: &Arguments, bucket: &Bucket) -> Target {
+/// A bucket's best input.
+fn input_of(arguments: &Arguments, bucket: &Bucket) -> PathBuf {
     let input = input::walk(&arguments.paths, Kind::Inputs)
         .into_iter()
         .find(|entry| entry.name.to_string_lossy() == *bucket.representative);
-    let input = input.and_then(|entry| entry.file.ok()).unwrap_or_else(|| (*bucket.representative).into());
+    input.and_then(|entry| entry.file.ok()).unwrap_or_else(|| (*bucket.representative).into())
+}
+
+/// The command on that.
+fn target_of(arguments: &Arguments, bucket: &Bucket) -> Target {
+    let input = input_of(arguments, bucket);
     let fill = |word: &OsString| {
         let mut word = Bytes::of(word);
         word.replace(b"@@", &Bytes::of(&input).0);
@@ -194,15 +118,15 @@ fn explanation(arguments: &Arguments, bucket: &Bucket, deadline: Instant) -> Opt
     if arguments.command.is_empty() {
         return std::fs::read_to_string(Path::new(&*bucket.representative).join(input::EXPLANATION_FILE)).ok();
     }
-    let go_on = move || Instant::now() < deadline;
-    let opened = go_on().then(|| target_of(arguments, bucket).open(Streams::Silenced, Rc::new(go_on)))?;
-    Some(opened.ok()?.session.explain().ok()?.lines().join("\n"))
+    let hangs_after = Some(arguments.timeout).filter(|_| bucket.report.kind == retake_dedup::Report::HANG);
+    let time_left = deadline.checked_duration_since(Instant::now())?;
+    tracing::explanation(&arguments.command, &input_of(arguments, bucket), hangs_after, time_left)
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     ensure!(!(arguments.json && arguments.sarif.as_deref().is_some_and(is_dash)), "with --json, give --sarif a file");
     let baseline = arguments.baseline.as_deref().map(Baseline::read).transpose()?;
-    let grouping = collect(arguments)?.finish();
+    let grouping = collect::collect(arguments)?.finish();
     let outcome = Listing { comparison: baseline.map(|baseline| baseline.compare(&grouping)), grouping };
     print(arguments, &outcome)?;
     let buckets = &outcome.grouping.buckets;
