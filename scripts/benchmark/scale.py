@@ -19,8 +19,10 @@ def dedup(bench: Bench, plan: Plan) -> None:
         program = bench.driver(library, "old")
         bench.execute([RETAKE, "fuzz", "-f", library.function, "-o", str(out), "--time", "5", "--", str(program)])
     reports = [path.read_text() for path in out.glob("findings/*/report.txt")]
-    for count, variants in [(10_000, 10), (100_000, 10), (100_000, 100_000)]:
-        folder = bench.fresh()
+    for count, variants in [(10_000, 10), (100_000, 10), (10_000, 10_000), (100_000, 100_000)]:
+        # Build machines have long paths, and every member's name starts with one.
+        folder = bench.fresh() / ("workspace-of-a-build-machine/" * 8)
+        folder.mkdir(parents=True)
         for number in range(count):
             # Other line numbers make another bug.
             text = reports[number % len(reports)].replace(".c:", f".c:{1 + number % variants}")

@@ -11,14 +11,28 @@ use crate::Status;
 use crate::interrupt::Interrupt;
 use crate::terminal::{self, counted, harmless, quoted};
 
+/// An output folder, whose logs are run again.
 #[derive(clap::Args)]
-pub struct Arguments {
+#[group(skip)]
+pub struct Folder {
     /// An output folder
     #[arg(value_name = "DIR", default_value = "retake-out")]
-    folder: PathBuf,
+    pub path: PathBuf,
     /// Run this program in place of the logs', such as a build with -O0
     #[arg(long, value_name = "PATH")]
     program: Option<PathBuf>,
+}
+
+impl Folder {
+    pub fn options(&self) -> ReplayOptions {
+        ReplayOptions { program: self.program.clone(), ..ReplayOptions::default() }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    folder: Folder,
     /// Write the lcov tracefile here [default: DIR/coverage.info]
     #[arg(long, value_name = "FILE")]
     lcov: Option<PathBuf>,
@@ -60,18 +74,15 @@ fn print_branches(coverage: &Coverage, here: &Path) {
 }
 
 /// That of an output folder's corpus.
-pub fn measure(folder: &Path, program: Option<PathBuf>, interrupt: &Interrupt) -> anyhow::Result<Coverage> {
-    let corpus = OutputFolder::at(folder)
+pub fn measure(folder: &Folder, interrupt: &Interrupt) -> anyhow::Result<Coverage> {
+    let corpus = OutputFolder::at(&folder.path)
         .corpus_paths()
         .iter()
         .filter_map(|path| Log::read(path).inspect_err(|error| terminal::warning(&error.to_string())).ok())
         .collect::<Vec<_>>();
-    ensure!(!corpus.is_empty(), "{} has no corpus; name the output folder of `retake fuzz`", quoted(folder));
+    ensure!(!corpus.is_empty(), "{} has no corpus; name the output folder of `retake fuzz`", quoted(&folder.path));
     let count = corpus.len();
-    let coverage =
-        Coverage::measure(corpus, &ReplayOptions { program: program, ..ReplayOptions::default() }, &mut || {
-            !interrupt.has_come()
-        })?;
+    let coverage = Coverage::measure(corpus, &folder.options(), &mut || !interrupt.has_come())?;
     ensure!(!coverage.files.is_empty(), "the program has no line numbers; build it with `retake cc`, or add -g");
     ensure!(coverage.unused_logs < count, "no log of the corpus fits the program any more; fuzz it again");
     if coverage.unused_logs > 0 {
@@ -84,7 +95,7 @@ pub fn measure(folder: &Path, program: Option<PathBuf>, interrupt: &Interrupt) -
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let coverage = measure(&arguments.folder, arguments.program.clone(), &Interrupt::watch()?)?;
+    let coverage = measure(&arguments.folder, &Interrupt::watch()?)?;
     if arguments.json {
         let entry = |counts: Counts| {
             json!({
@@ -123,7 +134,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     for (given, name, contents) in
         [(&arguments.lcov, "coverage.info", coverage.lcov()), (&arguments.html, "coverage.html", coverage.html())]
     {
-        let path = given.clone().unwrap_or_else(|| arguments.folder.join(name));
+        let path = given.clone().unwrap_or_else(|| arguments.folder.path.join(name));
         terminal::save(&path, contents.as_bytes())?;
     }
     Ok(Status::NothingFound)

@@ -12,7 +12,7 @@ use object::{Object, ObjectSection};
 
 use crate::lines::{file_path, tidy};
 use crate::module::Elf;
-use crate::read_types::{Entry, EntryKey, Source, TypeReader, number};
+use crate::read_types::{Entry, EntryKey, Source, TypeReader, is_private, number};
 use crate::{FileAddr, Function, LineTable, Parameter, Reader, Type, TypeId, Types};
 
 /// A compilation unit.
@@ -290,8 +290,7 @@ impl UnitReader {
             name: name.unwrap_or_default(),
             is_cxx: self.scopes.is_some(),
             has_result_address: false,
-            is_private: number(entry, dw::DW_AT_accessibility)
-                .map_or(self.is_in_class(), |access| access != dw::DW_ACCESS_public.0.into()),
+            is_private: is_private(entry, self.is_in_class()),
             ranges,
             result: self.types.type_of(source, entry),
             variadic: children.iter().any(|child| child.tag() == dw::DW_TAG_unspecified_parameters),
@@ -312,7 +311,6 @@ impl UnitReader {
         Ok(())
     }
 
-    /// There, a member is private unless it says otherwise.
     fn is_in_class(&self) -> bool {
         self.scopes.iter().flatten().last().is_some_and(|(_, tag, _)| *tag == dw::DW_TAG_class_type)
     }

@@ -69,6 +69,11 @@ pub fn number(entry: &Entry, attribute: dw::DwAt) -> Option<u64> {
     entry.attr(attribute)?.raw_value().udata_value()
 }
 
+/// A member of a `class` is private unless it says otherwise.
+pub fn is_private(member: &Entry, is_in_class: bool) -> bool {
+    number(member, dw::DW_AT_accessibility).map_or(is_in_class, |access| access != dw::DW_ACCESS_public.0.into())
+}
+
 pub struct TypeReader {
     pub types: Types,
     pub ids: HashMap<EntryKey, TypeId>,
@@ -166,10 +171,7 @@ impl TypeReader {
         let fields = children.iter().filter(|child| {
             matches!(child.tag(), dw::DW_TAG_member | dw::DW_TAG_inheritance) && !child.has_attr(dw::DW_AT_declaration)
         });
-        let is_hidden = |field: &Entry| match number(field, dw::DW_AT_accessibility) {
-            Some(access) => access != dw::DW_ACCESS_public.0.into(),
-            None => entry.tag() == dw::DW_TAG_class_type,
-        };
+        let is_hidden = |field: &Entry| is_private(field, entry.tag() == dw::DW_TAG_class_type);
         let is_passed_by_address = has_code_to_copy(source, entry, &children);
         let is_closed = is_passed_by_address || fields.clone().any(is_hidden);
         // Below 16 bytes, a member's natural alignment may be the larger.

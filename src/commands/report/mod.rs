@@ -20,12 +20,8 @@ use crate::terminal::{self, counted, quoted};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An output folder
-    #[arg(value_name = "DIR", default_value = "retake-out")]
-    folder: PathBuf,
-    /// Run this program in place of the logs', such as a build with -O0
-    #[arg(long, value_name = "PATH")]
-    program: Option<PathBuf>,
+    #[command(flatten)]
+    folder: cov::Folder,
     /// Write the page here [default: DIR/report.html]
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -61,7 +57,8 @@ fn texts_of(finding: &Finding, options: &ReplayOptions, interrupt: &Interrupt) -
     texts
 }
 
-pub fn run(Arguments { folder, program, html }: &Arguments) -> anyhow::Result<Status> {
+pub fn run(Arguments { folder: given, html }: &Arguments) -> anyhow::Result<Status> {
+    let (folder, options) = (&given.path, given.options());
     let output = OutputFolder::at(folder);
     let (paths, summary) = (output.finding_paths(), Summary::read(folder));
     let is_output = summary.is_some() || !paths.is_empty() || !output.corpus_paths().is_empty();
@@ -78,13 +75,12 @@ pub fn run(Arguments { folder, program, html }: &Arguments) -> anyhow::Result<St
         }
     }
     let listing = Listing { grouping: collector.finish(), comparison: None };
-    let options = ReplayOptions { program: program.clone(), ..ReplayOptions::default() };
     let texts_of = &|bucket: &Bucket| {
         let finding = findings.iter().find(|(name, _)| *name == bucket.representative);
         finding.map(|(_, finding)| texts_of(finding, &options, &interrupt)).unwrap_or_default()
     };
     terminal::status("Measuring", &format!("the coverage of {}", counted(output.corpus_paths().len() as u64, "log")));
-    let coverage = cov::measure(folder, program.clone(), &interrupt);
+    let coverage = cov::measure(given, &interrupt);
     if let Err(error) = &coverage {
         terminal::warning(&format!("the page has no coverage: {error}"));
     }

@@ -172,7 +172,8 @@ pub fn goals_of_access(terms: &mut Terms, subject: Subject, shadow: Option<Memor
     let Subject::Access { address, length, block } = subject else { return Vec::new() };
     let real = terms[address].value as u64;
     let (start, size) = block.filter(|_| shadow.is_some()).unwrap_or_else(|| {
-        let (start, end) = shadow.map_or((real.saturating_sub(FAR), real + FAR), |memory| allowed_around(real, memory));
+        let (start, end) =
+            shadow.map_or((real.saturating_sub(FAR), real.saturating_add(FAR)), |memory| allowed_around(real, memory));
         (start, terms.constant(end - start, 64))
     });
     let offset = terms.with(Op::Subtract, address, start);

@@ -12,13 +12,14 @@ use crate::search::{Parent, Search};
 pub struct Candidate {
     pub subject: usize,
     pub parent: Parent,
-    pub edges: Vec<u16>,
+    /// Those of its edges that no traced run has taken.
+    edges: Vec<u16>,
 }
 
 /// What has been looked at so far.
 #[derive(Default)]
 pub struct Agenda {
-    pub candidates: Vec<Candidate>,
+    candidates: Vec<Candidate>,
     /// The edges of the traced runs.
     traced_edges: FxHashSet<u16>,
     /// Their branches, each with where it has gone. Code that counts no blocks has no other record of that.
@@ -29,21 +30,30 @@ pub struct Agenda {
 }
 
 impl Agenda {
+    pub fn add(&mut self, subject: usize, parent: Parent, edges: &[u16]) {
+        let edges = edges.iter().copied().filter(|edge| !self.traced_edges.contains(edge)).collect();
+        self.candidates.push(Candidate { subject, parent, edges });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.candidates.is_empty()
+    }
+
     /// The one that is nearest to a target, and among those the one with most code that no traced run has passed.
     pub fn next_run(&mut self, search: &Search) -> Option<Candidate> {
-        let triage = search.board.triage();
-        self.candidates.retain(|candidate| !triage.retired.contains(&candidate.subject));
+        let retired = search.board.triage().retired.clone();
+        self.candidates.retain(|candidate| !retired.contains(&candidate.subject));
         let rank = |(index, candidate): &(usize, &Candidate)| {
             let subject = &search.subjects[candidate.subject];
             let entry = &subject.corpus(candidate.parent.lane).entries[candidate.parent.entry];
-            let new = candidate.edges.iter().filter(|edge| !self.traced_edges.contains(edge)).count() as u64;
             // A long run takes longer to trace, and has harder questions.
-            let merit = (new << 16) / entry.cost.isqrt().max(1);
-            (new > 0, entry.depths.iter().max().copied(), subject.is_public, merit, *index)
+            let merit = ((candidate.edges.len() as u64) << 16) / entry.cost.isqrt().max(1);
+            (!candidate.edges.is_empty(), entry.depths.iter().max().copied(), subject.is_public, merit, *index)
         };
         let (index, _) = self.candidates.iter().enumerate().max_by_key(rank)?;
         let candidate = self.candidates.remove(index);
         self.traced_edges.extend(&candidate.edges);
+        self.candidates.iter_mut().for_each(|other| other.edges.retain(|edge| !self.traced_edges.contains(edge)));
         self.runs += 1;
         Some(candidate)
     }

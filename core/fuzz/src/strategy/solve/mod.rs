@@ -39,8 +39,9 @@ pub struct Solve {
     /// Those of the latest run, and those of any run that have needed more effort.
     fresh: VecDeque<Waiting>,
     hard: VecDeque<Waiting>,
-    /// What the two kinds have cost.
-    spent: [u64; 2],
+    /// What the hard ones have cost, and what all else has.
+    hard_cost: u64,
+    other_cost: u64,
     /// How many edges there were when last looked at, and what had been spent when other strategies last added any.
     edges: u64,
     grown_at: u64,
@@ -143,12 +144,12 @@ impl Strategy for Solve {
             && !self.is_unable
         {
             let subject = search.calls[admission.call].plan.subject;
-            self.agenda.candidates.push(Candidate { subject, parent, edges: admission.edges.clone() });
+            self.agenda.add(subject, parent, &admission.edges);
         }
     }
 
     fn turn(&mut self, search: &mut Search, _: &mut Workbench, _: u64, go_on: GoOn) -> Result<Option<u64>, Error> {
-        let has_work = !(self.agenda.candidates.is_empty() && self.fresh.is_empty() && self.hard.is_empty());
+        let has_work = !(self.agenda.is_empty() && self.fresh.is_empty() && self.hard.is_empty());
         if !self.has_stalled(search) || !has_work || self.is_unable {
             return Ok(None);
         }
@@ -164,12 +165,12 @@ impl Strategy for Solve {
         // Hard questions get a third of the solver's time, unless there are no others.
         let is_hard = self.fresh.is_empty()
             && !self.hard.is_empty()
-            && (self.spent[1] * 2 <= self.spent[0] || self.agenda.candidates.is_empty());
+            && (2 * self.hard_cost <= self.other_cost || self.agenda.is_empty());
         let cost = match if is_hard { self.hard.pop_front() } else { self.fresh.pop_front() } {
             Some(waiting) => self.ask(search, waiting, go_on)?,
             None => self.agenda.next_run(search).map_or(0, |candidate| self.trace(search, candidate, go_on)),
         };
-        self.spent[usize::from(is_hard)] += cost;
+        *if is_hard { &mut self.hard_cost } else { &mut self.other_cost } += cost;
         self.barren_cost += cost;
         search.charge(cost);
         Ok(Some(0))
