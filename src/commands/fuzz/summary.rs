@@ -106,11 +106,14 @@ fn print_target(TargetProgress { line, reached }: &TargetProgress) {
     terminal::status("Target", &format!("{line} was {}", reached.unwrap_or("not reached".into())));
 }
 
-fn print_solver(Outcome { questions, solved, .. }: &Outcome) {
+fn print_solver(Outcome { questions, too_hard, solved, .. }: &Outcome) {
     if *questions == 0 {
         return;
     }
     let mut text = format!("{}, of which {} led to new code or a crash", counted(*questions, "question"), solved.len());
+    if *too_hard > 0 {
+        text += &format!(", and {too_hard} ran out of budget");
+    }
     for Solved { kind, at, has_crashed } in solved.iter().take(MOST_ROWS) {
         text += &format!("{INDENT}{} at {at}{}", kind.name(), if *has_crashed { ", which crashed" } else { "" });
     }

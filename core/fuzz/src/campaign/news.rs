@@ -9,7 +9,7 @@ use super::jobs::Order;
 use super::stdin::{with_own_stdin, with_shared_stdin};
 use super::wave::Wave;
 use crate::error::Error;
-use crate::search::{News, Origin};
+use crate::search::{Asked, News, Origin};
 
 /// The same log for a test that is started with no runner.
 fn started_directly(log: &Log, direct: Start) -> Log {
@@ -56,9 +56,14 @@ impl Wave<'_, '_> {
                 let log = with_shared_stdin(*draft, self.run, furthest, &self.results.folder, &mut self.shared_stdin)?;
                 self.results.add_lead(signature, &log)?;
             }
-            News::Asked(solved) => {
-                self.results.watch.outcome.questions += 1;
-                self.results.watch.outcome.solved.extend(solved);
+            News::Asked(asked) => {
+                let outcome = &mut self.results.watch.outcome;
+                outcome.questions += 1;
+                match asked {
+                    Asked::Solved(solved) => outcome.solved.push(solved),
+                    Asked::TooHard => outcome.too_hard += 1,
+                    Asked::NoGain => {}
+                }
             }
             News::Warning(text) => self.results.watch.warn(&text),
             News::Lost { subject, reason } => {

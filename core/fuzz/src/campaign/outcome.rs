@@ -42,6 +42,8 @@ pub struct Outcome {
     pub targets: Vec<TargetProgress>,
     /// How many questions the solver has been asked.
     pub questions: u64,
+    /// At how many of them z3 has run out of its budget.
+    pub too_hard: u64,
     /// Those that have gained something.
     pub solved: Vec<Solved>,
     /// Each public function that got no runs, with the reason.

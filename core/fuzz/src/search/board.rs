@@ -73,6 +73,15 @@ pub struct Solved {
     pub has_crashed: bool,
 }
 
+/// What has come of a question to the solver.
+pub enum Asked {
+    Solved(Solved),
+    /// z3 has run out of its budget.
+    TooHard,
+    /// It has no answer, or one that leads nowhere new.
+    NoGain,
+}
+
 /// What a job has to tell the campaign.
 pub enum News {
     /// A mutant has joined the corpus. `call` is the campaign's number for its call.
@@ -109,8 +118,7 @@ pub enum News {
         draft: Box<Draft>,
         when: Moment,
     },
-    /// The solver has been asked a question. With it comes what that has gained, if anything.
-    Asked(Option<Solved>),
+    Asked(Asked),
     Warning(String),
     /// A call's process is gone, for this reason.
     Lost {

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use batch::{BATCH_COST, Case, Parent};
-pub use board::{Board, Draft, Lead, Moment, News, Solved};
+pub use board::{Asked, Board, Draft, Lead, Moment, News, Solved};
 pub use corpus::{Corpus, Entry};
 use rand::SeedableRng;
 use retake_contract::Mutant;

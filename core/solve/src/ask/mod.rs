@@ -29,12 +29,30 @@ pub enum Error {
 }
 
 /// How long z3 may work on each form of a question. It is counted in z3's own steps, so no clock decides.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Effort {
-    /// Some hundredths of a second.
+    /// About a tenth of a second.
     Quick,
     /// About a second.
     Thorough,
+    /// Some seconds.
+    Utmost,
+}
+
+impl Effort {
+    /// The next greater one.
+    pub fn more(self) -> Option<Self> {
+        [Self::Thorough, Self::Utmost].into_iter().find(|&more| more > self)
+    }
+
+    /// The most steps, and the most weight of a script.
+    fn limits(self) -> (u64, u64) {
+        match self {
+            Self::Quick => (150_000, 5000),
+            Self::Thorough => (3_000_000, 20_000),
+            Self::Utmost => (20_000_000, 50_000),
+        }
+    }
 }
 
 /// What has come of a question.
@@ -123,7 +141,10 @@ impl Solver {
             return true;
         }
         // The branch may be reached by another path too. A check that guards an access is on all of them.
-        if question.kind == Kind::Branch && first.len() > 1 {
+        if question.kind == Kind::Branch
+            && first.len() > 1
+            && (attempt.effort == Effort::Quick || !attempt.answer.is_open)
+        {
             self.solve(attempt, &near, &[goal]);
         }
         false
@@ -136,7 +157,7 @@ impl Solver {
         const PER_WEIGHT: u64 = 15_000;
         const PER_STEP: u64 = 300;
         let Attempt { run, model, effort, answer, go_on } = attempt;
-        let (steps, most_weight) = if *effort == Effort::Quick { (100_000, 5000) } else { (3_000_000, 50_000) };
+        let (steps, most_weight) = effort.limits();
         let rules = run.inputs.rules.iter().filter(|&&rule| slice.varies(rule));
         answer.cost += PER_TERM * run.terms.count() as u64;
         let Some((script, weight)) = slice.script(&Vec::from_iter(rules.chain(truths).copied()), most_weight) else {

@@ -2,16 +2,22 @@
 
 use std::cmp::Reverse;
 
+use retake_contract::Mutant;
+use retake_contract::Side;
 use retake_solve::{Kind, Question};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::call::Call;
-use crate::search::{Parent, Search};
+use crate::search::{Admission, Origin, Parent, Search};
 
 /// A corpus entry that has not been traced.
 pub struct Candidate {
     pub subject: usize,
     pub parent: Parent,
+    /// As it was admitted, if that is small. The corpus shrinks its entries, and the solver cannot add bytes.
+    pub mutant: Option<Mutant>,
+    /// Whether it is the test's own input, or has been solved from that. Mutation seldom keeps all that those pass.
+    is_sound: bool,
     /// Those of its edges that no traced run has taken.
     edges: Vec<u16>,
 }
@@ -30,13 +36,21 @@ pub struct Agenda {
 }
 
 impl Agenda {
-    pub fn add(&mut self, subject: usize, parent: Parent, edges: &[u16]) {
-        let edges = edges.iter().copied().filter(|edge| !self.traced_edges.contains(edge)).collect();
-        self.candidates.push(Candidate { subject, parent, edges });
+    pub fn add(&mut self, subject: usize, parent: Parent, admission: &Admission, is_solved: bool) {
+        const MOST_KEPT_BYTES: usize = 1024;
+        let edges = admission.edges.iter().copied().filter(|edge| !self.traced_edges.contains(edge)).collect();
+        let mutant = Some(&admission.mutant).filter(|mutant| mutant.size() <= MOST_KEPT_BYTES).cloned();
+        let is_sound = is_solved || admission.origin == Origin::Seed;
+        self.candidates.push(Candidate { subject, parent, mutant, is_sound, edges });
     }
 
     pub fn is_empty(&self) -> bool {
         self.candidates.is_empty()
+    }
+
+    /// Whether any has passed code that no traced run has.
+    pub fn has_news(&self) -> bool {
+        self.candidates.iter().any(|candidate| !candidate.edges.is_empty())
     }
 
     /// The one that is nearest to a target, and among those the one with most code that no traced run has passed.
@@ -48,7 +62,9 @@ impl Agenda {
             let entry = &subject.corpus(candidate.parent.lane).entries[candidate.parent.entry];
             // A long run takes longer to trace, and has harder questions.
             let merit = ((candidate.edges.len() as u64) << 16) / entry.cost.isqrt().max(1);
-            (!candidate.edges.is_empty(), entry.depths.iter().max().copied(), subject.is_public, merit, *index)
+            let size = candidate.mutant.as_ref().map_or(0, Mutant::size);
+            let (is_new, depth) = (!candidate.edges.is_empty(), entry.depths.iter().max().copied());
+            (is_new, depth, subject.is_public, candidate.is_sound, merit, size, *index)
         };
         let (index, _) = self.candidates.iter().enumerate().max_by_key(rank)?;
         let candidate = self.candidates.remove(index);
@@ -67,12 +83,15 @@ impl Agenda {
 
     /// A question that has had no answer may have one on another path, so it is asked again ever more seldom.
     pub fn is_due(&mut self, question: &Question, call: &Call) -> bool {
-        if !self.is_new(question, call) {
+        let snapshot = &call.executor.snapshot;
+        let is_tests =
+            snapshot.entry.call().is_some() && snapshot.sides.side_at(question.address) == Some(Side::Caller);
+        if is_tests || !self.is_new(question, call) {
             return false;
         }
         let (chances, last_run) = self.chances.entry((question.kind, question.address, question.to)).or_default();
         *chances += u32::from(std::mem::replace(last_run, self.runs) != self.runs);
-        chances.is_power_of_two() && chances.trailing_zeros().is_multiple_of(2)
+        chances.is_power_of_two()
     }
 }
 

@@ -14,7 +14,7 @@ use super::Strategy;
 use super::values::Workbench;
 use crate::call::GoOn;
 use crate::error::Error;
-use crate::search::{Admission, BATCH_COST, News, Origin, Search, Solved};
+use crate::search::{Admission, Asked, BATCH_COST, News, Origin, Search, Solved};
 
 /// About a second of mutation. Most bugs that need no solver are found before that.
 const SECOND: u64 = 600_000_000;
@@ -39,14 +39,16 @@ pub struct Solve {
     /// Those of the latest run, and those of any run that have needed more effort.
     fresh: VecDeque<Waiting>,
     hard: VecDeque<Waiting>,
-    /// What the hard ones have cost, and what all else has.
+    /// What the hard ones, and all else, have cost since an answer last gained something.
     hard_cost: u64,
     other_cost: u64,
+    /// Whether its latest turn was given to a hard one.
+    was_hard: bool,
+    /// What the search had spent after that turn.
+    spent_then: u64,
     /// How many edges there were when last looked at, and what had been spent when other strategies last added any.
     edges: u64,
     grown_at: u64,
-    /// Near 0 after an answer that has gained something, and growing with the cost since.
-    barren_cost: u64,
 }
 
 impl Solve {
@@ -64,9 +66,10 @@ impl Solve {
     }
 
     /// Adds the questions of one more run. Returns what that has cost.
-    fn trace(&mut self, search: &mut Search, Candidate { subject, parent, .. }: Candidate, go_on: GoOn) -> u64 {
+    fn trace(&mut self, search: &mut Search, Candidate { subject, parent, mutant, .. }: Candidate, go_on: GoOn) -> u64 {
         let entry = &search.subjects[subject].corpus(parent.lane).entries[parent.entry];
-        let (index, call, mut mutant) = (entry.call, &search.calls[entry.call], entry.mutant.clone());
+        let (index, call) = (entry.call, &search.calls[entry.call]);
+        let mut mutant = mutant.unwrap_or_else(|| entry.mutant.clone());
         let model = &call.plan.model;
         // A read callback is answered by the agent only if its stream is edited.
         let streams = (0..model.slots.len()).filter(|&slot| matches!(model.slots[slot].place.form, Form::Stream(_)));
@@ -115,12 +118,15 @@ impl Solve {
         let has_gained = has_crashed || edges(search) > before;
         let at = || search.calls[index].executor.snapshot.space.place_of(question.address);
         let solved = has_gained.then(|| Solved { kind: question.kind, at: at(), has_crashed });
-        search.news.push(News::Asked(solved));
+        let verdict = solved.map_or(if answer.is_open { Asked::TooHard } else { Asked::NoGain }, Asked::Solved);
+        search.news.push(News::Asked(verdict));
         if has_gained {
-            (self.edges, self.barren_cost) = (search.job.arena.edges(), 0);
-        } else if answer.is_open && effort == Effort::Quick {
-            self.hard.truncate(MOST_HARD - 1);
-            self.hard.push_back(Waiting { effort: Effort::Thorough, ..waiting });
+            (self.edges, self.hard_cost, self.other_cost) = (search.job.arena.edges(), 0, 0);
+        } else if let Some(effort) = effort.more().filter(|_| answer.is_open) {
+            // The newest run's questions are those furthest into the code.
+            let place = self.hard.iter().position(|other| other.effort >= effort).unwrap_or(self.hard.len());
+            self.hard.insert(place, Waiting { effort, ..waiting });
+            self.hard.truncate(MOST_HARD);
         }
         Ok(answer.cost)
     }
@@ -128,11 +134,17 @@ impl Solve {
 
 impl Strategy for Solve {
     /// On ordinary parsers a solver adds little, so it keeps more than a small share only while it gains something.
-    fn share(&self, _: &Search) -> f64 {
+    /// Where mutation has found nothing for most of the run, a hard question may be all that stands in the way, and so
+    /// those get some seconds before their share falls.
+    fn share(&self, search: &Search) -> f64 {
         const LEAST: f64 = 0.025;
-        const MOST: f64 = 0.25;
-        const HALF_LIFE: f64 = SECOND as f64 / 8.0;
-        LEAST + (MOST - LEAST) * 0.5f64.powf(self.barren_cost as f64 / HALF_LIFE)
+        let is_stuck = search.spent - self.grown_at > search.spent / 2;
+        let (most, half_life, cost) = match self.was_hard {
+            true if is_stuck => (2.0, 2 * SECOND, self.hard_cost),
+            true => (0.25, SECOND / 8, self.hard_cost),
+            false => (if is_stuck { 1.0 } else { 0.25 }, SECOND / 8, self.other_cost),
+        };
+        LEAST + most * 0.5f64.powf(cost as f64 / half_life as f64)
     }
 
     fn admitted(&mut self, search: &mut Search, admission: &Admission) {
@@ -144,7 +156,7 @@ impl Strategy for Solve {
             && !self.is_unable
         {
             let subject = search.calls[admission.call].plan.subject;
-            self.agenda.add(subject, parent, &admission.edges);
+            self.agenda.add(subject, parent, admission, search.spent == self.spent_then);
         }
     }
 
@@ -162,17 +174,17 @@ impl Strategy for Solve {
                 }
             }
         }
-        // Hard questions get a third of the solver's time, unless there are no others.
-        let is_hard = self.fresh.is_empty()
+        // Hard questions wait for the runs that have anything new.
+        self.was_hard = self.fresh.is_empty()
             && !self.hard.is_empty()
-            && (2 * self.hard_cost <= self.other_cost || self.agenda.is_empty());
-        let cost = match if is_hard { self.hard.pop_front() } else { self.fresh.pop_front() } {
+            && (2 * self.hard_cost <= self.other_cost || !self.agenda.has_news());
+        let cost = match if self.was_hard { self.hard.pop_front() } else { self.fresh.pop_front() } {
             Some(waiting) => self.ask(search, waiting, go_on)?,
             None => self.agenda.next_run(search).map_or(0, |candidate| self.trace(search, candidate, go_on)),
         };
-        *if is_hard { &mut self.hard_cost } else { &mut self.other_cost } += cost;
-        self.barren_cost += cost;
+        *if self.was_hard { &mut self.hard_cost } else { &mut self.other_cost } += cost;
         search.charge(cost);
+        self.spent_then = search.spent;
         Ok(Some(0))
     }
 }
