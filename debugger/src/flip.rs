@@ -53,6 +53,7 @@ impl Session {
             |address: u64| sources_at(&space, address).into_iter().next().map(|source| (source.file, source.line));
         let line = line_of(self.timeline.tracee().registers.rip);
         let (mutant, go_on, prologue) = (model.adopt(&log), &mut self.asker(), self.timeline.prologue);
+        ensure!(mutant.calls.is_empty(), "`flip` cannot follow a run in which calls are inserted or left out");
 
         let Reached { call, run: _real_run } = Reached::reach(&log, &self.options, Purpose::Debug, go_on)?;
         let mut timeline = Timeline::for_values(call, prologue + positions.end, go_on)?;

@@ -40,6 +40,7 @@ impl OneLog {
 pub fn only_log(path: &Path) -> anyhow::Result<PathBuf> {
     match &logs_in(path)[..] {
         [log] => Ok(log.clone()),
+        [] => bail!("{} holds no findings", quoted(path)),
         logs => bail!("{0} holds {1} findings; name one, or choose with `retake debug {0}`", quoted(path), logs.len()),
     }
 }

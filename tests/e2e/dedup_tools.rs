@@ -175,3 +175,13 @@ fn a_damaged_core_file_gives_a_stack_or_a_reason() {
     let read = result["buckets"].as_array().unwrap().iter().map(|bucket| bucket["members"].as_array().unwrap().len());
     assert_eq!(read.sum::<usize>() + result["skipped"].as_array().unwrap().len(), COPIES);
 }
+
+#[test]
+fn a_core_file_shows_a_smashed_stack() {
+    let project = Project::new();
+    let fill = "void fill(int count) { char name[8]; for (int at = 0; at < count; at++) name[at] = 1; }";
+    project.write("bugs.c", format!("{fill}\nint main(void) {{ fill(16); }}"));
+    project.shell("mkdir cores; gcc -g -fstack-protector-all bugs.c -o bugs").exits(0);
+    dump(&project, "one", "");
+    project.retake(&["dedup", "cores"]).exits(1).says("stack-smashing").says("fill");
+}

@@ -51,3 +51,17 @@ fn the_export_of_an_input_starts_the_program_with_it() {
     project.write("start.c", project.retake(&["export", &finding]).exits(0).stdout);
     project.shell("gcc -Wall -Wextra -Werror start.c -o start; ./start").says("AddressSanitizer");
 }
+
+#[test]
+fn the_build_command_finds_a_shared_library_that_a_wrapper_has_named() {
+    let project = Project::new();
+    let (library, test) = (source("export/shapes"), source("export/test_shapes"));
+    project
+        .shell(&format!(
+            "mkdir libs && retake cc -shared -fPIC {library} -o libs/libshapes.so && \
+             retake cc {test} -Llibs -lshapes -o program"
+        ))
+        .exits(0);
+    project.shell("LD_LIBRARY_PATH=libs retake fuzz --seed 1 --runs 2000000 --stop-on-finding -- ./program").exits(1);
+    project.shell("LD_LIBRARY_PATH=libs retake export retake-out").exits(0).says("Proved").says("-Wl,-rpath,libs");
+}

@@ -128,3 +128,29 @@ fn crashes_late_in_a_slow_test_share_one_run_of_it() {
     fuzzing.wait().unwrap();
     assert_eq!(project.read("starts"), "xx");
 }
+
+#[test]
+fn an_inserted_call_is_told_the_true_length_of_its_text() {
+    let library = r#"#include <stdlib.h>
+        #include "sum.h"
+        struct Sum { int total; };
+        Sum *sum_new(void) { return calloc(1, sizeof(Sum)); }
+        void sum_free(Sum *sum) { free(sum); }
+        void sum_add(Sum *sum, const char *text, int length) {
+            for (int at = 0; at < length + BEYOND; at++) sum->total += text[at];
+        }"#;
+    let project = Project::new();
+    project.write("sum.c", library);
+    project.write(
+        "sum.h",
+        "typedef struct Sum Sum;\nSum *sum_new(void);\nvoid sum_free(Sum *);\nvoid sum_add(Sum *, const char *, int);\n",
+    );
+    project.write("test.c", "#include \"sum.h\"\nint main(void) { sum_free(sum_new()); }\n");
+    for (beyond, is_blamed) in [(0, false), (2, true)] {
+        let build = format!("retake cc -DBEYOND={beyond} sum.c test.c -o program");
+        let ran =
+            project.shell(&format!("{build} && retake fuzz -o out{beyond} --seed 1 --runs 300000 -- ./program 2>&1"));
+        let blames = |line: &str| line.contains("sum_add") && !line.contains("Skipped");
+        assert_eq!(ran.stdout.lines().any(blames), is_blamed, "{}", ran.stdout);
+    }
+}

@@ -1,7 +1,7 @@
 //! The little of an explanation that `dedup` groups crashes by.
 
 use anyhow::Context;
-use iced_x86::FlowControl;
+use iced_x86::{ConditionCode, FlowControl};
 use retake_dedup::{Cause, Maker};
 
 use super::slice::{Link, Part, Slice};
@@ -23,12 +23,14 @@ impl Session {
             Some(Maker { at: source.place()?, function: source.function? })
         };
         let is_exact = |link: &Link| {
-            let makes_one_word = instruction_at(self.timeline.tracee(), link.address).is_some_and(|found| {
-                let is_wide = found.op0_register().is_vector_register() || found.memory_size().size() > 8;
-                found.flow_control() == FlowControl::Next && !found.is_string_instruction() && !is_wide
-            });
-            makes_one_word
-                && link.node.inputs().all(|input| flow.node(input).is_some_and(|node| node.inputs().next().is_none()))
+            let Some(found) = instruction_at(self.timeline.tracee(), link.address) else { return false };
+            let is_wide = found.op0_register().is_vector_register() || found.memory_size().size() > 8;
+            let makes_one_word =
+                found.flow_control() == FlowControl::Next && !found.is_string_instruction() && !is_wide;
+            // A conditional move chooses among values, and computes none from its condition.
+            let is_choice = found.condition_code() != ConditionCode::None;
+            let is_constant = |input| flow.node(input).is_some_and(|node| node.inputs().next().is_none());
+            makes_one_word && (is_choice || link.node.inputs().all(is_constant))
         };
         let computing = || links.iter().filter(|link| link.computes);
         let first = links.iter().min_by_key(|link| link.position);

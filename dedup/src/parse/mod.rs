@@ -138,6 +138,12 @@ impl Parser {
             if report.kind.is_empty() && report.access.is_some() {
                 report.kind = "unknown-crash".into();
             }
+            // A core file does not hold the C library's message.
+            let is_guard =
+                |frame: &Frame| frame.function.as_ref().is_some_and(|name| name.starts_with("__stack_chk_fail"));
+            if report.kind == "ABRT" && report.stack.iter().any(is_guard) {
+                report.kind = "stack-smashing".into();
+            }
             // The heading of a leak report is no leak itself.
             let is_heading = report.kind == Report::LEAK && report.stack.is_empty();
             self.finished.extend(Some(report).filter(|report| !is_heading && !report.kind.is_empty()));

@@ -17,6 +17,8 @@ pub struct Project {
     headers: Vec<(String, PathBuf, Visible)>,
     /// The folders of all the headers that the test has seen.
     header_folders: BTreeSet<PathBuf>,
+    /// The folders of the project's shared libraries, which a wrapper script or a variable may have named for the test.
+    library_folders: BTreeSet<PathBuf>,
     /// The base names of the sources that hold only callers' code.
     callers: BTreeSet<String>,
     /// Whether `main` is in one file with the library.
@@ -83,6 +85,11 @@ impl Project {
                 })
                 .collect(),
             header_folders: seen.search_folders,
+            library_folders: snapshot.space.modules[1..]
+                .iter()
+                .filter(|loaded| loaded.is_users())
+                .filter_map(|loaded| Some(loaded.module.path.parent()?.into()))
+                .collect(),
             link,
             callers,
             has_main_in_library,
@@ -160,6 +167,7 @@ impl Project {
         let is_foreign = !self.is_cxx && words[..first_argument].iter().any(|word| word.contains("++"));
         let source = if is_foreign { vec!["-xc", source, "-xnone"] } else { vec![source] };
         words.splice(first_argument..first_argument, own.chain(source.into_iter().map(String::from)));
+        words.extend(self.library_folders.iter().map(|folder| format!("-Wl,-rpath,{}", self.path_to(folder))));
         words.extend(["-o".into(), output.into()]);
         Some(words)
     }

@@ -44,7 +44,7 @@ static int look_at(const unsigned char *data) {
     uint32_t count = key + 2, bytes = count * 24;
     if (count < 2 || bytes > 4096 || (CHECKED && count > 4096)) return 0;
     char *rows = malloc(bytes); /* allocates */
-    rows[24] = 1;
+    sprintf(rows, "%24d", sink); /* No question of bounds sees this write. */
     free(rows);
 #elif CASE == 5
     return 1000 / ((key ^ 0x0badcafe) | CHECKED); /* divides */

@@ -2,7 +2,7 @@
 
 use retake_contract::observed::{Callee, Graph, Knowledge, Node, Role, SeenCall};
 use retake_contract::{Model, SlotKind};
-use retake_log::{Argument, Number};
+use retake_log::{Argument, Number, ScalarKind};
 
 /// What can be passed for one parameter.
 #[derive(Clone, Debug)]
@@ -96,12 +96,15 @@ impl Sample {
     pub fn guessed(callee: &Callee) -> Self {
         const ROOM: usize = 256;
         let is_length = |role: &Role| matches!(role, Role::Number(ty) if ty.is_integer() && ty.bytes == 8);
+        // An `int` after text may be a length too. If it is not, the length is as good a value as any.
+        let may_be_length = |role: &Role| matches!(role, Role::Number(ty) if ty.is_integer() && ty.bytes >= 4 && !matches!(ty.kind, ScalarKind::Enum { .. }));
         let mut fillings = Vec::new();
         for (index, (_, role)) in callee.parameters.iter().enumerate() {
-            let follows_block =
-                index > 0 && matches!(callee.parameters[index - 1].1, Role::Data { element_bytes: 0 | 1, .. });
+            let follows_block = matches!(fillings.last(), Some(Filling::Block { is_free: true, .. }));
             fillings.push(match role {
-                _ if follows_block && is_length(role) => Filling::Length { of: index - 1, per_bytes: [1, 1], extra: 0 },
+                _ if follows_block && may_be_length(role) => {
+                    Filling::Length { of: index - 1, per_bytes: [1, 1], extra: 0 }
+                }
                 Role::Number(_) => Filling::Number(0, true),
                 Role::Data { is_const: true, is_text: true, element_bytes: 1 } => {
                     Filling::Block { data: b"a".into(), zeros: 1, is_free: true }

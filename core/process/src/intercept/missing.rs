@@ -43,7 +43,10 @@ impl RealRun {
         if !self.has_found(function) {
             let error = self.explain_absence(function);
             // A program that fails may have been about to load or start the code that has the function.
-            let may_come_later = matches!(error, Error::NoDebugInfo { .. }) && self.own_modules().next().is_none();
+            // A runner may have built helpers of its own before it failed, as a test of its compiler.
+            let is_runner =
+                !self.own_modules().any(|module| module.path.file_name() == self.launched.program.file_name());
+            let may_come_later = matches!(error, Error::NoDebugInfo { .. }) && is_runner && !self.has_debug_info();
             if !(failed && (may_come_later || self.has_started_valgrind)) {
                 return error;
             }
