@@ -34,6 +34,6 @@ pub fn explain(target: &Target, json: bool) -> anyhow::Result<Status> {
         return Ok(Status::NothingFound);
     }
     let explanation = session.explain()?;
-    terminal::print(&if json { explanation.json().to_string() } else { harmless(&explanation.lines().join("\n")) });
+    terminal::print(&if json { explanation.json().to_string() } else { harmless(&explanation.text()) });
     Ok(Status::Found)
 }

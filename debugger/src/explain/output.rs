@@ -86,6 +86,11 @@ impl Explanation {
         self.what.iter().cloned().chain(rest).collect()
     }
 
+    /// The same as one text.
+    pub fn text(&self) -> String {
+        self.lines().join("\n")
+    }
+
     /// The same for programs.
     pub fn json(&self) -> Json {
         let input = |input: &Input| {

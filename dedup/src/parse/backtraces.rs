@@ -1,16 +1,11 @@
 //! Reads the numbered frames of lldb, Android, systemd-coredump and HWASan's symboliser.
 
-use super::frames::{hex, name, split_place, take_parenthesis};
+use super::frames::{at, hex, name, take_parenthesis};
 use crate::Frame;
 
 /// `text` is what follows the frame's number and any address.
 pub fn frame(text: &str) -> Option<Frame> {
     android(text).or_else(|| lldb(text)).or_else(|| systemd(text)).or_else(|| hwasan(text))
-}
-
-fn at(function: &str, place: &str) -> Frame {
-    let (file, line) = split_place(place);
-    Frame { function: name(function), file: name(file), line, ..Frame::default() }
 }
 
 /// ``module`function(arguments) at file:line``, or ``module`function + offset``.

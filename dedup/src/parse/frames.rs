@@ -44,6 +44,12 @@ pub fn name(text: &str) -> Option<String> {
     (!matches!(text, "" | "??" | "???" | "n/a" | "<null>" | "<unknown>")).then(|| text.to_owned())
 }
 
+/// A function at `file:line`.
+pub fn at(function: &str, place: &str) -> Frame {
+    let (file, line) = split_place(place);
+    Frame { function: name(function), file: name(file), line, ..Frame::default() }
+}
+
 /// Whatever comes before the `#`, such as a timestamp, is skipped.
 pub fn parse(line: &str) -> Option<FrameLine> {
     let (number, rest) = line.match_indices('#').take(4).find_map(|(at, _)| {

@@ -1,6 +1,6 @@
 //! Reads the reports of Linux's KASAN, in AddressSanitizer's terms.
 
-use super::frames::{hex, name, split_place};
+use super::frames::{at, hex, split_place};
 use super::headers::after;
 use crate::{Frame, Report};
 
@@ -42,7 +42,6 @@ pub fn frame(line: &str) -> Option<Frame> {
     let is_useless = function.contains(':')
         || words[..index].last() == Some(&"?")
         || RUNTIME_PARTS.iter().any(|part| function.contains(part));
-    let place = words.get(index + 1).map(|place| split_place(place)).filter(|(_, line)| line.is_some());
-    let (file, line) = place.map_or((None, None), |(file, line)| (name(file), line));
-    (!is_useless).then(|| Frame { function: name(function), file, line, ..Frame::default() })
+    let place = words.get(index + 1).filter(|place| split_place(place).1.is_some());
+    (!is_useless).then(|| at(function, place.unwrap_or(&"")))
 }

@@ -1,6 +1,6 @@
 //! Reads the errors of Valgrind's Memcheck, in the sanitizers' terms.
 
-use super::frames::{hex, name, split_place};
+use super::frames::{at, hex, name};
 use super::headers::after;
 use crate::{Access, Frame, Report};
 
@@ -39,12 +39,10 @@ pub fn frame(message: &str) -> Option<Frame> {
     hex(rest).filter(|_| ["at", "by"].iter().any(|known| word.eq_ignore_ascii_case(known)))?;
     let rest = rest.split_once(": ")?.1.replace("(below main)", "__libc_start_main");
     let (function, place) = rest.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (")).unwrap_or((&rest, ""));
-    let mut frame = Frame { function: name(function), ..Frame::default() };
-    match place.strip_prefix("in ") {
-        Some(module) => frame.module = name(module),
-        None => (frame.file, frame.line) = (name(split_place(place).0), split_place(place).1),
-    }
-    Some(frame)
+    Some(match place.strip_prefix("in ") {
+        Some(module) => Frame { module: name(module), ..at(function, "") },
+        None => at(function, place),
+    })
 }
 
 /// Takes in the line that says what lies at the address.

@@ -39,7 +39,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     (target.command, target.timeout) = (arguments.command.clone(), arguments.timeout);
     let mut session = target.open(Streams::Silenced, Rc::new(|| true))?.session;
     let answer = match arguments.explain {
-        true => serde_json::to_string(&session.explain()?.lines().join("\n"))?,
+        true => serde_json::to_string(&session.explain()?.text())?,
         false => serde_json::to_string(&session.cause()?)?,
     };
     eprintln!("\n{answer}");

@@ -24,7 +24,7 @@ fn explain(finding: &Finding, deadline: Instant) -> anyhow::Result<Explanation> 
     let go_on = Rc::new(move || Instant::now() < deadline);
     let mut session = Session::open(&finding.path, &ReplayOptions::default(), go_on)?;
     let explanation = session.explain()?;
-    let text = session.redact(&harmless(&(explanation.lines().join("\n") + "\n")));
+    let text = session.redact(&harmless(&(explanation.text() + "\n")));
     write_atomically(&finding.path.join(EXPLANATION_FILE), &text)?;
     Ok(explanation)
 }

@@ -33,7 +33,7 @@ fn explanation(path: &Path, options: &ReplayOptions, interrupt: Interrupt) -> an
         return Ok(text);
     }
     let mut session = Session::open(path, options, Rc::new(move || !interrupt.has_come()))?;
-    let text = session.explain()?.lines().join("\n");
+    let text = session.explain()?.text();
     Ok(String::from_utf8_lossy(&session.redact(&text)).into_owned())
 }
 
@@ -60,8 +60,8 @@ fn texts_of(finding: &Finding, options: &ReplayOptions, interrupt: &Interrupt) -
 pub fn run(Arguments { folder: given, html }: &Arguments) -> anyhow::Result<Status> {
     let (folder, options) = (&given.path, given.options());
     let output = OutputFolder::at(folder);
-    let (paths, summary) = (output.finding_paths(), Summary::read(folder));
-    let is_output = summary.is_some() || !paths.is_empty() || !output.corpus_paths().is_empty();
+    let (paths, logs, summary) = (output.finding_paths(), output.corpus_paths().len(), Summary::read(folder));
+    let is_output = summary.is_some() || !paths.is_empty() || logs > 0;
     ensure!(is_output, "{} has no findings and no corpus; name the output folder of `retake fuzz`", quoted(folder));
     let (interrupt, mut collector, mut findings) = (Interrupt::watch()?, Collector::default(), Vec::new());
     for path in &paths {
@@ -79,7 +79,7 @@ pub fn run(Arguments { folder: given, html }: &Arguments) -> anyhow::Result<Stat
         let finding = findings.iter().find(|(name, _)| *name == bucket.representative);
         finding.map(|(_, finding)| texts_of(finding, &options, &interrupt)).unwrap_or_default()
     };
-    terminal::status("Measuring", &format!("the coverage of {}", counted(output.corpus_paths().len() as u64, "log")));
+    terminal::status("Measuring", &format!("the coverage of {}", counted(logs as u64, "log")));
     let coverage = cov::measure(given, &interrupt);
     if let Err(error) = &coverage {
         terminal::warning(&format!("the page has no coverage: {error}"));

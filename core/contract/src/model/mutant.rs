@@ -84,6 +84,11 @@ impl Mutant {
         }
     }
 
+    /// The value of the number in a slot, edited or not.
+    pub fn number(&self, scalar: &Scalar, slot: usize) -> Number {
+        self.get(slot).map_or(scalar.original, |value| value.number)
+    }
+
     /// How many elements a buffer or array has.
     pub fn count(&self, model: &Model, slot: usize) -> usize {
         match (self.get(slot), &model.slots[slot].kind) {
@@ -236,7 +241,7 @@ fn follow(model: &Model, mutant: &mut Mutant, index: usize) {
         _ if !mutant.has(model, slot) => {}
         SlotKind::Scalar(scalar) => {
             let most = scalar.at_most.map_or(Number::MAX, |block| mutant.count(model, block) as Number);
-            let number = mutant.get(index).map_or(scalar.original, |value| value.number);
+            let number = mutant.number(scalar, index);
             if scalar.fitted(number).min(most) != number {
                 mutant.edit(model, index).number = scalar.fitted(number).min(most);
             }

@@ -178,7 +178,7 @@ impl Trial<'_> {
 
     pub(super) fn check_scalar(&mut self, slot: usize, scalar: &Scalar) -> Objection {
         let (model, own) = (self.model, &self.model.slots[slot]);
-        let value = self.mutant.get(slot).map_or(scalar.original, |value| value.number);
+        let value = self.mutant.number(scalar, slot);
         // It has only followed its block, or the block follows it.
         let is_dimension =
             model.slots.iter().filter_map(|other| other.buffer()).any(|buffer| buffer.dimensions.contains(&slot));

@@ -124,21 +124,20 @@ impl Solver {
         };
         let near = Slice::new(terms, nearest_inputs(terms, [goal], NEAR_INPUTS));
         let first = path(&near, matches!(question.kind, Kind::Branch | Kind::Switch));
-        let reply = self.solve(attempt, &near, &first);
-        if let Reply::Found(_) = reply {
-            return true;
-        }
-        // The bytes that share a constraint with the goal's may have to change too.
-        let mut free = nearest_inputs(terms, first.iter().rev().copied(), WIDE_INPUTS);
-        free.extend(&near.free);
-        let wide = Slice::new(terms, free);
-        let second = path(&wide, false);
-        let is_other = wide.free != near.free || second != first;
-        if matches!(reply, Reply::Impossible)
-            && is_other
-            && matches!(self.solve(attempt, &wide, &second), Reply::Found(_))
-        {
-            return true;
+        match self.solve(attempt, &near, &first) {
+            Reply::Found(_) => return true,
+            Reply::Unknown => {}
+            Reply::Impossible => {
+                // The bytes that share a constraint with the goal's may have to change too.
+                let mut free = nearest_inputs(terms, first.iter().rev().copied(), WIDE_INPUTS);
+                free.extend(&near.free);
+                let wide = Slice::new(terms, free);
+                let second = path(&wide, false);
+                let is_other = wide.free != near.free || second != first;
+                if is_other && matches!(self.solve(attempt, &wide, &second), Reply::Found(_)) {
+                    return true;
+                }
+            }
         }
         // The branch may be reached by another path too. A check that guards an access is on all of them.
         if question.kind == Kind::Branch
@@ -172,15 +171,10 @@ impl Solver {
         answer.cost += PER_QUESTION + PER_WEIGHT * weight + PER_STEP * used;
         match &reply {
             Reply::Found(values) => {
-                let change = |&(name, byte): &(u32, u8)| match run.terms[*slice.free.get(&Term(name))?] {
-                    node if node.value == byte.into() => None,
-                    node => {
-                        if let Op::Input(input) = node.op {
-                            Some((input, byte))
-                        } else {
-                            None
-                        }
-                    }
+                let change = |&(name, byte): &(u32, u8)| {
+                    let node = run.terms[*slice.free.get(&Term(name))?];
+                    let Op::Input(input) = node.op else { return None };
+                    (node.value != byte.into()).then_some((input, byte))
                 };
                 answer.mutants.extend(run.mutant_with(model, &values.iter().filter_map(change).collect::<Vec<_>>()));
             }

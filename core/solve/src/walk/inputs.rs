@@ -29,10 +29,6 @@ pub struct Inputs {
     pub rules: Vec<Term>,
 }
 
-fn number_of(scalar: &Scalar, mutant: &Mutant, slot: usize) -> Number {
-    mutant.get(slot).map_or(scalar.original, |value| value.number)
-}
-
 impl Inputs {
     /// The tracee stands at the first instruction of the call, with the mutant applied.
     pub fn place(model: &Model, mutant: &Mutant, snapshot: &Snapshot, tracee: &Tracee, state: &mut State) -> Self {
@@ -46,17 +42,8 @@ impl Inputs {
                 _ if slot.is_frozen || !mutant.has(model, slot) => continue,
                 (SlotKind::Scalar(scalar), Form::Stored | Form::Extended) if scalar.ty.kind != ScalarKind::Float => {
                     let most = scalar.at_most.map(|block| mutant.count(model, block) as Number);
-                    (
-                        inputs.of_scalar(
-                            index,
-                            scalar,
-                            number_of(scalar, mutant, index),
-                            most,
-                            place.form,
-                            &mut state.terms,
-                        ),
-                        None,
-                    )
+                    let number = mutant.number(scalar, index);
+                    (inputs.of_scalar(index, scalar, number, most, place.form, &mut state.terms), None)
                 }
                 (SlotKind::Buffer(buffer), form) if buffer.element.is_integer() && !buffer.names_stream => {
                     let contents = mutant.bytes(model, index);

@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use retake_contract::Mutant;
-use retake_contract::Side;
+use retake_contract::{Mutant, Side};
 use retake_solve::{Kind, Question};
 use rustc_hash::{FxHashMap, FxHashSet};
 

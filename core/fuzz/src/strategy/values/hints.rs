@@ -149,7 +149,7 @@ impl Finder<'_> {
                 self.in_buffer(mutant.bytes(model, index), buffer.element.bytes, kind, from, to);
             }
             (SlotKind::Scalar(scalar), OperandKind::Integer | OperandKind::Float) => {
-                let number = mutant.get(index).map_or(scalar.original, |value| value.number);
+                let number = mutant.number(scalar, index);
                 match (&scalar.ty.kind, kind) {
                     (ScalarKind::Float, OperandKind::Float) if number_float(number) == float(from) => {
                         let to = float(to);
