@@ -99,3 +99,12 @@ fn diverge_passes_over_a_branch_that_has_no_bearing_on_the_crash() {
     project.cc("gcc", &["-O0", "pick.c", "-o", "program"]);
     project.shell(&format!("echo diverge | retake debug {}", project.log_with("n", 9))).says("goes to pick.c:7");
 }
+
+#[test]
+fn an_earlier_value_is_told_only_if_the_variable_has_held_it() {
+    for compiler in COMPILERS {
+        let project = built("leftover", &format!("{compiler} -g -fsanitize=address"));
+        project.retake(&["explain", "--", "./program"]).exits(1).says("`index` was set to 4");
+        project.retake(&["explain", "--", "./program", "early"]).exits(1).says("`index` went from 1073741824 to 4");
+    }
+}

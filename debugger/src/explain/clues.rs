@@ -17,7 +17,7 @@ use crate::machine_code::{Holder, callee, instruction_at, result_holder, value_i
 use crate::view::levels;
 
 impl Session {
-    fn next_instruction(&self) -> Option<Instruction> {
+    pub(super) fn next_instruction(&self) -> Option<Instruction> {
         instruction_at(self.timeline.tracee(), self.timeline.tracee().registers.rip)
     }
 
@@ -116,15 +116,13 @@ impl Session {
         let after = self.value_in(holder, found.as_deref());
         self.timeline.seek(position)?;
         let before = self.value_in(holder, found.as_deref());
+        let is_change = before != after && self.has_had_value(holder, &before, &after)?;
         self.back_to_users_code()?;
         let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
         let library = self.next_instruction().and_then(|call| callee(tracee, &space, &call));
         let by = library.filter(|_| tracee.position != position).map(|name| format!(" by {name}")).unwrap_or_default();
-        // What a variable holds before its first assignment means nothing.
-        let is_small = |text: &str| text.parse::<i128>().map(|number| number.abs() < 1 << 24);
-        let is_change = before != after && (is_small(&before), is_small(&after)) != (Ok(false), Ok(true));
         let what = match (name.map(str::to_owned).or(found), holder) {
-            (Some(name), Holder::Memory { .. }) if is_change => format!("`{name}` went from {before} to {after}"),
+            (Some(name), _) if is_change => format!("`{name}` went from {before} to {after}"),
             (Some(name), _) => format!("`{name}` was set to {after}"),
             (None, Holder::Memory { address, .. }) => format!("the value at {address:#x} was set to {after}"),
             (None, Holder::Register(_)) => format!("the value {after} was computed"),

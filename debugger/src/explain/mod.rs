@@ -4,6 +4,7 @@ mod bytes;
 mod cause;
 mod clues;
 mod fault;
+mod leftovers;
 mod neighbours;
 mod object;
 mod older;
