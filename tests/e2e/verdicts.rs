@@ -125,3 +125,53 @@ fn only_functions_that_callers_can_see_are_inserted() {
         project.search("--runs 20000").exits(status);
     }
 }
+
+/// A library whose header declares `box_other`, which the test does not call.
+fn with_untested(definition: &str) -> Project {
+    let project = Project::new();
+    let signature = definition.split('{').next().unwrap();
+    project.write("box.h", format!("struct box *box_new(void);\nvoid box_put(struct box *, int);\n{signature};\n"));
+    let library = "#include <stdlib.h>\n#include <string.h>\n#include \"box.h\"\nstruct box { int used; char *cells; };\n\
+        struct box *box_new(void) { struct box *b = calloc(1, sizeof *b); b->cells = calloc(8, 1); return b; }\n\
+        void box_put(struct box *b, int value) { b->used = value > 0; }\n";
+    project.write("box.c", format!("{library}{definition}\n"));
+    project.write(
+        "test.c",
+        "#include \"box.h\"\nint main(void) { struct box *b = box_new(); box_put(b, 3); box_put(b, 4); }",
+    );
+    project.build_sources("gcc", "");
+    project
+}
+
+#[test]
+fn the_argument_of_an_untested_function_is_blamed_and_can_be_settled_either_way() {
+    for definition in [
+        "int box_other(struct box *b, const char *key) { if (*key < 'a') key += 2; return strlen(key) + b->used; }",
+        "int box_other(struct box *b, const char *key) { return strchr(key, ':')[1] + b->used; }",
+        "int box_other(struct box *b, int key) { return b->cells[key]; }",
+    ] {
+        let project = with_untested(definition);
+        let assumptions = project.search("--runs 20000").exits(0).json()["assumptions"].clone();
+        let [assumption] = &assumptions.as_array().unwrap()[..] else { panic!("{definition}\n{assumptions:#}") };
+        assert!(assumption["says"].as_str().unwrap().starts_with("box_other assumes that key is"), "{assumption:#}");
+
+        project.write("retake.toml", assumption["to_keep"].as_str().unwrap());
+        assert_eq!(project.search("--runs 20000 -o kept").exits(0).json()["assumptions"], json!([]), "{definition}");
+        project.write("retake.toml", assumption["to_report"].as_str().unwrap());
+        project.search("--runs 20000 -o reported").exits(1).says("retake.toml allows any key for box_other");
+    }
+}
+
+#[test]
+fn an_untested_function_that_needs_another_call_first_assumes_an_order() {
+    let project =
+        with_untested("int box_other(struct box *b, const char *key) { return (b->used ? b->cells : 0)[0] + *key; }");
+    project.search("--runs 20000").exits(0).says("the library assumes an order of calls");
+}
+
+#[test]
+fn allowing_any_value_hides_no_finding_in_an_untested_function() {
+    let project = with_untested("void box_other(struct box *b, const char *key) { strcpy(b->cells, key); }");
+    project.write("retake.toml", "function.box_other.values.key = { any = true }");
+    project.search("--runs 20000").exits(1).says("heap-buffer-overflow (write) in box_other");
+}

@@ -100,7 +100,9 @@ impl Simulated {
         let (model, mut mutant) = (&self.model(), Mutant::default());
         change(model, &mut mutant);
         let (steering, knowledge) = (&Steering::default(), &Knowledge::default());
-        let subject = Subject { function: "f", model, mutant: &mutant, steering, usual_calls: &[], knowledge };
+        let (config, mutant) = (&crate::config::Config::default(), &mutant);
+        let subject =
+            Subject { function: "f", model, mutant, steering, config, untested: &[], usual_calls: &[], knowledge };
         match judge(&subject, self).expect("it crashes") {
             Verdict::Finding(because) => format!("finding: {because}"),
             Verdict::Assumption(rule) => format!("assumption: {}", rule.says),

@@ -165,6 +165,11 @@ impl Steering {
 }
 
 impl ValueRule {
+    /// Whether it forbids any value. `any` and `nullable` only allow more.
+    pub fn narrows(&self) -> bool {
+        self.freeze || self.sets_numbers() || self.length.is_some() || self.size.is_some() || self.prefix.is_some()
+    }
+
     /// Whether it says which numbers are allowed.
     pub fn sets_numbers(&self) -> bool {
         self.range.is_some() || !self.one_of.is_empty()

@@ -2,6 +2,7 @@
 
 use retake_log::{Argument, CallEdit, How};
 
+use super::arguments::Cause;
 use super::{Assumption, Objection, Trial, Verdict, neither};
 use crate::model::{Evidence, Restraint};
 use crate::observed::{MadeBy, Role, SeenCall};
@@ -91,8 +92,7 @@ impl Trial<'_> {
             }
             CrashKind::OverWrite | CrashKind::BadFree | CrashKind::Abort | CrashKind::Hang => false,
         };
-        if !is_librarys_fault {
-            self.check_numbers_of_calls()?;
+        if !is_librarys_fault && self.check_arguments_of_calls(&journal)? == Cause::Elsewhere {
             self.blame_caller(&journal)?;
         }
         if let Some(edit) = self.reordering() {

@@ -3,6 +3,7 @@
 //! Each stage looks at one aspect of the smallest mutant that crashes, and may run experiments. A crash is a finding
 //! if no stage objects.
 
+mod arguments;
 mod blocks;
 mod later;
 mod numbers;
@@ -13,6 +14,7 @@ use retake_log::{Number, ScalarKind};
 
 use retake_program::HARNESS_ENTRY;
 
+use crate::config::Config;
 use crate::model::{Form, Model, Mutant, Restraint, Slot, SlotKind, Steering};
 use crate::observed::{Knowledge, SeenCall};
 use crate::oracle::{Crash, CrashKind, Oracle, Owner, Run};
@@ -27,6 +29,10 @@ pub struct Subject<'a> {
     pub mutant: &'a Mutant,
     /// What the user says of the function.
     pub steering: &'a Steering,
+    /// What the user says of the others.
+    pub config: &'a Config,
+    /// The functions that the mutant calls and no test does, so that their arguments are guesses.
+    pub untested: &'a [&'a str],
     /// The public calls that the test makes from there on when nothing is edited.
     pub usual_calls: &'a [SeenCall],
     /// What all observed calls say.
@@ -124,7 +130,7 @@ impl Trial<'_> {
                 _ => self.check_block(value.slot)?,
             }
         }
-        self.check_numbers_of_calls()
+        self.check_numbers_of_calls().map(drop)
     }
 
     fn sentence(&mut self) -> String {

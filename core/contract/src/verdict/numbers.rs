@@ -2,11 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use retake_log::{Argument, Number, ScalarKind, ScalarType, float_number, number_float};
+use retake_log::{Number, ScalarKind, ScalarType, float_number, number_float};
 
-use super::{Assumption, Objection, Trial, Verdict, range_rule};
+use super::{Objection, Trial};
 use crate::model::{Mutant, Restraint, Scalar};
-use crate::observed::Role;
 use crate::oracle::{Crash, CrashKind, Run};
 
 /// Larger values fail for want of memory, or wrap around, and so look refused when they are not.
@@ -105,7 +104,7 @@ impl Trial<'_> {
     }
 
     /// Why a correct caller can pass a number. `None` if that is not certain.
-    fn excuse(&mut self, knob: &Knob, name: &str, is_passed: bool, is_member: bool) -> Option<String> {
+    pub(super) fn excuse(&mut self, knob: &Knob, name: &str, is_passed: bool, is_member: bool) -> Option<String> {
         let shown = knob.shown();
         match knob.ty.kind {
             _ if !self.may_be_librarys_fault(is_member) => None,
@@ -134,7 +133,7 @@ impl Trial<'_> {
     }
 
     /// The integers around the original that run clean, in words too.
-    fn clean_range(&mut self, knob: &Knob) -> (String, RangeInclusive<Number>) {
+    pub(super) fn clean_range(&mut self, knob: &Knob) -> (String, RangeInclusive<Number>) {
         // Globals have no red zone before them, so an index may go some way below 0 unseen.
         let least = self.last_clean(knob, -1).map(|least| if least < -1 && knob.original >= 0 { 0 } else { least });
         let most = self.last_clean(knob, 1);
@@ -208,57 +207,6 @@ impl Trial<'_> {
                 let is_bound = knob.ty.is_integer() && self.treatment(&knob) != Treatment::Checked;
                 let rule = if is_bound { rule } else { format!("is not {}", knob.shown()) };
                 return self.assume(slot, &rule, restraint);
-            }
-        }
-        Ok(())
-    }
-
-    /// The same for the numbers of inserted and changed calls.
-    pub(super) fn check_numbers_of_calls(&mut self) -> Objection {
-        if self.mutant.calls.is_empty() {
-            return Ok(());
-        }
-        let journal = self.oracle.journal(self.model, self.mutant, 0);
-        for (index, edit) in self.mutant.calls.iter().enumerate() {
-            let Some(call) = journal.iter().find(|call| call.callee.name == edit.call) else { continue };
-            for (position, (argument, (name, role))) in edit.arguments.iter().zip(&call.callee.parameters).enumerate() {
-                let (Argument::Number(json), Role::Number(ty)) = (argument, role) else { continue };
-                let Some(value) = ty.from_json(json) else { continue };
-                let passed: Vec<_> = self.subject.knowledge.numbers(&edit.call, name).collect();
-                let is_length = edit.arguments.iter().any(|other| matches!(other, Argument::Block { data, zeros } if [0, *zeros as usize].iter().any(|more| (data.0.len() + more) as Number == value)));
-                if is_length || passed.contains(&value) || !ty.is_integer() {
-                    continue;
-                }
-                let set = |mutant: &mut Mutant, number| {
-                    mutant.calls[index].arguments[position] = Argument::Number(ty.to_json(number))
-                };
-                // Where no test passes anything, any ordinary value that does not crash stands for the usual one.
-                let nearest = passed.into_iter().min_by_key(|passed| passed.abs_diff(value));
-                let mut usual = nearest
-                    .map_or(vec![1, 0, 4, 64], |nearest| vec![nearest])
-                    .into_iter()
-                    .filter(|&other| other != value);
-                let Some(original) = usual.find(|&other| {
-                    !self.run_with(|mutant| set(mutant, other)).is_some_and(|run| run.crashes_like(&self.crash))
-                }) else {
-                    continue;
-                };
-                let knob = Knob { ty, original, value, set: &set };
-                match self.excuse(&knob, &format!("{name} of {}", edit.call), false, false) {
-                    Some(reason) => self.reasons.push(reason),
-                    None => {
-                        let (rule, range) = self.clean_range(&knob);
-                        let line = |rule: &str| crate::config::rule_line(&edit.call, name, rule);
-                        return Err(Box::new(Verdict::Assumption(Assumption {
-                            function: edit.call.clone(),
-                            value: name.clone(),
-                            says: format!("{} assumes that {name} {rule}", edit.call),
-                            to_keep: line(&range_rule(&range)),
-                            to_report: line("any = true"),
-                            restraint: Restraint::NoCallOf(edit.call.clone()),
-                        })));
-                    }
-                }
             }
         }
         Ok(())

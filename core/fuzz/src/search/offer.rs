@@ -36,9 +36,20 @@ impl Search<'_> {
         }
         let mut stop = None;
         let go_on = &mut || go_on() || stop.get_or_insert_with(Instant::now).elapsed() < GRACE;
+        let called = mutant.calls.iter().map(|edit| edit.call.as_str());
+        let untested: Vec<_> =
+            called.filter(|name| self.board.samples().get(*name).is_none_or(Vec::is_empty)).collect();
         let verdict = match () {
             _ if stopped.execution.was_refused() => Some(Verdict::Finding(String::new())),
-            _ => verdict_on(call, &mutant, stopped, &self.board.knowledge(), go_on),
+            _ => verdict_on(
+                call,
+                &mutant,
+                stopped,
+                &self.board.knowledge(),
+                &self.board.options.config,
+                &untested,
+                go_on,
+            ),
         };
         let (is_public, refused) = (call.executor.snapshot.is_public, stopped.execution.refused());
         match verdict {

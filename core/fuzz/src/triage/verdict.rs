@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use retake_contract::config::Config;
 use retake_contract::observed::Knowledge;
 use retake_contract::{Crash, CrashKind, Mutant, Oracle, Owner, Subject, Verdict, judge};
 use retake_process::call::Experiments;
@@ -15,6 +16,8 @@ pub fn verdict_on(
     mutant: &Mutant,
     stopped: &Stopped,
     knowledge: &Knowledge,
+    config: &Config,
+    untested: &[&str],
     go_on: GoOn,
 ) -> Option<Verdict> {
     /// In blocks.
@@ -26,6 +29,8 @@ pub fn verdict_on(
         model: &plan.model,
         mutant,
         steering: &plan.steering,
+        config,
+        untested,
         usual_calls: &plan.usual_calls,
         knowledge,
     };

@@ -1,7 +1,7 @@
 //! Fills the parameters of an inserted or a changed call, from the objects at hand and from what the tests pass.
 
 use retake_contract::observed::{Callee, Role};
-use retake_contract::{Mutant, Steering};
+use retake_contract::{Mutant, Steering, ValueRule};
 use retake_log::{Argument, Bytes, How, Number, ValuePath};
 
 use crate::call::{Filling, Sample};
@@ -50,7 +50,9 @@ impl Filler<'_, '_> {
         let Sample(mut fillings) =
             self.mutator.random.among(samples).cloned().unwrap_or_else(|| Sample::guessed(callee));
         // What the user has said of a function is kept to only where its own call is edited.
-        let is_steered = |name: &str| steering.hook.is_some() || steering.rule(&ValuePath::parameter(name)).is_some();
+        let is_steered = |name: &str| {
+            steering.hook.is_some() || steering.rule(&ValuePath::parameter(name)).is_some_and(ValueRule::narrows)
+        };
         let is_change = matches!(self.how, How::Change(_));
         let mut is_edited = vec![!is_change; fillings.len()];
         for (index, (filling, (name, role))) in fillings.iter_mut().zip(&callee.parameters).enumerate() {
@@ -58,6 +60,8 @@ impl Filler<'_, '_> {
                 && (is_change || samples.is_empty() || self.mutator.random.one_in(2))
                 && self.mutator.random.one_in(2);
             match (filling, role) {
+                // Guessed data may break the user's rule even as it is.
+                (Filling::Block { .. }, _) if samples.is_empty() && is_steered(name) => return None,
                 (Filling::Number(number, true), Role::Number(ty)) if is_wanted => {
                     *number = self.mutator.number(ty, *number)
                 }
