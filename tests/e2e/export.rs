@@ -65,3 +65,20 @@ fn the_build_command_finds_a_shared_library_that_a_wrapper_has_named() {
     project.shell("LD_LIBRARY_PATH=libs retake fuzz --seed 1 --runs 2000000 --stop-on-finding -- ./program").exits(1);
     project.shell("LD_LIBRARY_PATH=libs retake export retake-out").exits(0).says("Proved").says("-Wl,-rpath,libs");
 }
+
+#[test]
+fn the_export_of_an_uninitialised_value_names_a_tool_that_shows_it() {
+    let library = "#include <stdio.h>\n#include \"hours.h\"\nint minutes_of(const char *text) { int hours, minutes;\n\
+        if (sscanf(text, \"%d:%d\", &hours, &minutes) < NEEDED || minutes > 59) return -1;\nreturn hours * 60 + minutes; }\n";
+    let project = Project::new();
+    project.write("hours.h", "int minutes_of(const char *text);\n");
+    project.write("hours.c", library);
+    project.write("test.c", "#include \"hours.h\"\nint main(void) { return minutes_of(\"7:30\") != 450; }\n");
+    project.build_sources("gcc", "-DNEEDED=1");
+    project.search("--runs 20000").exits(1).says("use-of-uninitialized-value");
+    project.shell("retake export retake-out/findings/* > exported.c").exits(0).says("run it under valgrind");
+    for (needed, status) in [(1, 9), (2, 0)] {
+        let build = format!("gcc -g -DNEEDED={needed} exported.c hours.c -o exported");
+        project.shell(&format!("{build} && valgrind --error-exitcode=9 ./exported")).exits(status);
+    }
+}

@@ -25,7 +25,7 @@ pub use hook::hook_skeleton;
 use project::Project;
 pub use proof::Proof;
 use proof::Prover;
-use retake_log::{Log, Stream};
+use retake_log::{Check, Log, Stream};
 use retake_process::call::SingleCall;
 use retake_process::call::transcript::Transcript;
 use retake_process::launch::Purpose;
@@ -113,6 +113,9 @@ pub fn export(log: &Log, options: &ReplayOptions) -> Result<Export, Error> {
 
     let mut gaps = program.gaps;
     gaps.extend(log.hook.as_ref().map(|_| "the hook is left out".into()));
+    if log.check == Some(Check::Uninitialised) {
+        gaps.push("ASan sees no uninitialised value; build all without sanitizers, and run it under valgrind".into());
+    }
     gaps.retain(|_| proof != Proof::Same);
     comment.extend(gaps.iter().map(|gap| format!("Missing: {gap}")));
     comment.push(String::new());
