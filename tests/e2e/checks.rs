@@ -49,6 +49,16 @@ fn padding_a_clock_a_trailing_array_and_a_kept_block_are_no_findings() {
 }
 
 #[test]
+fn a_branch_on_a_random_number_is_not_taken_for_an_uninitialised_value() {
+    for (definition, expected) in [("-UBUG", &[][..]), ("-DBUG", &["unset"])] {
+        let project = Project::new();
+        project.cc("gcc", &["-w", definition, &source("checks/coins"), "-o", "program"]);
+        let findings = project.fuzz("--runs 100000").findings();
+        assert_eq!(findings.iter().map(|finding| &finding["function"]).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
 fn each_can_be_left_out() {
     for (bug, options) in [(1, "--ignore uninitialised"), (3, "--ignore bounds"), (4, "")] {
         let project = Project::new();

@@ -11,6 +11,10 @@ use crate::{call, coverage, memory, stop};
 /// Each is compared with zeros. With these a number is large, of either sign, and a pointer leads nowhere.
 const OTHERS: [u8; 2] = [0x5a, 0xa5];
 
+/// So often in turn, zeros must keep the recorded path and the other filling must leave it. A branch on a clock or a
+/// random number passes one such round at most one time in four.
+const ROUNDS: usize = 8;
+
 #[repr(u8)]
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Path {
@@ -57,8 +61,7 @@ fn locate(plain: Trial, other: u8, run: Run) {
     let (mut agreeing, mut differing) = (0, shared().evidence.allocations.get());
     let compared = |stack, blocks| Fill { path: Path::Compared, status, other, stack, blocks };
     let differs = |stack, blocks| with(compared(stack, blocks)).ending == ending::UNINITIALISED;
-    // A call that reads a clock differs from itself.
-    if differs(false, 0) || differs(false, 0) {
+    if !(0..ROUNDS).all(|_| !differs(false, 0) && differs(true, u64::MAX)) {
         with(zeros);
         return;
     }
