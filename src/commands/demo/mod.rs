@@ -22,7 +22,8 @@ const FILES: [(&str, &str); 5] = [
     ("settings.c", SETTINGS),
 ];
 const BUILD: &str = "retake-demo/playlist.c retake-demo/test_playlist.c -o retake-demo/test_playlist";
-const FUZZ: &str = "fuzz -o retake-demo/retake-out --seed 1 --time 20s --stop-on-finding -- retake-demo/test_playlist";
+const FUZZ: &str =
+    "fuzz -o retake-demo/retake-out --seed 1 --runs 200000 --stop-on-finding -- retake-demo/test_playlist";
 
 /// Someone who has tried a fix on the example keeps it. Returns whether any file has been edited.
 fn write_files() -> anyhow::Result<bool> {
