@@ -56,6 +56,18 @@ fn a_hang_is_traced_to_what_fails_to_change() {
 }
 
 #[test]
+fn the_time_for_translating_a_program_does_not_make_it_hang() {
+    let project = Project::new();
+    // The recorder looks at its clock at system calls.
+    let stretch = "if (sink++ & 1) sink += 2;\n".repeat(200) + "getppid();\n";
+    let main = format!("int main(int count) {{ {} while (count > 1); }}", stretch.repeat(50));
+    project.write("long.c", format!("#include <unistd.h>\nvolatile int sink;\n{main}\n"));
+    project.shell("gcc -g -w long.c -o long").exits(0);
+    project.retake(&["explain", "--timeout", "300ms", "--", "./long"]).exits(0);
+    project.retake(&["explain", "--timeout", "300ms", "--", "./long", "spin"]).exits(1).says("hangs");
+}
+
+#[test]
 fn a_block_that_is_freed_before_a_logs_call_is_found() {
     let project = built("stale", "retake cc -O0");
     let explanation = project.retake(&["explain", "--json", &project.log_with("which", 1)]).exits(1).json();

@@ -34,7 +34,13 @@ pub fn record_up_to_call(
     input.rewind()?;
     command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
     let program = Descent { forks: entry.process.iter().skip(1).copied().collect(), execs: 0 };
-    let plan = Plan { program, schedule: 0, modules: options.modules.clone(), until: Some(CallId::clone(entry)) };
+    let plan = Plan {
+        program,
+        schedule: 0,
+        modules: options.modules.clone(),
+        until: Some(CallId::clone(entry)),
+        timeout: None,
+    };
     let recording = record(command, &plan, &mut go_on)?.filter(|recording| recording.end == AT_CALL);
     let earlier = Timeline::of(recording.ok_or(Error::NothingEarlier("another run did not come to the call"))?, go_on)?;
     let places = |space: &AddressSpace| {

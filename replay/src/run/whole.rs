@@ -5,7 +5,7 @@ use std::io::Seek;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use retake_dedup::symbolize_text;
 use retake_log::{Bytes, Log, Privacy, Sanitizer, Start, Stdin};
@@ -104,21 +104,6 @@ impl WholeRun {
         Ok(command)
     }
 
-    fn record_once(
-        &self,
-        plan: &Plan,
-        is_quiet: bool,
-        go_on: &mut dyn FnMut() -> bool,
-    ) -> Result<Option<Recording>, Error> {
-        let started = Instant::now();
-        let is_overdue = || self.timeout.is_some_and(|timeout| started.elapsed() > timeout);
-        let mut recording = record(self.command(is_quiet)?, plan, &mut || go_on() && !is_overdue())?;
-        if let Some(recording) = recording.as_mut().filter(|own| matches!(own.end, End::Cut(_)) && is_overdue()) {
-            recording.end = End::Hung;
-        }
-        Ok(recording)
-    }
-
     /// Standard input, and where it stands, if it can be read again.
     fn input_mark(&self) -> Option<(File, std::io::SeekFrom)> {
         let own = || std::io::stdin().as_fd().try_clone_to_owned().map(File::from);
@@ -134,12 +119,17 @@ impl WholeRun {
         is_quiet: bool,
         go_on: &mut dyn FnMut() -> bool,
     ) -> Result<(Recording, Vec<String>), Error> {
-        let plan = Plan { schedule: self.schedule, modules: options.modules.clone(), ..Plan::default() };
+        let plan = Plan {
+            schedule: self.schedule,
+            modules: options.modules.clone(),
+            timeout: self.timeout,
+            ..Plan::default()
+        };
         let mark = self.input_mark();
-        let first = self.record_once(&plan, is_quiet, go_on)?.ok_or(Error::Interrupted)?;
+        let first = record(self.command(is_quiet)?, &plan, go_on)?.ok_or(Error::Interrupted)?;
         let Some(program) = first.crashed_elsewhere.clone() else { return Ok((first, Vec::new())) };
         mark.into_iter().try_for_each(|(mut input, offset)| input.seek(offset).map(drop))?;
-        Ok(match self.record_once(&Plan { program, ..plan }, true, go_on)?.filter(Recording::has_crashed) {
+        Ok(match record(self.command(true)?, &Plan { program, ..plan }, go_on)?.filter(Recording::has_crashed) {
             Some(second) => {
                 (second, vec!["the command ran a second time, to record the process that had crashed".into()])
             }

@@ -3,6 +3,7 @@
 //! Only the recorder has real threads, files and children. A replay starts from a copy of the process at its first
 //! instruction, is given everything else from the record, and plays all threads with one.
 
+mod clock;
 mod family;
 mod outputs;
 mod recorder;
@@ -17,6 +18,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use clock::Clock;
 pub use family::Descent;
 use family::{CRASH_SIGNALS, FOLLOWING, Family};
 use nix::sys::personality::{self, Persona};
@@ -53,6 +55,8 @@ pub struct Plan {
     pub modules: Modules,
     /// If given, the recording ends at the entry of this call.
     pub until: Option<CallId>,
+    /// A run that takes longer ends as a hang.
+    pub timeout: Option<Duration>,
 }
 
 /// One program's run.
@@ -116,6 +120,8 @@ fn record_stopping(first: Pid, plan: &Plan, go_on: &mut dyn FnMut() -> bool) -> 
     nix::sys::prctl::set_child_subreaper(true)?;
     while wait_for(Some(first), true)?.is_none() {}
     ptrace::setoptions(first, FOLLOWING).map_err(Error::CannotTrace)?;
+    let clock = Clock::start(plan.timeout);
+    let go_on = &mut || go_on() && !clock.is_overdue();
     let mut family = Family::new(first, plan.program.clone(), plan.modules.clone());
     family.serve_while(|family| family.arrived.is_none() && go_on());
     let Some(process) = family.arrived else { return Ok(None) };
@@ -125,12 +131,15 @@ fn record_stopping(first: Pid, plan: &Plan, go_on: &mut dyn FnMut() -> bool) -> 
             resume(process, Until::Syscall, 0)?;
             while wait_for(Some(process), true)?.is_none() {}
         }
-        match record_program(process, &mut family, plan, go_on)? {
+        match record_program(process, &mut family, plan, &clock, go_on)? {
             Some(recording) => break recording,
             None => is_in_exec = true,
         }
     };
     let (ended, is_cut) = (Instant::now(), matches!(recording.end, End::Cut(_)));
+    if is_cut && clock.is_overdue() {
+        recording.end = End::Hung;
+    }
     family.serve_while(|_| !is_cut && ended.elapsed() < GRACE && go_on());
     recording.crashed_elsewhere = family.crashed.take().filter(|_| !recording.has_crashed());
     Ok(Some(recording))
@@ -141,9 +150,11 @@ fn record_program(
     process: Pid,
     family: &mut Family,
     plan: &Plan,
+    clock: &Clock,
     go_on: &mut dyn FnMut() -> bool,
 ) -> Result<Option<Recording>> {
     const CODE_SEGMENT_OF_64_BITS: u64 = 0x33;
+    let started = Instant::now();
     let mut first = Thread::new(process)?;
     if first.tracee.registers.cs != CODE_SEGMENT_OF_64_BITS {
         return Err(retake_program::ModuleError::WrongProcessor("the program".into()).into());
@@ -152,6 +163,7 @@ fn record_program(
     let shared = SharedMemory::inherited(&first.tracee)?;
     let space = stepper.address_space(&first.tracee)?;
     let origin = copy_apart(&mut first.tracee, &shared, &space)?;
+    clock.excuse(started);
     let mut recorder = Recorder {
         stepper,
         family,
@@ -169,6 +181,7 @@ fn record_program(
         stderr: Vec::new(),
         traps: Traps::default(),
         size: 0,
+        clock,
         go_on,
     };
     recorder.look_at_modules()?;

@@ -10,6 +10,7 @@ use retake_log::CallId;
 use retake_process::remote::{AddressSpace, SignalInfo, Status, Until, resume, wait_for};
 use retake_process::{Error, Fate, Result};
 
+use super::clock::Clock;
 use super::family::{Family, rest};
 use super::schedule::Schedule;
 use super::shared::SharedMemory;
@@ -77,6 +78,7 @@ pub struct Recorder<'a> {
     pub stderr: Vec<u8>,
     pub traps: Traps,
     pub size: usize,
+    pub clock: &'a Clock,
     pub go_on: &'a mut dyn FnMut() -> bool,
 }
 
@@ -135,6 +137,7 @@ impl Recorder<'_> {
     }
 
     pub fn look_at_modules(&mut self) -> Result<()> {
+        let started = Instant::now();
         let (tracee, stepper, _) = self.parts();
         self.space = stepper.address_space(tracee)?.with_modules_of(&self.space);
         let signs = SANITIZER_SIGNS.iter().flat_map(|name| self.space.symbols(name));
@@ -142,14 +145,19 @@ impl Recorder<'_> {
             Some(call) => self.space.entries_of(&call.function),
             None => signs.collect(),
         });
+        self.clock.excuse(started);
         Ok(())
     }
 
     fn run_turn(&mut self) -> Step {
         let (traps, turn_end) = (self.traps.clone(), self.turn_end);
+        let (clock, started, translated) = (self.clock, Instant::now(), self.stepper.cache.sites.len());
         let (tracee, stepper, shared) = self.parts();
         shared.set_closed(tracee, true)?;
         let halt = stepper.run(tracee, turn_end, &traps)?;
+        if stepper.cache.sites.len() != translated {
+            clock.excuse(started);
+        }
         let (position, fault) = (tracee.position, tracee.fault);
         match halt {
             Halt::End(_) if fault.number() == libc::SIGSEGV && shared.guards(fault.address()) => {
