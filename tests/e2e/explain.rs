@@ -120,3 +120,22 @@ fn an_earlier_value_is_told_only_if_the_variable_has_held_it() {
         project.retake(&["explain", "--", "./program", "early"]).exits(1).says("`index` went from 1073741824 to 4");
     }
 }
+
+#[test]
+fn a_block_of_an_inserted_call_is_not_taken_for_an_earlier_one() {
+    let library = "#include <stdlib.h>\n#include \"note.h\"\nstruct note { char *tag, *first; };\n\
+        struct note *note_new(void) { struct note *n = calloc(1, sizeof *n); n->first = malloc(40); return n; }\n\
+        int note_tag(struct note *n, const char *text) { if (!n->tag) n->tag = calloc(40, 1); return *text; }\n\
+        int note_show(struct note *n, int bold) { char *tag = n->tag; n->tag = 0; free(tag); return tag ? *tag : !bold; }\n";
+    let project = Project::new();
+    project.write("note.c", library);
+    project.write(
+        "note.h",
+        "struct note *note_new(void);\nint note_tag(struct note *, const char *);\nint note_show(struct note *, int);\n",
+    );
+    project.write("test.c", "#include \"note.h\"\nint main(void) { return note_show(note_new(), 1); }\n");
+    project.build_sources("gcc", "");
+    project.search("--runs 100000 --stop-on-finding").exits(1);
+    let ran = project.retake(&["explain", "retake-out"]).exits(1);
+    ran.says_in_order(&["was freed in note_show", "was allocated before the history begins, at note.c:5"]);
+}

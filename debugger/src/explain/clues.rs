@@ -45,18 +45,22 @@ impl Session {
         };
         let mut steps = Vec::new();
         for (deed, stack) in deeds.into_iter().zip([&report.freed, &report.allocated]) {
-            steps.push(if self.last_write(shadow_of(address), 1)? {
+            let mut step = None;
+            if self.last_write(shadow_of(address), 1)? {
                 self.back_to_users_code()?;
-                self.step_here(format!("the memory at {address:#x} {deed} in {}", self.place()))
-            } else {
+                step = Some(self.step_here(format!("the memory at {address:#x} {deed} in {}", self.place())));
+            }
+            // The run before a log's call lacks the calls that the log inserts first, so it may show another block.
+            let is_other_block = |step: &Step| {
+                let mut lines = own_frames(stack).filter_map(|frame| frame.line).peekable();
+                self.is_before_call() && lines.peek().is_some() && lines.all(|line| Some(line) != step.at.line)
+            };
+            steps.push(step.filter(|step| !is_other_block(step)).unwrap_or_else(|| {
                 let at = own_frames(stack).next().unwrap_or_default();
                 let place = at.place().map(|place| format!(", at {place}")).unwrap_or_default();
-                Step {
-                    position: None,
-                    text: format!("the memory at {address:#x} {deed} before the history begins{place}"),
-                    at,
-                }
-            });
+                let text = format!("the memory at {address:#x} {deed} before the history begins{place}");
+                Step { position: None, text, at }
+            }));
         }
         Ok(steps)
     }
