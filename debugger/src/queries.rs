@@ -13,7 +13,7 @@ use retake_trace::timeline::{Arrival, Direction};
 use crate::Session;
 use crate::expression::{Scope, Style, Ty, Value};
 use crate::points::{function_addresses, watch_of};
-use crate::view::{levels, sources_at};
+use crate::view::{frame_holding, levels, sources_at};
 
 /// A longer list helps nobody, and a breakpoint with a condition finds one among many.
 pub const MOST_ROWS: usize = 10_000;
@@ -58,11 +58,9 @@ impl Session {
 
     /// The positions between which an address is in a frame that is on the stack now. `None` for any other.
     fn lifetime_of(&mut self, address: u64) -> Result<Option<RangeInclusive<u64>>> {
-        const RED_ZONE: u64 = 128;
-        let (tracee, here) = (self.timeline.tracee(), self.timeline.position());
-        let (thread, is_above) = (tracee.thread, address >= tracee.registers.rsp.saturating_sub(RED_ZONE));
-        let depth = frames(tracee, &self.timeline.space()).position(|frame| address < frame.frame_address);
-        let Some(depth) = depth.filter(|_| is_above) else { return Ok(None) };
+        let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
+        let (thread, here) = (tracee.thread, self.timeline.position());
+        let Some((depth, _)) = frame_holding(tracee, &space, address) else { return Ok(None) };
         let mut ends = [0; 2];
         for (end, direction) in ends.iter_mut().zip([Direction::Backwards, Direction::Forwards]) {
             self.timeline.seek(here)?;

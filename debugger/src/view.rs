@@ -3,7 +3,7 @@
 use std::fmt;
 
 use retake_process::remote::AddressSpace;
-use retake_process::remote::stack::{Frame, frames};
+use retake_process::remote::stack::{Frame, RED_ZONE, frames};
 use retake_program::{Bias, DebugInfo, LineRow, SourceFrame, Variable};
 use retake_trace::step::Tracee;
 
@@ -62,6 +62,14 @@ pub fn levels<'a>(tracee: &'a Tracee, space: &'a AddressSpace) -> impl Iterator<
 /// The innermost frame in the user's code.
 pub fn users_frame<'a>(tracee: &'a Tracee, space: &'a AddressSpace) -> Option<Frame<'a>> {
     frames(tracee, space).find(Frame::is_users)
+}
+
+/// The frame that has an address of the current thread's stack, with its depth.
+pub fn frame_holding<'a>(tracee: &'a Tracee, space: &'a AddressSpace, address: u64) -> Option<(usize, Frame<'a>)> {
+    if address < tracee.registers.rsp.saturating_sub(RED_ZONE) {
+        return None;
+    }
+    frames(tracee, space).enumerate().find(|(_, frame)| address < frame.frame_address)
 }
 
 impl<'a> Level<'a> {

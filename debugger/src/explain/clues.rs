@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use iced_x86::Instruction;
+use retake_dedup::Frame;
 use retake_process::Result;
 use retake_process::remote::shadow_of;
 use retake_trace::flow::Deed;
@@ -43,26 +44,26 @@ impl Session {
         } else {
             ["was freed", "was allocated"]
         };
-        let mut steps = Vec::new();
-        for (deed, stack) in deeds.into_iter().zip([&report.freed, &report.allocated]) {
-            let mut step = None;
-            if self.last_write(shadow_of(address), 1)? {
-                self.back_to_users_code()?;
-                step = Some(self.step_here(format!("the memory at {address:#x} {deed} in {}", self.place())));
-            }
+        let stacks = [&report.freed, &report.allocated];
+        deeds.into_iter().zip(stacks).map(|(deed, stack)| self.last_marking(address, deed, stack)).collect()
+    }
+
+    /// Goes back to the last change of the address's shadow. `stack` is where the report says that it happened.
+    fn last_marking(&mut self, address: u64, deed: &str, stack: &[Frame]) -> Result<Step> {
+        if self.last_write(shadow_of(address), 1)? {
+            self.back_to_users_code()?;
+            let step = self.step_here(format!("the memory at {address:#x} {deed} in {}", self.place()));
+            let lines: Vec<_> = own_frames(stack).filter_map(|frame| frame.line).collect();
+            let fits_report = lines.is_empty() || step.at.line.is_some_and(|line| lines.contains(&line));
             // The run before a log's call lacks the calls that the log inserts first, so it may show another block.
-            let is_other_block = |step: &Step| {
-                let mut lines = own_frames(stack).filter_map(|frame| frame.line).peekable();
-                self.is_before_call() && lines.peek().is_some() && lines.all(|line| Some(line) != step.at.line)
-            };
-            steps.push(step.filter(|step| !is_other_block(step)).unwrap_or_else(|| {
-                let at = own_frames(stack).next().unwrap_or_default();
-                let place = at.place().map(|place| format!(", at {place}")).unwrap_or_default();
-                let text = format!("the memory at {address:#x} {deed} before the history begins{place}");
-                Step { position: None, text, at }
-            }));
+            if fits_report || !self.is_before_call() {
+                return Ok(step);
+            }
         }
-        Ok(steps)
+        let at = own_frames(stack).next().unwrap_or_default();
+        let place = at.place().map(|place| format!(", at {place}")).unwrap_or_default();
+        let text = format!("the memory at {address:#x} {deed} before the history begins{place}");
+        Ok(Step { position: None, text, at })
     }
 
     pub(super) fn describe(&mut self, link: &Link) -> anyhow::Result<Step> {
@@ -120,12 +121,13 @@ impl Session {
         let after = self.value_in(holder, found.as_deref());
         self.timeline.seek(position)?;
         let before = self.value_in(holder, found.as_deref());
-        let is_change = before != after && self.has_had_value(holder, &before, &after)?;
+        let name = name.map(str::to_owned).or(found);
+        let is_change = name.is_some() && before != after && self.has_had_value(holder, &before, &after)?;
         self.back_to_users_code()?;
         let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
         let library = self.next_instruction().and_then(|call| callee(tracee, &space, &call));
         let by = library.filter(|_| tracee.position != position).map(|name| format!(" by {name}")).unwrap_or_default();
-        let what = match (name.map(str::to_owned).or(found), holder) {
+        let what = match (name, holder) {
             (Some(name), _) if is_change => format!("`{name}` went from {before} to {after}"),
             (Some(name), _) => format!("`{name}` was set to {after}"),
             (None, Holder::Memory { address, .. }) => format!("the value at {address:#x} was set to {after}"),

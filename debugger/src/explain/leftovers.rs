@@ -1,15 +1,12 @@
 //! Tells a variable's earlier value from what was left in its memory before its first assignment.
 
 use retake_process::Result;
-use retake_process::remote::stack::frames;
 use retake_trace::step::{Traps, Watch, WatchKind};
 use retake_trace::timeline::{Arrival, Direction};
 
 use crate::Session;
 use crate::machine_code::{Holder, value_inputs};
-
-/// The System V ABI lets a function use so many bytes below the stack pointer.
-const RED_ZONE: u64 = 128;
+use crate::view::frame_holding;
 
 /// One activation of a function of the user's.
 struct Call {
@@ -47,10 +44,7 @@ impl Session {
     /// `None` unless the address is in the stack frame of a function of the user's.
     fn call_that_owns(&self, address: u64) -> Option<Call> {
         let (tracee, space) = (self.timeline.tracee(), self.timeline.space());
-        if address < tracee.registers.rsp.saturating_sub(RED_ZONE) {
-            return None;
-        }
-        let frame = frames(tracee, &space).find(|frame| address < frame.frame_address)?;
+        let (_, frame) = frame_holding(tracee, &space, address)?;
         let loaded = frame.loaded?;
         let entry = loaded.function_at(frame.address)?.entry()?;
         // Only the return address lies between the frame's address and the stack pointer at the entry.

@@ -99,10 +99,9 @@ impl Simulated {
     fn verdict(&mut self, change: impl Fn(&Model, &mut Mutant)) -> String {
         let (model, mut mutant) = (&self.model(), Mutant::default());
         change(model, &mut mutant);
-        let (steering, knowledge) = (&Steering::default(), &Knowledge::default());
-        let (config, mutant) = (&crate::config::Config::default(), &mutant);
+        let (config, knowledge) = (&crate::config::Config::default(), &Knowledge::default());
         let subject =
-            Subject { function: "f", model, mutant, steering, config, untested: &[], usual_calls: &[], knowledge };
+            Subject { function: "f", model, mutant: &mutant, config, untested: &[], usual_calls: &[], knowledge };
         match judge(&subject, self).expect("it crashes") {
             Verdict::Finding(because) => format!("finding: {because}"),
             Verdict::Assumption(rule) => format!("assumption: {}", rule.says),

@@ -4,7 +4,6 @@ use retake_log::{Argument, Bytes, Number, ValuePath};
 
 use super::numbers::Knob;
 use super::{Assumption, Trial, Verdict, range_rule};
-use crate::config::rule_line;
 use crate::model::{Mutant, Restraint};
 use crate::observed::{MadeBy, Role, SeenCall};
 
@@ -18,16 +17,10 @@ pub enum Cause {
 
 type Outcome = Result<Cause, Box<Verdict>>;
 
-/// `rule` goes on from "that PARAMETER", and `to_keep` is the same as a rule of retake.toml.
+/// The search keeps to the rule by leaving the function alone.
 fn assume(function: &str, parameter: &str, rule: &str, to_keep: &str) -> Outcome {
-    Err(Box::new(Verdict::Assumption(Assumption {
-        function: function.into(),
-        value: parameter.into(),
-        says: format!("{function} assumes that {parameter} {rule}"),
-        to_keep: rule_line(function, parameter, to_keep),
-        to_report: rule_line(function, parameter, "any = true"),
-        restraint: Restraint::NoCallOf(function.into()),
-    })))
+    let assumption = Assumption::of_value(function, parameter, rule, to_keep, Restraint::NoCallOf(function.into()));
+    Err(Box::new(Verdict::Assumption(assumption)))
 }
 
 impl Trial<'_> {

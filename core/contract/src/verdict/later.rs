@@ -28,7 +28,7 @@ impl Trial<'_> {
     /// The crash is the caller's fault. If an edit has changed the order, the library assumes the usual one.
     fn blame_caller(&self, journal: &[SeenCall]) -> Objection {
         let Some(edit) = self.reordering() else { return neither() };
-        if self.subject.steering.any_order == Some(true) {
+        if self.subject.steering().any_order == Some(true) {
             return Ok(());
         }
         let crashing = journal.last().map_or(self.subject.function, |call| &call.callee.name);

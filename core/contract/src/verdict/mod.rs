@@ -14,7 +14,7 @@ use retake_log::{Number, ScalarKind};
 
 use retake_program::HARNESS_ENTRY;
 
-use crate::config::Config;
+use crate::config::{Config, rule_line};
 use crate::model::{Form, Model, Mutant, Restraint, Slot, SlotKind, Steering};
 use crate::observed::{Knowledge, SeenCall};
 use crate::oracle::{Crash, CrashKind, Oracle, Owner, Run};
@@ -27,9 +27,7 @@ pub struct Subject<'a> {
     pub model: &'a Model,
     /// The smallest mutant that crashes.
     pub mutant: &'a Mutant,
-    /// What the user says of the function.
-    pub steering: &'a Steering,
-    /// What the user says of the others.
+    /// What the user says of it, and of the functions that the mutant calls.
     pub config: &'a Config,
     /// The functions that the mutant calls and no test does, so that their arguments are guesses.
     pub untested: &'a [&'a str],
@@ -37,6 +35,12 @@ pub struct Subject<'a> {
     pub usual_calls: &'a [SeenCall],
     /// What all observed calls say.
     pub knowledge: &'a Knowledge,
+}
+
+impl Subject<'_> {
+    fn steering(&self) -> &Steering {
+        self.config.steering(self.function)
+    }
 }
 
 /// What a crash means.
@@ -67,6 +71,20 @@ pub struct Assumption {
     pub to_report: String,
     /// How the search can stop breaking it.
     pub restraint: Restraint,
+}
+
+impl Assumption {
+    /// `rule` goes on from "that VALUE", and `to_keep` is the same as a rule of retake.toml.
+    fn of_value(function: &str, value: &str, rule: &str, to_keep: &str, restraint: Restraint) -> Self {
+        Self {
+            function: function.into(),
+            value: value.into(),
+            says: format!("{function} assumes that {value} {rule}"),
+            to_keep: rule_line(function, value, to_keep),
+            to_report: rule_line(function, value, "any = true"),
+            restraint,
+        }
+    }
 }
 
 /// A stage's objection to calling the crash a finding.
@@ -145,7 +163,7 @@ impl Trial<'_> {
     /// Whether the user has said what callers may pass there. Whatever the search then tries is allowed.
     fn is_declared_free(&self, slot: &Slot) -> bool {
         self.subject
-            .steering
+            .steering()
             .rule(&slot.place.path)
             .is_some_and(|rule| rule.any || rule.sets_numbers() || rule.size.is_some())
     }
@@ -182,7 +200,6 @@ impl Trial<'_> {
     /// The rule that an edit of this slot has broken. `rule` goes on from "that PATH".
     fn assumption(&self, slot: usize, rule: &str, restraint: Restraint) -> Assumption {
         let own = &self.model.slots[slot];
-        let (function, value) = (self.subject.function, own.place.path.pattern());
         let keep = match (&restraint, &own.kind) {
             (Restraint::Within(_, range), SlotKind::Scalar(scalar)) if scalar.ty.kind != ScalarKind::Float => {
                 range_rule(range)
@@ -192,15 +209,7 @@ impl Trial<'_> {
             }
             _ => "freeze = true".into(),
         };
-        let line = |rule: &str| crate::config::rule_line(function, &value, rule);
-        Assumption {
-            function: function.into(),
-            says: format!("{function} assumes that {value} {rule}"),
-            to_keep: line(&keep),
-            to_report: line("any = true"),
-            value,
-            restraint,
-        }
+        Assumption::of_value(self.subject.function, &own.place.path.pattern(), rule, &keep, restraint)
     }
 
     fn assume(&self, slot: usize, rule: &str, restraint: Restraint) -> Objection {

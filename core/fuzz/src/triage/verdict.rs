@@ -28,7 +28,6 @@ pub fn verdict_on(
         function: &function,
         model: &plan.model,
         mutant,
-        steering: &plan.steering,
         config,
         untested,
         usual_calls: &plan.usual_calls,

@@ -4,6 +4,9 @@ use retake_program::{Bias, FrameRegisters, FrameState, PROGRAM_COUNTER, STACK_PO
 
 use crate::remote::{AddressSpace, CoreFile, FloatRegisters, Loaded, Memory, Traced};
 
+/// The System V ABI lets a function use so many bytes below the stack pointer.
+pub const RED_ZONE: u64 = 128;
+
 /// Where the words of a stack are read.
 #[derive(Clone, Copy)]
 pub enum Stack<'a> {

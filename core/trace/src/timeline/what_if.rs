@@ -1,6 +1,7 @@
 //! Changes to memory and registers. Each starts a run of its own, so that the recorded one stays as it was.
 
 use retake_process::Result;
+use retake_process::remote::stack::RED_ZONE;
 use retake_process::remote::{FloatRegisters, Registers};
 
 use super::history::{Context, History};
@@ -71,7 +72,6 @@ impl Timeline {
 
     /// Branches off a run in which memory is changed here.
     pub fn write_memory(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
-        const RED_ZONE: u64 = 128;
         const LARGEST_FRAME: u64 = 1 << 20;
         let stack = self
             .what_ifs
